@@ -1,0 +1,43 @@
+"""How probable is it that an effect replicates across studies?
+
+An implementation of the Bayesian framework of Alongi, Altoè and Parmigiani (2026),
+*The Quantification of Replicability*.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from replicability._core import __version__
+
+if TYPE_CHECKING:
+    from replicability import datasets
+    from replicability.draws import replication_probabilities
+    from replicability.estimator import ReplicabilityEstimator
+    from replicability.priors import Priors
+
+__all__ = [
+    "Priors",
+    "ReplicabilityEstimator",
+    "__version__",
+    "datasets",
+    "replication_probabilities",
+]
+
+# Names load on first use, so that the command starts without the numerical libraries.
+_HOMES = {
+    "Priors": "priors",
+    "ReplicabilityEstimator": "estimator",
+    "replication_probabilities": "draws",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from replicability.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,62 @@
+from collections.abc import Sequence
+from typing import Any, Protocol, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+__version__: str
+BY_K: list[tuple[str, str | None]]
+CLASSES: list[str]
+FLAWS: list[str]
+LANES: int
+RHAT_LIMIT: float
+STATUSES: list[str]
+
+_Floats = NDArray[np.float64]
+_Draws = NDArray[np.floating[Any]]
+
+class _Problems(Protocol):
+    @property
+    def starts(self) -> NDArray[np.int64]: ...
+    @property
+    def seeds(self) -> NDArray[np.uint64]: ...
+    @property
+    def priors(self) -> _Floats: ...
+    @property
+    def keys(self) -> NDArray[np.uint64]: ...
+    @property
+    def studies(self) -> _Floats: ...
+
+class _Scores(TypedDict):
+    value: _Floats
+    mcse: _Floats
+    draws: NDArray[np.uint32]
+    rhat: _Floats
+    status: NDArray[np.uint8]
+
+def instruction_sets() -> list[str]: ...
+def count(
+    arrays: tuple[_Draws, _Draws | None, _Draws | None],
+    eps: float,
+    ks: Sequence[int],
+    originals: tuple[int, int],
+    independent: bool,
+    threads: int,
+) -> tuple[_Floats, _Floats] | None: ...
+def fit_groups(
+    codes: NDArray[np.uint32],
+    groups: int,
+    x: _Floats,
+    y: _Floats,
+    covariates: Sequence[_Floats],
+    threads: int,
+) -> _Floats: ...
+def sample(problem: _Problems, independent: bool, length: int) -> _Floats: ...
+def score(
+    problems: _Problems,
+    independent: bool,
+    eps: _Floats,
+    originals: NDArray[np.int64],
+    mcse: float,
+    threads: int,
+) -> _Scores: ...

@@ -1,0 +1,27 @@
+"""The `replicability` command. Numerical libraries load only once the arguments are parsed."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from replicability.cli.arguments import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exits with 0 on success, 2 on bad input and 130 on Ctrl-C."""
+    options = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+            import_module(f"{__name__}.{options.command}").run(options)
+    except (ValueError, OSError) as error:
+        _complain("error", error)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _complain(kind: str, message: object) -> None:
+    print(f"replicability: {kind}: {message}", file=sys.stderr)

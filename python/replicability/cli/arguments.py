@@ -1,0 +1,100 @@
+"""The command's options."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from replicability._core import __version__
+
+DEFAULT_SEED = 0
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="replicability",
+        description="How probable is it that an effect replicates across studies?",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    fit = commands.add_parser(
+        "fit",
+        help="one effect, measured in several studies",
+        description="Say how probable it is that one effect replicates.",
+    )
+    fit.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, xlsx or Parquet")
+    _add_threshold(fit)
+    _add_columns(fit)
+    _add_model(fit)
+    _add_files(fit, "every probability, as .csv or .json")
+    return parser
+
+
+def _add_threshold(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--eps",
+        type=_number,
+        action="append",
+        metavar="E",
+        help="the smallest effect that matters in practice, in the units of the effect; "
+        "repeat it for several (required)",
+    )
+    parser.add_argument("--k", type=int, help="how many studies must agree (default: a majority)")
+
+
+def _add_columns(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "columns", "Either a row for each individual, or summary data with a row for each study."
+    )
+    group.add_argument("--study", default="study", metavar="C", help="(default: study)")
+    group.add_argument("--predictor", metavar="C", help="numbers or two texts (default: x)")
+    group.add_argument("--outcome", metavar="C", help="(default: y)")
+    group.add_argument(
+        "--covariates", nargs="+", action="extend", metavar="C", help="adjusted for in each study"
+    )
+    group.add_argument("--estimate", metavar="C", help="summary data (default: estimate)")
+    spread = group.add_mutually_exclusive_group()
+    spread.add_argument("--se", metavar="C", help="summary data: the standard error (default: se)")
+    spread.add_argument("--variance", metavar="C", help="summary data: the sampling variance")
+
+
+def _add_model(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument(
+        "--prior",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a field of Priors, such as beta_scale=0.5; repeat it for several",
+    )
+    group.add_argument("--engine", choices=("auto", "stan", "native"), default="auto")
+    group.add_argument(
+        "--mcse", type=float, default=0.01, help="the largest Monte Carlo error (default: 0.01)"
+    )
+    group.add_argument("--seed", type=int, default=DEFAULT_SEED, help="(default: %(default)s)")
+    group.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+
+
+def _add_files(parser: ArgumentParser, result: str) -> None:
+    group = parser.add_argument_group("files")
+    group.add_argument("--out", type=Path, metavar="FILE", help=f"write {result}")
+    group.add_argument("--overwrite", action="store_true", help="replace a file that exists")
+    group.add_argument(
+        "--decimal", choices=(".", ","), metavar="MARK", help="where the file leaves it in doubt"
+    )
+    group.add_argument("--encoding", type=_encoding, default="utf-8", help="(default: utf-8)")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook in which several fit")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a number; write it like 0.1") from None
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ArgumentTypeError(f"{name!r} is not a known encoding") from None
+    return name

@@ -1,0 +1,77 @@
+"""From the options that the commands share to a table and an estimator's settings."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from replicability.io.tables import Dialect, read_table
+from replicability.priors import NUMBERS, Priors
+from replicability.settings import check_choice
+
+
+def column_settings(options: Namespace) -> dict[str, Any]:
+    if not (options.estimate or options.se or options.variance):
+        return {
+            "study": options.study,
+            "predictor": options.predictor or "x",
+            "outcome": options.outcome or "y",
+            "covariates": options.covariates,
+        }
+    if options.predictor or options.covariates or (options.outcome and options.estimate):
+        raise ValueError(
+            "--predictor, --outcome and --covariates are for individual rows, and --estimate, "
+            "--se and --variance for summary data. Give options of one kind."
+        )
+    spread = {"variance": options.variance} if options.variance else {"se": options.se or "se"}
+    estimate = options.estimate or options.outcome or "estimate"
+    return {"study": options.study, "outcome": estimate, **spread}
+
+
+def model_settings(options: Namespace) -> dict[str, Any]:
+    settings = {
+        "k": options.k,
+        "engine": options.engine,
+        "mcse": options.mcse,
+        "random_state": options.seed,
+        "n_jobs": options.jobs,
+        "verbose": sys.stderr.isatty(),
+    }
+    return settings | ({"priors": _priors(options.prior)} if options.prior else {})
+
+
+def read_columns(
+    path: Path,
+    options: Namespace,
+    settings: dict[str, Any],
+    labels: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+) -> pd.DataFrame:
+    """The columns that `settings` names, and any further `labels` and `numbers`."""
+    roles = ("predictor", "outcome", "se", "variance")
+    measured = [settings[role] for role in roles if role in settings]
+    measured += [*(settings.get("covariates") or ()), *numbers]
+    return read_table(path, [*labels, settings["study"]], measured, dialect(options))
+
+
+def dialect(options: Namespace) -> Dialect:
+    return Dialect(options.decimal, options.encoding, options.sheet)
+
+
+def _priors(assignments: Sequence[str]) -> Priors:
+    given: dict[str, Any] = {}
+    for assignment in assignments:
+        name, _, text = assignment.partition("=")
+        check_choice("The name in --prior", name, [field.name for field in fields(Priors)])
+        if name == "standardized":
+            given[name] = check_choice(name, text.lower(), ("true", "false")) == "true"
+            continue
+        try:
+            given[name] = float(text) if name in NUMBERS else text
+        except ValueError:
+            raise ValueError(f"--prior {name} needs a number, as in {name}=0.5.") from None
+    return Priors(**given)

@@ -1,0 +1,232 @@
+"""Replication probabilities from stored posterior draws, ours or anyone's."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from replicability import _core, probabilities
+from replicability.probabilities import BY_K, BY_STUDY, GENERATIVE, Layout, Shares
+from replicability.settings import (
+    Floats,
+    Ints,
+    check_eps,
+    check_k,
+    check_size,
+    listing,
+    quoted,
+    suggestion,
+    thread_count,
+)
+
+Array = NDArray[np.floating[Any]]
+SAMPLE_DIMS = ("chain", "draw", "sample")
+
+
+def replication_probabilities(
+    beta_s: ArrayLike | xr.Dataset,
+    beta: ArrayLike | None = None,
+    eps: ArrayLike | None = None,
+    *,
+    beta_new: ArrayLike | None = None,
+    k: ArrayLike | None = None,
+    original: Hashable = None,
+    independent: bool = False,
+    n_jobs: int | None = None,
+) -> xr.Dataset:
+    """The replication probabilities of any model's posterior draws.
+
+    An effect is positive above `eps`, negative below `-eps` and null otherwise. float32 and
+    float64 arrays are read in place, whatever their memory layout.
+
+    Parameters
+    ----------
+    beta_s : array of (draw, study) or (chain, draw, study), DataFrame, DataArray or Dataset
+        The study effects. A Dataset brings `beta_s`, and `beta` and `beta_new` if it has them.
+    beta, beta_new : array of (draw,) or (chain, draw), optional
+        The generative effect and a new study's effect. Probabilities that need an absent one
+        are left out.
+    eps : float or list of float
+        The threshold of practical relevance. A list adds an `eps` dimension.
+    k : int or list of int, optional
+        How many studies must agree; by default every k from 2. One number gives no `k` dimension.
+    original : label, optional
+        Give `cond` for this study only. Unlabelled studies are numbered from 0.
+    independent : bool
+        The draws are known to be independent, so their errors are binomial. Otherwise errors come
+        from batch means, which allow for autocorrelation.
+    n_jobs : int, optional
+        Threads; by default one for each core. The result does not depend on it.
+
+    Returns
+    -------
+    xarray.Dataset
+        Each probability with its `<name>_mcse`. A conditional also has `<name>_draws`, the number
+        of draws that met its condition, and is NaN where that is 0.
+
+    Examples
+    --------
+    >>> draws = [[0.3, 0.2, 0.0], [0.4, 0.05, -0.2]]
+    >>> replication_probabilities(draws, eps=0.1, k=2)["pos"].item()
+    0.5
+    """
+    thresholds = check_eps(eps)
+    if isinstance(beta_s, xr.Dataset):
+        if "beta_s" not in beta_s:
+            raise ValueError(f"The Dataset has no 'beta_s', only {listing(beta_s.data_vars)}.")
+        beta = beta_s.get("beta") if beta is None else beta
+        beta_new = beta_s.get("beta_new") if beta_new is None else beta_new
+        beta_s = beta_s["beta_s"]
+    effects, labels, template = _study_draws(beta_s)
+    arrays = {"beta_s": effects} | {
+        name: _aligned(name, values, effects, template)
+        for name, values in (("beta", beta), ("beta_new", beta_new))
+        if values is not None
+    }
+    ks = check_k(k, len(labels))
+    first = 0 if original is None else find_study(original, labels)
+    originals = (first, len(labels) if original is None else first + 1)
+    layout = Layout(len(labels), ks.size, originals[1] - originals[0])
+    check_size(2.5 * layout.size * thresholds.size, "The result", "Narrow it with k= or original=.")
+
+    threads = thread_count(n_jobs)
+    tables = [
+        count(arrays, e, ks.ravel(), originals, independent, threads) for e in thresholds.flat
+    ]
+    value, mcse = map(np.stack, zip(*tables, strict=True)) if thresholds.ndim else tables[0]
+
+    def sections(table: Floats) -> dict[str, Floats]:
+        lead = table.shape[:-1]
+        by_study = table[..., layout.by_study : layout.by_k].reshape(*lead, -1, len(labels))
+        by_k = table[..., layout.by_k : layout.cond].reshape(*lead, *ks.shape, -1)
+        cond = table[..., layout.cond :].reshape(*lead, *ks.shape, -1)
+        found = {name: table[..., layout.generative + i] for i, name in enumerate(GENERATIVE)}
+        found |= {name: by_study[..., i, :] for i, name in enumerate(BY_STUDY)}
+        found |= {name: by_k[..., i] for i, name in enumerate(BY_K)}
+        found["cond"] = np.moveaxis(cond, -1, len(lead)) if original is None else cond[..., 0]
+        return {
+            name: values
+            for name, values in found.items()
+            if (beta is not None or not probabilities.needs_beta(name))
+            and (beta_new is not None or not probabilities.needs_beta_new(name))
+        }
+
+    shares = sections(value)
+    given = shares["study_non_null"][..., slice(None) if original is None else first]
+    draws = effects.shape[0] * effects.shape[1]
+    variables = probabilities.describe(
+        Shares(shares, sections(mcse), draws, given),
+        lead=("eps",) * thresholds.ndim,
+        k_dims=("k",) * ks.ndim,
+        cond_dims=("study",) * (original is None),
+    )
+    coords = {"eps": thresholds, "k": ks, "study": labels.rename("study")}
+    if original is not None:
+        coords["original"] = labels[first]
+    return xr.Dataset(variables, coords, attrs={"draws": draws})
+
+
+def find_study(label: Hashable, labels: pd.Index) -> int:
+    matches = np.flatnonzero([name == label for name in labels])
+    if len(matches) == 0:
+        raise ValueError(
+            f"There is no usable study {quoted(label)}.{suggestion(label, labels)} "
+            f"Choose from {listing(labels)}."
+        )
+    return int(matches[0])
+
+
+def count(
+    arrays: dict[str, Array],
+    eps: float,
+    ks: Ints,
+    originals: tuple[int, int],
+    independent: bool,
+    threads: int,
+) -> tuple[Floats, Floats]:
+    """The kernel's flat tables of shares and errors, from arrays of (chain, draw, column)."""
+    effects = arrays["beta_s"]
+    rounded = _rounded(eps, effects.dtype)
+    if effects.dtype == np.float16:
+        effects = effects.astype(np.float32)
+
+    def companion(name: str) -> Array | None:
+        values = arrays.get(name)
+        if values is None or values.dtype == effects.dtype:
+            return values
+        # Classified at its own precision, then replaced by a value of the same class.
+        sign = np.where(abs(values) > _rounded(eps, values.dtype), np.sign(values), 0)
+        sign = np.where(np.isfinite(values), sign, np.nan).astype(effects.dtype)
+        return sign * np.finfo(effects.dtype).max
+
+    views = effects, companion("beta"), companion("beta_new")
+    tables = _core.count(views, rounded, ks.tolist(), originals, independent, threads)
+    if tables is None:
+        name, values = next(item for item in arrays.items() if not np.isfinite(item[1]).all())
+        where = np.unravel_index(np.isfinite(values).argmin(), values.shape)
+        place = "chain {}, draw {}, study {}" if name == "beta_s" else "chain {}, draw {}"
+        raise ValueError(
+            f"{name} has a non-finite value, {values[where]}, at {place.format(*where)} (counting "
+            "from 0). Every draw must be finite: check the sampler that made them."
+        )
+    return tables
+
+
+def _rounded(eps: float, dtype: np.dtype[Any]) -> float:
+    return float(dtype.type(min(float(eps), float(np.finfo(dtype).max))))
+
+
+def _floats(name: str, values: Any) -> Array:
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.result_type(values.dtype, np.float16)).filled(np.nan)
+    array = np.asarray(values)
+    if array.dtype.kind not in "iuf":
+        raise ValueError(f"{name} must hold real numbers, not values of type {array.dtype}.")
+    kept = array.dtype.kind == "f" and array.dtype.itemsize <= 8
+    return np.require(array, array.dtype.newbyteorder("=") if kept else np.float64, "A")
+
+
+def _study_draws(beta_s: Any) -> tuple[Array, pd.Index, xr.DataArray | None]:
+    """The draws as (chain, draw, study), the studies' labels, and the labelled original."""
+    labels = beta_s.columns if isinstance(beta_s, pd.DataFrame) else None
+    template = None
+    if isinstance(beta_s, xr.DataArray):
+        others = [dim for dim in beta_s.dims if dim not in SAMPLE_DIMS]
+        study = "study" if "study" in beta_s.dims else others[-1] if others else None
+        if study is None or (len(others) > 1 and len(others) < beta_s.ndim):
+            raise ValueError(
+                f"beta_s has the dimensions {listing(beta_s.dims)}. "
+                "It needs 'chain' and 'draw', and one more for the studies."
+            )
+        leading = (dim for dim in SAMPLE_DIMS if dim in beta_s.dims)
+        template = beta_s = beta_s.transpose(*leading, ..., study)
+        labels = beta_s.get_index(study)
+    effects = _floats("beta_s", beta_s)
+    if effects.ndim not in (2, 3) or effects.shape[-1] < 2 or effects.size == 0:
+        raise ValueError(
+            "beta_s must be (draw, study) or (chain, draw, study), with at least one draw and two "
+            f"studies, but has shape {effects.shape}."
+        )
+    labels = pd.RangeIndex(effects.shape[-1]) if labels is None else labels.to_flat_index()
+    if not labels.is_unique:
+        raise ValueError(f"Study {quoted(labels[labels.duplicated()][0])} is given twice.")
+    return (effects if effects.ndim == 3 else effects[None]), labels, template
+
+
+def _aligned(name: str, values: Any, effects: Array, template: xr.DataArray | None) -> Array:
+    """One effect's draws as (chain, draw, 1)."""
+    if template is not None and isinstance(values, xr.DataArray):
+        values = values.transpose(*template.dims[:-1], ..., missing_dims="ignore")
+        for dim in set(values.indexes) & set(template.indexes):
+            if not values.indexes[dim].equals(template.indexes[dim]):
+                raise ValueError(f"{name} and beta_s differ along {dim!r}. Align them first.")
+    array = _floats(name, values)
+    if np.atleast_2d(array).shape != effects.shape[:2]:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but beta_s has {effects.shape[0]} chain(s) of "
+            f"{effects.shape[1]} draws. Give one value for each draw."
+        )
+    return np.atleast_2d(array)[..., None]

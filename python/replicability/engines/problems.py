@@ -1,0 +1,58 @@
+"""What an engine is asked to sample, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from replicability.priors import PriorTable
+from replicability.settings import Floats, Ints
+from replicability.studies import STATISTICS, Studies, stable_keys
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Triplets as plain arrays. Triplet j owns the studies from `starts[j]` to `starts[j + 1]`."""
+
+    starts: Ints
+    seeds: NDArray[np.uint64]
+    priors: Floats
+    """(triplet, `priors.NUMBERS`)"""
+    keys: NDArray[np.uint64]
+    studies: Floats
+    """(study, `studies.STATISTICS`), with `mean_x` measured from where the intercept stands."""
+
+    @classmethod
+    def of(cls, studies: Studies, priors: PriorTable, seed: int) -> Self:
+        table = np.column_stack([getattr(studies, name) for name in STATISTICS])
+        if priors.centred:
+            table[:, STATISTICS.index("mean_x")] = 0
+        present, study = np.unique(studies.study, return_inverse=True)
+        return cls(
+            starts=studies.starts,
+            seeds=stable_keys(studies.triplets) + np.uint64(seed),
+            priors=priors.numbers,
+            keys=stable_keys(studies.labels[present])[study],
+            studies=table,
+        )
+
+    def one(self, triplet: int) -> Self:
+        start, end = self.starts[triplet : triplet + 2]
+        own = slice(triplet, triplet + 1)
+        starts = np.array([0, end - start])
+        studies = slice(start, end)
+        return type(self)(
+            starts, self.seeds[own], self.priors[own], self.keys[studies], self.studies[studies]
+        )
+
+    @property
+    def has_rows(self) -> bool:
+        return not np.isnan(self.studies[0, -1])
+
+
+class Run(NamedTuple):
+    """Each parameter's draws, as (chain, draw) or (chain, draw, study)."""
+
+    draws: dict[str, Floats]
+    divergences: int = 0

@@ -1,0 +1,97 @@
+"""Samples one triplet until its chains agree and its probabilities are precise enough."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from tqdm import tqdm
+
+from replicability import draws as counting
+from replicability.engines import native, stan
+from replicability.engines.convergence import rhat_and_ess
+from replicability.engines.problems import Problems, Run
+from replicability.probabilities import BY_K, CONDITIONS, Layout
+from replicability.settings import MAX_VALUES, Floats, check_size
+
+RHAT_LIMIT = 1.01
+MIN_DRAWS = 2_000
+PATIENCE = {"stan": 16, "native": 64}
+"""The most draws that a fit gets, in multiples of its first round."""
+FIRST_ROUND = {"stan": 2.0, "native": 6.0}
+"""In multiples of the independent draws that a probability of one half would need."""
+_NEXT_SEED = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    draws: dict[str, Floats]
+    status: str
+    """ok, or what is wrong: divergences, not_converged or mcse_not_met."""
+    rhat: float
+    ess_bulk: float
+    mcse: float
+    divergences: int
+
+
+def sample_until_precise(
+    problem: Problems, eps: Floats, mcse: float, engine: str, threads: int, progress: bool = False
+) -> Posterior:
+    """Adds rounds of draws, each from fresh chains, until all is well or patience runs out."""
+    first = max(int(FIRST_ROUND[engine] * 0.25 / mcse**2), MIN_DRAWS)
+    width = (3 if problem.has_rows else 1) * len(problem.keys) + 5
+    check_size(first * width, "The posterior draws", "Ask for a larger mcse.")
+    most = min(first * PATIENCE[engine], MAX_VALUES // width)
+    runs: list[Run] = []
+    wanted, care = first, 0
+    with tqdm(
+        total=0, desc="Sampling", unit="draw", delay=1, leave=False, disable=not progress
+    ) as bar:
+        while True:
+            problem = replace(problem, seeds=problem.seeds + _NEXT_SEED)
+            bar.total += wanted
+            if engine == "stan":
+                runs.append(stan.sample(problem, wanted, care, threads, bar.update))
+            else:
+                runs.append(native.sample(problem, wanted))
+                bar.update(wanted)
+            if runs[-1].divergences and care + 1 < len(stan.ACCEPTANCE):
+                runs.pop()
+                care += 1
+                continue
+            posterior = _judge(runs, eps, mcse, threads)
+            done = posterior.draws["beta"].size
+            if posterior.status in ("ok", "divergences") or done >= most:
+                return posterior
+            missing = 1.0 if posterior.rhat > RHAT_LIMIT else 1.2 * (posterior.mcse / mcse) ** 2 - 1
+            wanted = max(min(int(done * np.clip(missing, 0.25, 3)), most - done), MIN_DRAWS // 2)
+
+
+def _judge(runs: list[Run], eps: Floats, mcse: float, threads: int) -> Posterior:
+    draws = {
+        name: np.concatenate([run.draws[name] for run in runs], axis=1) for name in runs[0].draws
+    }
+    if not all(np.isfinite(values).all() for values in draws.values()):
+        raise ValueError(
+            "The estimates, standard errors and priors span too many orders of magnitude to be "
+            "sampled. Check that the priors are in the units of the data."
+        )
+    arrays = {name: np.atleast_3d(values) for name, values in draws.items()}
+    worst = max(_worst_mcse(arrays, threshold, threads) for threshold in eps.flat)
+    # A parameter known to more digits than a float has is constant, and has no R-hat.
+    varying = [values[..., np.ptp(values, axis=(0, 1)) > 0] for values in arrays.values()]
+    rhat, ess = rhat_and_ess(np.concatenate(varying, axis=2))
+    divergences = sum(run.divergences for run in runs)
+    faults = {
+        "divergences": divergences > 0,
+        "not_converged": not rhat.max() <= RHAT_LIMIT,
+        "mcse_not_met": worst > mcse,
+    }
+    status = next((name for name, found in faults.items() if found), "ok")
+    return Posterior(draws, status, float(rhat.max()), float(ess.min()), worst, divergences)
+
+
+def _worst_mcse(arrays: dict[str, Floats], eps: float, threads: int) -> float:
+    studies = arrays["beta_s"].shape[-1]
+    _, mcse = counting.count(arrays, eps, np.arange(2, studies + 1), (0, 0), False, threads)
+    start = Layout(studies, studies - 1, 0).by_k
+    by_k = mcse[start:].reshape(-1, len(BY_K))[:, [name not in CONDITIONS for name in BY_K]]
+    return float(max(mcse[:start].max(), by_k.max()))

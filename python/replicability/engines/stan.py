@@ -1,0 +1,88 @@
+"""Runs the compiled Stan program that ships with the package. No CmdStan is needed."""
+
+import logging
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from replicability.engines.problems import Problems, Run
+from replicability.engines.stan_data import Standardised
+
+if TYPE_CHECKING:
+    from cmdstanpy import CmdStanModel
+
+CHAINS = 4
+WARM_UP = 300
+ACCEPTANCE = (0.9, 0.98, 0.998)
+"""NUTS's target acceptance rate at each level of care."""
+THREAD_NAME = "replicability-stan"
+PROGRAM = Path(__file__).parents[1] / "stan" / "bin" / "hierarchical"
+
+
+@cache
+def _model() -> "CmdStanModel":
+    from cmdstanpy import CmdStanModel
+
+    program = PROGRAM.with_suffix(".exe" if sys.platform == "win32" else "")
+    if not program.exists():
+        raise RuntimeError(
+            f"This installation has no compiled Stan program at {program}. Reinstall with pip "
+            "(`maturin build` and `maturin develop` do not compile it), or use engine='native'."
+        )
+    # Our own diagnostics judge the chains. Other users of cmdstanpy keep their messages.
+    logging.getLogger("cmdstanpy").addFilter(
+        lambda _: not threading.current_thread().name.startswith(THREAD_NAME)
+    )
+    return CmdStanModel(exe_file=program)
+
+
+def sample(
+    problem: Problems, draws: int, care: int, threads: int, advance: Callable[[int], object]
+) -> Run:
+    """At least `draws` draws. `advance` hears of the draws of each finished chain."""
+    from cmdstanpy import write_stan_json
+
+    model, standardised = _model(), Standardised(problem)
+    length = -(-draws // CHAINS)
+
+    def chain(folder: Path, random: np.random.Generator) -> Run:
+        folder.mkdir()
+        write_stan_json(str(folder / "start.json"), standardised.start(random))
+        try:
+            fit = model.sample(
+                data=str(folder.parent / "data.json"),
+                inits=str(folder / "start.json"),
+                output_dir=folder,
+                seed=int(random.integers(2**31)),
+                chains=1,
+                iter_warmup=WARM_UP * (1 + care),
+                iter_sampling=length,
+                adapt_delta=ACCEPTANCE[care],
+                sig_figs=10,
+                refresh=length,
+                show_progress=False,
+            )
+        except RuntimeError as error:
+            console = "".join(path.read_text()[-500:] for path in folder.glob("*stdout.txt"))
+            raise RuntimeError(
+                f"Stan stopped; engine='native' may do better.\n{console}"
+            ) from error
+        advance(length)
+        return Run(fit.stan_variables(), int(fit.method_variables()["divergent__"].sum()))
+
+    with tempfile.TemporaryDirectory(prefix="replicability-") as folder:
+        write_stan_json(str(Path(folder, "data.json")), standardised.data)
+        folders = [Path(folder, str(index)) for index in range(CHAINS)]
+        streams = np.random.default_rng(problem.seeds[0]).spawn(CHAINS)
+        # Leaving `map` early cancels the chains that have not started.
+        with ThreadPoolExecutor(min(threads, CHAINS), THREAD_NAME) as pool:
+            runs = list(pool.map(chain, folders, streams))
+    stacked = {name: np.stack([run.draws[name] for run in runs]) for name in runs[0].draws}
+    return Run(standardised.restore(stacked), sum(run.divergences for run in runs))

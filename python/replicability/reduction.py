@@ -1,0 +1,282 @@
+"""From a long table of rows, or of summary data, to `Studies`."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from replicability import _core, columns
+from replicability.settings import MAX_STUDIES, Floats, Ints, check_size, listing, quoted
+from replicability.studies import REASONS, STATISTICS, Studies, stable_keys
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which column holds what, by name or position."""
+
+    study: Hashable
+    predictor: Hashable = None
+    outcome: Hashable = None
+    se: Hashable = None
+    variance: Hashable = None
+    covariates: Sequence[Hashable] | str | None = None
+    triplet: Sequence[Hashable] = ()
+    eps: Hashable = None
+
+
+@dataclass(frozen=True)
+class Reduced:
+    studies: Studies
+    rows_dropped: int
+    levels: tuple[str, ...] = ()
+    """Of a text predictor: the baseline, then the level that is compared with it."""
+    eps: Floats | None = None
+    """Each triplet's own threshold, where a column gives it."""
+
+
+class _Table:
+    """Hands out each column once, so that no column plays two parts."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self.parts: dict[int, str] = {}
+
+    def claim(self, column: Hashable, part: str) -> "pd.Series[Any]":
+        position = columns.locate(self.frame, column, part)
+        series = self.frame.iloc[:, position]
+        if position in self.parts:
+            raise ValueError(
+                f"Column {quoted(series.name)} is given as both {self.parts[position]} and {part}. "
+                "Give each its own column."
+            )
+        self.parts[position] = part
+        return series
+
+    def remainder(self) -> list["pd.Series[Any]"]:
+        return [self.frame.iloc[:, i] for i in range(self.frame.shape[1]) if i not in self.parts]
+
+
+def reduce_table(X: Any, y: Any, roles: Roles, threads: int) -> Reduced:
+    table = _Table(columns.as_frame(X))
+    if len(table.frame) == 0:
+        raise ValueError("The table has no rows (0 samples).")
+    if roles.se is not None and roles.variance is not None:
+        raise ValueError("Give either se or variance, not both.")
+    triplet, triplets = _triplets(table, roles.triplet)
+    if roles.study is None:
+        study, labels = columns.labels(table.frame.index.to_series())
+    else:
+        study, labels = columns.labels(table.claim(roles.study, "study"))
+    entry, layout = arrange(triplet, study, triplets, labels)
+    eps = None if roles.eps is None else _own_eps(table.claim(roles.eps, "eps"), triplet, triplets)
+    del triplet, study
+    outcome = _outcome(table, X, y, roles.outcome)
+    if roles.se is None and roles.variance is None:
+        studies, names = _from_rows(table, outcome, roles, entry, layout, threads)
+        return Reduced(studies, len(entry) - int(studies.n.sum()), names, eps)
+    studies = _from_summaries(table, outcome, roles, entry, layout)
+    missing = np.isnan(studies.estimate) | np.isnan(studies.se)
+    return Reduced(studies, len(entry) - int((~missing).sum()), (), eps)
+
+
+def arrange(
+    triplet: Ints | None, study: Ints, triplets: pd.Index, labels: pd.Index
+) -> tuple[Ints, dict[str, Any]]:
+    """Each row's entry, -1 if it lacks a label, and the fields of `Studies` that place entries."""
+    order = np.argsort(stable_keys(labels))
+    entry = np.append(np.argsort(order), -1)[study]
+    cells = np.arange(len(labels))
+    if triplet is not None:
+        labelled = (triplet >= 0) & (study >= 0)
+        cell = triplet[labelled] * len(labels) + entry[labelled]
+        entry[~labelled] = -1
+        if len(triplets) * len(labels) <= 4 * len(cell):
+            present = np.bincount(cell, minlength=len(triplets) * len(labels)) > 0
+            entry[labelled], cells = (np.cumsum(present) - 1)[cell], np.flatnonzero(present)
+        else:
+            entry[labelled], cells = pd.factorize(cell, sort=True)
+    owner, rank = np.divmod(cells, max(len(labels), 1))
+    if len(owner) and (most := np.bincount(owner).max()) > MAX_STUDIES:
+        raise ValueError(
+            f"Found {most:,} studies of one effect; the limit is {MAX_STUDIES:,}. "
+            "Check that the study column names sites or populations, not individuals."
+        )
+    return entry, {"triplets": triplets, "labels": labels, "triplet": owner, "study": order[rank]}
+
+
+def from_fits(fits: Floats, layout: dict[str, Any]) -> Studies:
+    """From the (field, study) table of the Rust reduction."""
+    reason, *statistics = fits
+    return Studies(
+        **layout,
+        has_rows=True,
+        reason=reason.astype(np.uint8),
+        **dict(zip(STATISTICS, statistics, strict=True)),
+    )
+
+
+def _triplets(table: _Table, keys: Sequence[Hashable]) -> tuple[Ints | None, pd.Index]:
+    if not keys:
+        return None, pd.RangeIndex(1)
+    parts = [columns.labels(table.claim(key, "triplet")) for key in keys]
+    if len(parts) == 1:
+        return parts[0]
+    codes = np.zeros(len(table.frame), dtype=np.int64)
+    labelled = np.logical_and.reduce([part >= 0 for part, _ in parts])
+    for part, names in parts:
+        codes[labelled] = pd.factorize((codes * len(names) + part)[labelled])[0]
+    codes[~labelled] = -1
+    # Codes count up in order of first appearance, so their running maximum marks first rows.
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    return codes, pd.MultiIndex(
+        levels=[names for _, names in parts],  # type: ignore[misc]
+        codes=[part[first] for part, _ in parts],  # type: ignore[misc]
+        names=[names.name for _, names in parts],
+        verify_integrity=False,
+    )
+
+
+def _own_eps(column: "pd.Series[Any]", triplet: Ints | None, triplets: pd.Index) -> Floats:
+    values = columns.numbers(column)
+    owner = np.zeros(len(values), dtype=np.int64) if triplet is None else triplet
+    rows = np.flatnonzero((owner >= 0) & ~np.isnan(values))
+    eps = np.full(len(triplets), np.nan)
+    eps[owner[rows]] = values[rows]
+    differing = rows[eps[owner[rows]] != values[rows]]
+    if len(differing):
+        raise ValueError(
+            f"Triplet {quoted(triplets[owner[differing[0]]])} has more than one eps "
+            f"({columns.place(column, differing[0])}). Give all its rows the same value."
+        )
+    return eps
+
+
+def _outcome(table: _Table, X: Any, y: Any, column: Hashable) -> Floats:
+    own = None if column is None else columns.numbers(table.claim(column, "outcome"))
+    if y is None:
+        if own is None:
+            raise ValueError(
+                "The estimator requires y to be passed, but the target y is None. "
+                "Pass the outcome as y, or name its column with outcome=."
+            )
+        return own
+    values = y.to_numpy() if hasattr(y, "to_numpy") else np.asarray(y)
+    if values.shape not in ((len(table.frame),), (len(table.frame), 1)):
+        raise ValueError(
+            f"y must have one value for each of the {len(table.frame):,} rows of X, "
+            f"but has shape {values.shape}."
+        )
+    indexed = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame)
+    if indexed and not X.index.equals(y.index):
+        raise ValueError(
+            "X and y have different indexes, so their rows may not belong together. "
+            "Align them with y.loc[X.index], or pass y.to_numpy() to match by position."
+        )
+    name = y.name if isinstance(y, pd.Series) and y.name is not None else "y"
+    given = columns.numbers(pd.Series(values.ravel(), table.frame.index, name=name, copy=False))
+    if own is not None and not np.array_equal(own, given, equal_nan=True):
+        raise ValueError(f"Both y and outcome={quoted(column)} are given, and differ. Give one.")
+    return given
+
+
+def _from_rows(
+    table: _Table, y: Floats, roles: Roles, entry: Ints, layout: dict[str, Any], threads: int
+) -> tuple[Studies, tuple[str, ...]]:
+    x, names = _predictor(table.claim(roles.predictor, "predictor"))
+    if isinstance(roles.covariates, str) and roles.covariates == "remainder":
+        chosen = table.remainder()
+        # X often holds the outcome too, and no outcome is its own covariate.
+        chosen = [column for column in chosen if not _holds(column, y)]
+    else:
+        chosen = [table.claim(name, "covariates") for name in as_list(roles.covariates)]
+    covariates = [values for column in chosen for values in covariate(column)]
+    fits = _core.fit_groups(
+        entry.astype(np.uint32), len(layout["study"]), x, y, covariates, threads
+    )
+    return from_fits(fits, layout), names
+
+
+def as_list(names: Any) -> list[Hashable]:
+    """No column, one column or several."""
+    if names is None:
+        return []
+    return list(names) if pd.api.types.is_list_like(names) else [names]
+
+
+def _holds(column: "pd.Series[Any]", values: Floats) -> bool:
+    numeric = column.dtype.kind in "biuf"
+    return numeric and np.array_equal(columns.numbers(column), values, equal_nan=True)
+
+
+def _predictor(column: "pd.Series[Any]") -> tuple[Floats, tuple[str, ...]]:
+    factor = columns.levels(column)
+    if factor is None:
+        return columns.numbers(column), ()
+    codes, names = factor
+    if len(names) > 2:
+        raise ValueError(
+            f"The predictor {quoted(column.name)} is text with {len(names)} levels: "
+            f"{listing(names)}. Keep the rows of two levels, or code it as numbers."
+        )
+    return columns.indicators(codes, names, column.name)[0], tuple(map(str, names))
+
+
+def covariate(column: "pd.Series[Any]") -> list[Floats]:
+    """The column itself, or an indicator for each of its levels but one."""
+    factor = columns.levels(column)
+    if factor is None:
+        return [columns.numbers(column)]
+    remedy = "Leave it out of the covariates."
+    check_size(len(column) * len(factor[1]), f"The indicators of {quoted(column.name)}", remedy)
+    return columns.indicators(*factor, column.name)
+
+
+def _from_summaries(
+    table: _Table, estimate: Floats, roles: Roles, entry: Ints, layout: dict[str, Any]
+) -> Studies:
+    if as_list(roles.covariates):
+        raise ValueError("Covariates need individual rows; summary data cannot be adjusted.")
+    part = "se" if roles.variance is None else "variance"
+    column = table.claim(getattr(roles, part), part)
+    spread = columns.numbers(column)
+    rows = np.flatnonzero(entry >= 0)
+    count = len(layout["study"])
+
+    def describe(row: int) -> str:
+        study = f"Study {quoted(layout['labels'][layout['study'][entry[row]]])}"
+        triplet = layout["triplets"][layout["triplet"][entry[row]]]
+        return f"{study} of triplet {quoted(triplet)}" if roles.triplet else study
+
+    if len(wrong := rows[spread[rows] <= 0]):
+        raise ValueError(
+            f"{describe(wrong[0])} has {part} = {spread[wrong[0]]:g} "
+            f"({columns.place(column, wrong[0])}), but {part} must be positive. "
+            "Correct it, or leave it empty to leave the study out."
+        )
+    if len(rows) > count:
+        again = rows[pd.Index(entry[rows]).duplicated()][0]
+        raise ValueError(
+            f"{describe(again)} is given twice ({columns.place(column, again)} repeats it). "
+            "Summary data need one row for each study: remove the duplicate or relabel it."
+        )
+    source = np.empty(count, dtype=np.int64)
+    source[entry[rows]] = rows
+    se = spread[source] if roles.variance is None else np.sqrt(spread[source])
+    return from_estimates(estimate[source], se, layout)
+
+
+def from_estimates(estimate: Floats, se: Floats, layout: dict[str, Any]) -> Studies:
+    reason = np.zeros(len(se), dtype=np.uint8)
+    reason[np.isnan(se)] = REASONS.index("missing standard error")
+    reason[np.isnan(estimate)] = REASONS.index("missing estimate")
+    return Studies(
+        **layout,
+        has_rows=False,
+        reason=reason,
+        estimate=estimate,
+        se=se,
+        df=np.broadcast_to(np.inf, len(se)),
+        **dict.fromkeys(STATISTICS[3:], np.broadcast_to(np.nan, len(se))),
+    )

@@ -1,0 +1,157 @@
+//! Counting over stored draws of any memory layout, without copying them.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd_macros::simd;
+use ndarray::{ArrayView2, ArrayView3, ArrayViewMut2, Axis, s};
+
+use super::WORD;
+use super::classify::{self, Float, SLACK};
+use super::events::{Query, Tally};
+use super::moments::{Dependence, Moments, Shares};
+use crate::threads;
+
+/// Few enough that a block outlasts a chain's autocorrelation, enough to estimate a variance.
+const BLOCKS: usize = 32;
+/// Draws classified before they are counted: long runs for each column, few bits to hold.
+const TILE: usize = 16 * WORD;
+const VALUES_PER_THREAD: usize = 1 << 18;
+
+/// Arrays of (chain, draw, column). `beta` and `beta_new` have one column; absent, they are null.
+pub struct Draws<'a, T> {
+    pub studies: ArrayView3<'a, T>,
+    pub beta: Option<ArrayView3<'a, T>>,
+    pub beta_new: Option<ArrayView3<'a, T>>,
+}
+
+/// The shares of `query`, or `None` if a draw is not finite.
+pub fn count<T: Float>(
+    level: Level,
+    draws: &Draws<T>,
+    eps: T,
+    query: &Query,
+    dependence: Dependence,
+    threads: usize,
+) -> Option<Shares> {
+    let (chains, length, _) = draws.studies.dim();
+    let total = chains * length;
+    let blocks = total.isqrt().min(BLOCKS);
+    let workers = threads.min(draws.studies.len() / VALUES_PER_THREAD).clamp(1, BLOCKS);
+    let moments = Mutex::new(Moments::new(query, dependence));
+    let finite = threads::map(workers, workers, |worker| {
+        let mut tally = Tally::new(query);
+        let mut bits = Bits::new(query.studies, eps);
+        (worker..blocks).step_by(workers).all(|block| {
+            let span = block * total / blocks..(block + 1) * total / blocks;
+            dispatch!(level, simd => count_block(simd, draws, span, &mut bits, &mut tally, &moments))
+        })
+    });
+    let moments = moments.into_inner().unwrap_or_else(PoisonError::into_inner);
+    finite.iter().all(|&ok| ok).then(|| dispatch!(level, _simd => moments.finish()))
+}
+
+/// `span` numbers the draws chain after chain.
+#[simd]
+fn count_block<S: Simd, T: Float>(
+    simd: S,
+    draws: &Draws<T>,
+    mut span: Range<usize>,
+    bits: &mut Bits<T>,
+    tally: &mut Tally,
+    moments: &Mutex<Moments>,
+) -> bool {
+    let (_, length, studies) = draws.studies.dim();
+    let arrays = [(Some(&draws.studies), 0), (draws.beta.as_ref(), studies)];
+    let arrays = [arrays[0], arrays[1], (draws.beta_new.as_ref(), studies + 1)];
+    let mut finite = true;
+    while !span.is_empty() {
+        let (chain, first) = (span.start / length, span.start % length);
+        let rows = TILE.min(span.len()).min(length - first);
+        bits.clear(rows);
+        for (array, column) in arrays {
+            if let Some(array) = array {
+                finite &=
+                    bits.classify(simd, array.slice(s![chain, first..first + rows, ..]), column);
+            }
+        }
+        for word in 0..rows.div_ceil(WORD) {
+            let live = u64::MAX >> (WORD - WORD.min(rows - word * WORD));
+            let start = word * bits.stride;
+            tally.add(&bits.pos[start..], &bits.neg[start..], live);
+        }
+        span.start += rows;
+    }
+    tally.close(
+        #[inline(always)]
+        |counts| moments.lock().unwrap_or_else(PoisonError::into_inner).add(counts),
+    );
+    finite
+}
+
+/// The words of one tile, as (word, column), and what it takes to fill them.
+struct Bits<T> {
+    pos: Vec<u64>,
+    neg: Vec<u64>,
+    stride: usize,
+    eps: T,
+    lower: Vec<T>,
+    upper: Vec<T>,
+    gathered: Vec<T>,
+}
+
+impl<T: Float> Bits<T> {
+    fn new(studies: usize, eps: T) -> Self {
+        let stride = studies + SLACK;
+        let (lower, upper) = (vec![-eps; stride], vec![eps; stride]);
+        Self { pos: vec![], neg: vec![], stride, eps, lower, upper, gathered: vec![] }
+    }
+
+    #[inline(always)]
+    fn clear(&mut self, rows: usize) {
+        for words in [&mut self.pos, &mut self.neg] {
+            words.clear();
+            words.resize(rows.div_ceil(WORD) * self.stride, 0);
+        }
+    }
+
+    /// Fills the columns from `first` on. Returns whether all values were finite.
+    #[inline(always)]
+    fn classify<S: Simd>(&mut self, simd: S, tile: ArrayView2<T>, first: usize) -> bool {
+        let (rows, columns) = tile.dim();
+        let mut finite = true;
+        if columns == 1 || tile.strides()[0] == 1 {
+            for (column, values) in tile.axis_iter(Axis(1)).enumerate() {
+                let values = contiguous(values.insert_axis(Axis(1)), &mut self.gathered);
+                for (word, values) in values.chunks(WORD).enumerate() {
+                    let at = word * self.stride + first + column;
+                    let ok;
+                    (self.pos[at], self.neg[at], ok) = classify::column(simd, values, self.eps);
+                    finite &= ok;
+                }
+            }
+            return finite;
+        }
+        let values = contiguous(tile, &mut self.gathered);
+        let words = self.pos.chunks_mut(self.stride).zip(self.neg.chunks_mut(self.stride));
+        for (word, (pos, neg)) in words.enumerate() {
+            let shape = (WORD.min(rows - word * WORD), columns);
+            let values = &values[word * WORD * columns..];
+            finite &= classify::rows(simd, values, shape, (&self.lower, &self.upper), (pos, neg));
+            pos[columns..columns + 2].fill(0);
+            neg[columns..columns + 2].fill(0);
+        }
+        finite
+    }
+}
+
+/// The tile in row order: its own memory if that is how it lies, otherwise a copy in `buffer`.
+fn contiguous<'a, T: Float>(tile: ArrayView2<'a, T>, buffer: &'a mut Vec<T>) -> &'a [T] {
+    tile.to_slice().unwrap_or_else(|| {
+        buffer.resize(tile.len(), T::default());
+        let copy = ArrayViewMut2::from_shape(tile.dim(), &mut buffer[..]);
+        copy.expect("the buffer has the tile's size").assign(&tile);
+        buffer
+    })
+}

@@ -1,0 +1,129 @@
+//! Shares of draws and their Monte Carlo errors, by batch means.
+//!
+//! Every share is a ratio of two counts, x / d. Over B blocks of draws its variance is
+//! B / (B - 1) * sum((x_b - share * d_b)^2) / d^2. The sums are integers, so the order in which
+//! threads bring their blocks cannot change a digit.
+
+use super::events::Query;
+
+/// Counts are 32 bits wide.
+pub const MAX_DRAWS: usize = u32::MAX as usize;
+
+/// Whether neighbouring draws may resemble one another.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dependence {
+    Chain,
+    Independent,
+}
+
+/// Tables in the layout of a `Query`.
+pub struct Shares {
+    pub draws: u32,
+    pub value: Vec<f64>,
+    pub mcse: Vec<f64>,
+}
+
+/// Running sums over the blocks.
+pub struct Moments<'a> {
+    query: &'a Query,
+    dependence: Dependence,
+    conditions: Vec<usize>,
+    blocks: u32,
+    hits: Vec<u32>,
+    squares: Vec<u64>,
+    products: Vec<u64>,
+}
+
+impl<'a> Moments<'a> {
+    pub fn new(query: &'a Query, dependence: Dependence) -> Self {
+        let entries = query.cond().end;
+        Self {
+            query,
+            dependence,
+            conditions: query.conditions(),
+            blocks: 0,
+            hits: vec![0; entries],
+            squares: vec![0; entries],
+            products: vec![0; entries],
+        }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, counts: &[u32]) {
+        self.blocks += 1;
+        for ((hits, square), &x) in self.hits.iter_mut().zip(&mut self.squares).zip(counts) {
+            *hits += x;
+            *square += u64::from(x) * u64::from(x);
+        }
+        let (head, cond) = self.products.split_at_mut(self.conditions.len());
+        for ((product, &x), &condition) in head.iter_mut().zip(counts).zip(&self.conditions) {
+            *product += u64::from(x) * u64::from(counts[condition]);
+        }
+        let given = &counts[self.query.cond_conditions()];
+        let width = given.len().max(1);
+        for (products, row) in cond.chunks_mut(width).zip(counts[head.len()..].chunks(width)) {
+            for ((product, &x), &d) in products.iter_mut().zip(row).zip(given) {
+                *product += u64::from(x) * u64::from(d);
+            }
+        }
+    }
+
+    /// The largest error of a share that has no condition.
+    #[inline(always)]
+    pub fn worst_mcse(&self) -> f64 {
+        let unconditional = self.conditions.iter().enumerate().filter(|&(_, &given)| given == 0);
+        let (draws, draw_squares) = (self.hits[0], self.squares[0]);
+        let mut worst: f64 = 0.0;
+        for (entry, _) in unconditional {
+            let sums = (self.hits[entry], self.squares[entry], self.products[entry]);
+            worst = worst.max(variance(sums, (draws, draw_squares), self.block_factor()));
+        }
+        worst.sqrt()
+    }
+
+    /// A share whose condition no draw met is NaN.
+    #[inline(always)]
+    pub fn finish(mut self) -> Shares {
+        let factor = self.block_factor();
+        let given = |entry: usize| (self.hits[entry], self.squares[entry]);
+        let head: Vec<_> = self.conditions.iter().map(|&entry| given(entry)).collect();
+        let cond_row: Vec<_> = self.query.cond_conditions().map(given).collect();
+        let rows = std::iter::repeat_n(&cond_row, self.query.ks.len());
+        // Results overwrite the sums: `cond` can be large enough for fresh memory to dominate.
+        let mut start = 0;
+        for row in std::iter::once(&head).chain(rows) {
+            let sums = self.squares[start..].iter_mut().zip(&mut self.products[start..]);
+            for (((square, product), &hits), &given) in sums.zip(&self.hits[start..]).zip(row) {
+                let mcse = variance((hits, *square, *product), given, factor).sqrt();
+                *square = (f64::from(hits) / f64::from(given.0)).to_bits();
+                *product = if given.0 == 0 { f64::NAN } else { mcse }.to_bits();
+            }
+            start += row.len();
+        }
+        Shares {
+            draws: self.hits[0],
+            value: self.squares.into_iter().map(f64::from_bits).collect(),
+            mcse: self.products.into_iter().map(f64::from_bits).collect(),
+        }
+    }
+
+    #[inline(always)]
+    fn block_factor(&self) -> f64 {
+        if self.dependence == Dependence::Chain && self.blocks > 1 {
+            f64::from(self.blocks) / f64::from(self.blocks - 1)
+        } else {
+            0.0
+        }
+    }
+}
+
+/// Never less than for independent draws with one more hit and one more miss, so a share of 0 or 1
+/// keeps an error.
+#[inline(always)]
+fn variance((x, xx, xd): (u32, u64, u64), (d, dd): (u32, u64), block_factor: f64) -> f64 {
+    let (x, d) = (f64::from(x), f64::from(d));
+    let share = x / d;
+    let scatter = xx as f64 - 2.0 * share * xd as f64 + share * share * dd as f64;
+    let smoothed = (x + 1.0) / (d + 2.0);
+    (block_factor * scatter / d).max(smoothed * (1.0 - smoothed)) / d
+}

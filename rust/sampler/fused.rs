@@ -1,0 +1,151 @@
+//! Sampling and counting in one loop, which keeps no draws.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd_macros::simd;
+
+use super::rhat::Rhat;
+use super::{Analysis, Chains, Triplet, start};
+use crate::counting::WORD;
+use crate::counting::classify::{self, SLACK};
+use crate::counting::events::{Query, Tally};
+use crate::counting::moments::{Dependence, Moments, Shares};
+use crate::simd::LANES;
+
+/// For sixteen short chains; it asks for about ten effective draws in each.
+pub const RHAT_LIMIT: f64 = 1.05;
+/// A triplet gets at most this many times the draws of its first look.
+const PATIENCE: usize = 64;
+
+/// `Outcome::status` is an index into this.
+pub const STATUSES: [&str; 4] = ["ok", "mcse_not_met", "not_converged", "numerical_failure"];
+
+pub struct Outcome {
+    pub shares: Shares,
+    /// NaN for independent draws.
+    pub rhat: f64,
+    pub status: u8,
+}
+
+/// Samples until every share without a condition has an error of at most `mcse`.
+pub fn score(
+    level: Level,
+    triplet: &Triplet,
+    analysis: Analysis,
+    (eps, mcse): (f64, f64),
+    query: &Query,
+    cancelled: &AtomicBool,
+) -> Outcome {
+    let chains = start(level, triplet, analysis, false);
+    let mut run = Run::new(chains, eps, query, cancelled);
+    // Words a chain at which independent draws would do.
+    let enough = 0.25 / (mcse * mcse) / (LANES * WORD) as f64;
+    if analysis == Analysis::Independent {
+        let mut moments = Moments::new(query, Dependence::Independent);
+        dispatch!(level, simd => run.block(simd, enough.ceil() as usize, &mut moments, None));
+        return Outcome { shares: moments.finish(), rhat: f64::NAN, status: 0 };
+    }
+
+    // Each chain gives one block a round, and the first look comes after two rounds.
+    let first = (0.75 * enough).ceil() as usize;
+    let mut budget = 2 * first * PATIENCE;
+    let (mut moments, mut rhat) = (Moments::new(query, Dependence::Chain), Rhat::default());
+    let (mut words, mut done) = (first, 0);
+    loop {
+        for _ in 0..if done == 0 { 2 } else { 1 } {
+            dispatch!(level, simd => run.block(simd, words, &mut moments, Some(&mut rhat)));
+            done += words;
+            budget = budget.saturating_sub(words);
+        }
+        let shortfall = (moments.worst_mcse() / mcse).powi(2);
+        let worst_rhat = rhat.worst();
+        let status = [!run.finite, worst_rhat > RHAT_LIMIT, shortfall > 1.0, true];
+        let status = 3 - status.iter().position(|&found| found).unwrap_or(3) as u8;
+        if status == 0 || !run.finite || budget == 0 || cancelled.load(Ordering::Relaxed) {
+            return Outcome { shares: moments.finish(), rhat: worst_rhat, status };
+        }
+        if worst_rhat > RHAT_LIMIT && budget >= 2 * done {
+            // The chains had not met, so all of this was warm-up.
+            (moments, rhat) = (Moments::new(query, Dependence::Chain), Rhat::default());
+            (words, done) = (done, 0);
+        } else {
+            let missing = (done as f64 * (1.05 * shortfall - 1.0)).ceil() as usize;
+            words = missing.max(done / 4).min(done).min(budget).max(1);
+        }
+    }
+}
+
+struct Run<'a> {
+    chains: Box<dyn Chains>,
+    cancelled: &'a AtomicBool,
+    finite: bool,
+    /// (iteration, column, lane), for one word of iterations.
+    rows: Vec<f32>,
+    lower: Vec<f32>,
+    upper: Vec<f32>,
+    /// (column, lane), and the same for one lane.
+    words: [Vec<u64>; 2],
+    lane_words: [Vec<u64>; 2],
+    tallies: Vec<Tally<'a>>,
+}
+
+impl<'a> Run<'a> {
+    fn new(chains: Box<dyn Chains>, eps: f64, query: &'a Query, cancelled: &'a AtomicBool) -> Self {
+        let columns = chains.columns();
+        let cells = columns.len() * LANES;
+        let bound = |eps: f64| {
+            let each = columns.iter().flat_map(|c| [((eps - c.origin) / c.unit) as f32; LANES]);
+            each.chain([0.0; SLACK]).collect()
+        };
+        Self {
+            cancelled,
+            finite: true,
+            rows: vec![0.0; WORD * cells],
+            lower: bound(-eps),
+            upper: bound(eps),
+            words: std::array::from_fn(|_| vec![0; cells + SLACK]),
+            lane_words: std::array::from_fn(|_| vec![0; query.studies + 2]),
+            tallies: (0..LANES).map(|_| Tally::new(query)).collect(),
+            chains,
+        }
+    }
+
+    /// Adds one block of `length` words from each chain.
+    #[simd]
+    fn block<S: Simd>(
+        &mut self,
+        simd: S,
+        length: usize,
+        moments: &mut Moments,
+        mut rhat: Option<&mut Rhat>,
+    ) {
+        let width = self.chains.columns().len();
+        for _ in (0..length).take_while(|_| !self.cancelled.load(Ordering::Relaxed)) {
+            self.chains.fill(&mut self.rows);
+            if let Some(rhat) = &mut rhat {
+                rhat.add(simd, &self.rows, width);
+            }
+            let [pos, neg] = &mut self.words;
+            pos.fill(0);
+            neg.fill(0);
+            let bounds = (&self.lower[..], &self.upper[..]);
+            self.finite &=
+                classify::rows(simd, &self.rows, (WORD, width * LANES), bounds, (pos, neg));
+            for (lane, tally) in self.tallies.iter_mut().enumerate() {
+                for (own, all) in self.lane_words.iter_mut().zip(&self.words) {
+                    for (word, lanes) in own.iter_mut().zip(all.as_chunks::<LANES>().0) {
+                        *word = lanes[lane];
+                    }
+                }
+                tally.add(&self.lane_words[0], &self.lane_words[1], u64::MAX);
+            }
+        }
+        for tally in &mut self.tallies {
+            tally.close(
+                #[inline(always)]
+                |counts| moments.add(counts),
+            );
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Each study alone: exact draws from Student's t around its estimate.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::{Chains, Column, Triplet};
+use crate::simd::LANES;
+use crate::simd::random::Random;
+
+pub struct Independent<S: Simd> {
+    simd: S,
+    /// A stream for each study, so that changing one study moves no other's draws.
+    studies: Vec<(Random<S>, f32)>,
+    columns: Vec<Column>,
+}
+
+impl<S: Simd> Independent<S> {
+    pub fn new(simd: S, triplet: &Triplet) -> Self {
+        let studies = triplet.studies.iter();
+        let effects =
+            studies.clone().map(|study| Column { origin: study.estimate, unit: study.se });
+        Self {
+            simd,
+            studies: studies
+                .map(|s| (Random::new(simd, triplet.seed, s.key), s.df as f32))
+                .collect(),
+            // There is no `beta` or `beta_new`; their columns stay at zero.
+            columns: effects.chain([Column { origin: 0.0, unit: 1.0 }; 2]).collect(),
+        }
+    }
+
+    #[simd]
+    fn draw(&mut self, _simd: S, rows: &mut [f32]) {
+        for (column, (stream, df)) in self.studies.iter_mut().enumerate() {
+            let mut random = *stream;
+            for row in rows.chunks_exact_mut(self.columns.len() * LANES) {
+                random.student_t(*df).store_slice(&mut row[column * LANES..][..LANES]);
+            }
+            *stream = random;
+        }
+    }
+}
+
+impl<S: Simd> Chains for Independent<S> {
+    fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    fn fill(&mut self, rows: &mut [f32]) {
+        self.draw(self.simd, rows);
+    }
+}

@@ -1,0 +1,148 @@
+//! Metropolis proposals for a positive scale. None is tuned during a run.
+
+use fearless_simd::{mask32x16, prelude::*};
+
+use super::Prior;
+use crate::simd::Lanes;
+use crate::simd::math::{ln, splat};
+use crate::simd::random::Random;
+
+/// Standardised sizes stay within this factor of 1, so that their squares fit single precision.
+const RANGE: f64 = 1e14;
+/// The walk's longest step multiplies by (1 + REACH) / (1 - REACH).
+const REACH: f32 = 0.9;
+
+/// Beyond the range a size is as good as zero or infinite.
+pub fn size(value: f64) -> f32 {
+    value.clamp(1.0 / RANGE, RANGE) as f32
+}
+
+/// A proposed value, and its odds apart from the likelihood: the prior and Hastings ratios.
+pub struct Proposal<S: Simd> {
+    pub value: Lanes<S>,
+    pub odds: Lanes<S>,
+}
+
+/// The lanes that accept. Odds or a gain that are NaN reject.
+#[inline(always)]
+pub fn accept<S: Simd>(random: &mut Random<S>, odds: Lanes<S>, gain: Lanes<S>) -> mask32x16<S> {
+    ln(random.uniform() / odds).simd_lt(gain) & odds.simd_gt(0.0)
+}
+
+/// A t with two degrees of freedom, truncated to positive values. It inverts in closed form, and
+/// its tails are heavier than any posterior's here.
+#[derive(Clone, Copy)]
+pub struct Bump {
+    centre: f32,
+    width: f32,
+    precision: f32,
+    /// Twice the probability that the truncation keeps.
+    kept: f32,
+    height: f32,
+}
+
+impl Bump {
+    pub fn new(centre: f64, width: f64) -> Self {
+        let (centre, width) = (size(centre), size(width * std::f64::consts::SQRT_2));
+        let kept = 1.0 + centre / centre.hypot(width);
+        Self { centre, width, precision: width.recip(), kept, height: (width * kept).recip() }
+    }
+
+    /// Close to a truncated prior.
+    pub fn like(prior: Prior) -> Self {
+        Self::new(prior.loc, prior.scale.hypot(prior.loc.min(0.0) / 4.0))
+    }
+
+    pub fn median(self) -> f64 {
+        let v = f64::from(1.0 - self.kept / 2.0);
+        f64::from(self.centre) + f64::from(self.width) * v / (1.0 - v * v).sqrt()
+    }
+}
+
+/// Equally likely bumps, one on each place where the posterior may have a mode.
+#[derive(Clone, Copy)]
+pub struct Mixture<const N: usize>(pub [Bump; N]);
+
+impl<const N: usize> Mixture<N> {
+    /// A fresh value, and its Hastings ratio against `current`.
+    #[inline(always)]
+    pub fn propose<S: Simd>(&self, random: &mut Random<S>, current: Lanes<S>) -> Proposal<S> {
+        let value = self.draw(random);
+        let odds = self.density(current) / self.density(value);
+        Proposal { value, odds: value.simd_gt(0.0).select(odds, splat(value.simd, 0.0)) }
+    }
+
+    #[inline(always)]
+    pub fn draw<S: Simd>(&self, random: &mut Random<S>) -> Lanes<S> {
+        let pick = random.uniform() * N as f32;
+        let simd = pick.simd;
+        let first = self.0[0];
+        let (mut centre, mut width) = (splat(simd, first.centre), splat(simd, first.width));
+        let mut kept = splat(simd, first.kept);
+        for (index, bump) in self.0.iter().enumerate().skip(1) {
+            let chosen = pick.simd_gt(index as f32);
+            centre = chosen.select(splat(simd, bump.centre), centre);
+            width = chosen.select(splat(simd, bump.width), width);
+            kept = chosen.select(splat(simd, bump.kept), kept);
+        }
+        let tail = random.uniform() * kept;
+        width.mul_add((1.0 - tail) / (tail * (2.0 - tail)).sqrt(), centre)
+    }
+
+    #[inline(always)]
+    fn density<S: Simd>(&self, x: Lanes<S>) -> Lanes<S> {
+        let mut total = splat(x.simd, 0.0);
+        for bump in &self.0 {
+            let z = (x - bump.centre) * bump.precision;
+            let base = z.mul_add(z, 1.0);
+            total += bump.height / (base * base.sqrt());
+        }
+        total
+    }
+}
+
+/// A tau or a sigma, with its truncated t3 prior.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    loc: f32,
+    precision: f32,
+    stride: f32,
+    /// On the prior, and on where the data put the scale.
+    pub guesses: Mixture<2>,
+}
+
+impl Scale {
+    /// The data estimate the scale with about `df` degrees of freedom.
+    pub fn new(prior: Prior, from_data: Bump, df: f64) -> Self {
+        Self {
+            loc: prior.loc as f32,
+            precision: size(prior.scale).recip(),
+            stride: (df.sqrt().recip() as f32).min(REACH),
+            guesses: Mixture([Bump::like(prior), from_data]),
+        }
+    }
+
+    /// A symmetric step on the log scale: mostly near the stride, now and then far.
+    #[inline(always)]
+    pub fn walk<S: Simd>(&self, random: &mut Random<S>, current: Lanes<S>) -> Proposal<S> {
+        let v = random.signed();
+        let fourth = (v * v) * (v * v);
+        let step = v * (fourth * fourth).mul_add(REACH - self.stride, self.stride);
+        let factor = (1.0 + step) / (1.0 - step);
+        self.weigh(Proposal { value: current * factor, odds: factor }, current)
+    }
+
+    #[inline(always)]
+    pub fn guess<S: Simd>(&self, random: &mut Random<S>, current: Lanes<S>) -> Proposal<S> {
+        self.weigh(self.guesses.propose(random, current), current)
+    }
+
+    /// Multiplies the odds by the prior's ratio.
+    #[inline(always)]
+    pub fn weigh<S: Simd>(&self, proposal: Proposal<S>, current: Lanes<S>) -> Proposal<S> {
+        let from = (current - self.loc) * self.precision;
+        let to = (proposal.value - self.loc) * self.precision;
+        let ratio = from.mul_add(from, 3.0) / to.mul_add(to, 3.0);
+        Proposal { odds: proposal.odds * ratio * ratio, ..proposal }
+    }
+}

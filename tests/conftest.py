@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from replicability import _core
+from replicability.cli import main
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and reference values, which is not part of the repository."""
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{SHARED} is absent")
+    return SHARED
+
+
+@pytest.fixture(params=_core.instruction_sets())
+def instruction_set(request, monkeypatch):
+    monkeypatch.setenv("REPLICABILITY_SIMD", request.param)
+    return request.param
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command and returns what it printed, on one line; checks the exit code."""
+
+    def run(*arguments, code=0):
+        returned = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert returned == code, printed.err
+        return " ".join((printed.out if code == 0 else printed.err).split())
+
+    return run
