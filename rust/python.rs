@@ -14,9 +14,10 @@ use pyo3::prelude::*;
 
 use crate::counting::classify::Float;
 use crate::counting::draws::{self, Draws};
-use crate::counting::events::{BY_K, CLASSES, Given, MAX_STUDIES, Query};
+use crate::counting::events::{BY_K, CLASSES, Given, Query};
 use crate::counting::moments::{Dependence, MAX_DRAWS};
-use crate::reduction::{self, FLAWS, Fit, Rows};
+use crate::counting::total::MAX_STUDIES;
+use crate::reduction::{Design, FLAWS, Fit};
 use crate::sampler::fused::{self, RHAT_LIMIT, STATUSES};
 use crate::sampler::{self, Analysis, Prior, Study, Triplet};
 use crate::simd::{self, LANES};
@@ -120,35 +121,40 @@ fn count<'py>(
     Ok(shares.map(|shares| (shares.value.into_pyarray(py), shares.mcse.into_pyarray(py))))
 }
 
-/// (field, study): the flaw, then `studies.STATISTICS`.
-fn fit_table<'py>(py: Python<'py>, fits: &[Fit]) -> Bound<'py, PyArray2<f64>> {
-    let fields =
-        |f: &Fit| [f.flaw.into(), f.estimate, f.se, f.df, f.n, f.mean_x, f.mean_y, f.sigma];
-    Array2::from_shape_fn((8, fits.len()), |(field, study)| fields(&fits[study])[field])
-        .into_pyarray(py)
-}
-
+/// Regresses rows of `y` on rows of `x`, as `pairs` matches them, within each group of columns.
+/// Returns (field, pair and group): the flaw, then `studies.STATISTICS`.
 #[pyfunction]
-fn fit_groups<'py>(
+fn regress<'py>(
     py: Python<'py>,
-    codes: PyReadonlyArray1<u32>,
-    groups: u32,
-    x: PyReadonlyArray1<f64>,
-    y: PyReadonlyArray1<f64>,
+    matrices: (PyReadonlyArray2<f64>, PyReadonlyArray2<f64>),
+    pairs: Vec<(usize, usize)>,
+    groups: (PyReadonlyArray1<u32>, u32),
     covariates: Vec<PyReadonlyArray1<f64>>,
+    robust: bool,
     threads: usize,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let covariates = covariates.iter().map(|column| column.as_slice()).collect::<Result<_, _>>()?;
-    let (codes, rows) =
-        (codes.as_slice()?, Rows { x: x.as_slice()?, y: y.as_slice()?, covariates });
-    let equal = [rows.x, rows.y].iter().chain(&rows.covariates).all(|c| c.len() == codes.len());
+    let covariates: Vec<_> = covariates.iter().map(|c| c.as_slice()).collect::<Result<_, _>>()?;
+    let (codes, groups) = (groups.0.as_slice()?, groups.1);
+    let (x, y) = (matrices.0.as_array(), matrices.1.as_array());
+    let [x, y]: [Vec<_>; 2] =
+        [&x, &y].map(|m| m.rows().into_iter().filter_map(|row| row.to_slice()).collect());
+    let pairs: Option<Vec<_>> =
+        pairs.iter().map(|&(i, j)| Some((*x.get(i)?, *y.get(j)?))).collect();
+    require(pairs.is_some(), "pairs of contiguous rows")?;
+    let equal = x.iter().chain(&y).chain(&covariates).all(|c| c.len() == codes.len());
     require(equal && u32::try_from(codes.len()).is_ok(), "equal columns of under 2^32 rows")?;
     let level = level()?;
-    let fits = py.detach(|| reduction::fit_groups(level, &rows, codes, groups as usize, threads));
-    Ok(fit_table(py, &fits))
+    let fits = py.detach(|| {
+        let design = Design::new(codes, groups as usize, covariates, robust);
+        design.fit(level, &pairs.unwrap_or_default(), threads.max(1))
+    });
+    let fields =
+        |f: &Fit| [f.flaw.into(), f.estimate, f.se, f.df, f.n, f.mean_x, f.mean_y, f.sigma, f.sd_x];
+    Ok(Array2::from_shape_fn((9, fits.len()), |(i, study)| fields(&fits[study])[i])
+        .into_pyarray(py))
 }
 
-/// Triplets as `engines.native` lays them out.
+/// Triplets as `engines.problems` lays them out.
 #[derive(FromPyObject)]
 struct Problems<'py> {
     starts: PyReadonlyArray1<'py, i64>,
@@ -279,7 +285,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("STATUSES", STATUSES)?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     module.add_function(wrap_pyfunction!(count, module)?)?;
-    module.add_function(wrap_pyfunction!(fit_groups, module)?)?;
+    module.add_function(wrap_pyfunction!(regress, module)?)?;
     module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(score, module)?)
 }

@@ -1,5 +1,7 @@
 //! Least squares within each study: the only pass over the rows.
 
+use std::borrow::Cow;
+
 use fearless_simd::{Level, Simd, dispatch, f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
@@ -12,13 +14,14 @@ const EXPLAINED: f64 = 1e-7;
 const ROWS_PER_JOB: usize = 1 << 16;
 
 /// Why a study cannot measure the effect; `Fit::flaw` is an index into this.
-pub const FLAWS: [&str; 6] = [
+pub const FLAWS: [&str; 7] = [
     "",
     "too few rows",
     "constant predictor",
     "predictor explained by the covariates",
     "constant outcome",
     "perfectly fitted outcome",
+    "one row alone decides the slope",
 ];
 
 /// One study's regression of y on x.
@@ -32,42 +35,66 @@ pub struct Fit {
     pub estimate: f64,
     pub se: f64,
     pub sigma: f64,
+    /// Of the predictor, net of the covariates.
+    pub sd_x: f64,
 }
 
 impl Fit {
     fn flawed(flaw: u8, n: usize) -> Self {
-        const NAN: f64 = f64::NAN;
-        let n = n as f64;
-        Self { flaw, n, df: NAN, mean_x: NAN, mean_y: NAN, estimate: NAN, se: NAN, sigma: NAN }
+        let [df, mean_x, mean_y, estimate, se, sigma, sd_x] = [f64::NAN; 7];
+        Self { flaw, n: n as f64, df, mean_x, mean_y, estimate, se, sigma, sd_x }
     }
 }
 
-/// Columns of equal length. NaN marks a missing value, and drops its row.
-pub struct Rows<'a> {
-    pub x: &'a [f64],
-    pub y: &'a [f64],
-    pub covariates: Vec<&'a [f64]>,
+/// What all regressions over one set of rows share. NaN marks a missing value, and drops its row.
+pub struct Design<'a> {
+    covariates: Vec<&'a [f64]>,
+    robust: bool,
+    order: Vec<u32>,
+    starts: Vec<u32>,
 }
 
-/// A fit for each of `groups` groups. Rows whose code is not below `groups` belong to none.
-pub fn fit_groups(
-    level: Level,
-    rows: &Rows,
-    codes: &[u32],
-    groups: usize,
-    threads: usize,
-) -> Vec<Fit> {
-    let (order, starts) = group_rows(codes, groups);
-    let jobs = (codes.len() / ROWS_PER_JOB).clamp(1, groups.max(1));
-    threads::map(threads, jobs, |job| {
-        let mut space = Workspace::default();
-        let fit = |group: usize| {
-            let members = &order[starts[group] as usize..starts[group + 1] as usize];
-            dispatch!(level, simd => space.fit(simd, rows, members))
-        };
-        (job * groups / jobs..(job + 1) * groups / jobs).map(fit).collect::<Vec<_>>()
-    })
-    .concat()
+impl<'a> Design<'a> {
+    /// Rows whose code is not below `groups` belong to no group. `robust` asks for HC2 errors.
+    pub fn new(codes: &[u32], groups: usize, covariates: Vec<&'a [f64]>, robust: bool) -> Self {
+        let mut codes = Cow::from(codes);
+        for covariate in &covariates {
+            for (row, _) in covariate.iter().enumerate().filter(|(_, value)| value.is_nan()) {
+                codes.to_mut()[row] = u32::MAX;
+            }
+        }
+        let (order, starts) = group_rows(&codes, groups);
+        Self { covariates, robust, order, starts }
+    }
+
+    fn groups(&self) -> usize {
+        self.starts.len() - 2
+    }
+
+    fn members(&self, group: usize) -> &[u32] {
+        &self.order[self.starts[group] as usize..self.starts[group + 1] as usize]
+    }
+
+    /// A fit for each pair of columns (x, y) in each group, as (pair, group).
+    pub fn fit(&self, level: Level, pairs: &[(&[f64], &[f64])], threads: usize) -> Vec<Fit> {
+        let fits = pairs.len() * self.groups();
+        let jobs = (pairs.len() * self.order.len() / ROWS_PER_JOB).clamp(1, 4 * threads).min(fits);
+        // Group by group, so that pairs which lack the same rows share the covariates' basis.
+        let by_group = threads::map(threads, jobs, |job| {
+            let mut space = Workspace::default();
+            let fit = |index: usize| {
+                let (members, pair) =
+                    (self.members(index / pairs.len()), pairs[index % pairs.len()]);
+                dispatch!(level, simd => space.fit(simd, self, pair, members))
+            };
+            (job * fits / jobs..(job + 1) * fits / jobs).map(fit).collect::<Vec<_>>()
+        })
+        .concat();
+        if pairs.len() == 1 {
+            return by_group;
+        }
+        (0..fits).map(|i| by_group[i % self.groups() * pairs.len() + i / self.groups()]).collect()
+    }
 }
 
 /// The row numbers sorted by group, and where each group starts.
@@ -92,35 +119,49 @@ fn group_rows(codes: &[u32], groups: usize) -> (Vec<u32>, Vec<u32>) {
 #[derive(Default)]
 struct Workspace {
     complete: Vec<u32>,
+    /// Orthonormal, and spanning the centred covariates in `basis_rows`.
     basis: Vec<Vec<f64>>,
+    basis_rows: Vec<u32>,
     x: Vec<f64>,
     y: Vec<f64>,
 }
 
 impl Workspace {
     #[simd]
-    fn fit<S: Simd>(&mut self, simd: S, rows: &Rows, members: &[u32]) -> Fit {
-        let columns = || [rows.x, rows.y].into_iter().chain(rows.covariates.iter().copied());
-        let is_complete = |&row: &u32| columns().all(|column| !column[row as usize].is_nan());
-        let members = if members.iter().all(is_complete) {
-            members
-        } else {
+    fn fit<S: Simd>(
+        &mut self,
+        simd: S,
+        design: &Design,
+        (x, y): (&[f64], &[f64]),
+        members: &[u32],
+    ) -> Fit {
+        let has_gap = |values: &[f64]| values.iter().fold(false, |gap, value| gap | value.is_nan());
+        let mut members = members;
+        if has_gap(gather(x, members, &mut self.x)) | has_gap(gather(y, members, &mut self.y)) {
             self.complete.clear();
-            self.complete.extend(members.iter().copied().filter(is_complete));
-            &self.complete
-        };
-        self.basis.clear();
-        for covariate in &rows.covariates {
-            let mut direction = vec![];
-            let column = Column::new(simd, gather(covariate, members, &mut direction), &self.basis);
-            if !column.is_explained(column.norm) {
-                direction.iter_mut().for_each(|value| *value /= column.norm);
-                self.basis.push(direction);
+            self.complete.extend(
+                members
+                    .iter()
+                    .filter(|&&row| !(x[row as usize].is_nan() || y[row as usize].is_nan())),
+            );
+            members = &self.complete;
+            gather(x, members, &mut self.x);
+            gather(y, members, &mut self.y);
+        }
+        if !design.covariates.is_empty() && self.basis_rows != members {
+            members.clone_into(&mut self.basis_rows);
+            self.basis.clear();
+            for covariate in &design.covariates {
+                let mut direction = vec![];
+                let column =
+                    Column::new(simd, gather(covariate, members, &mut direction), &self.basis);
+                if !column.is_explained(column.norm) {
+                    direction.iter_mut().for_each(|value| *value /= column.norm);
+                    self.basis.push(direction);
+                }
             }
         }
-        let x = Column::new(simd, gather(rows.x, members, &mut self.x), &self.basis);
-        let y = Column::new(simd, gather(rows.y, members, &mut self.y), &self.basis);
-        regress(simd, (&x, &self.x), (&y, &mut self.y), self.basis.len())
+        regress(simd, &mut self.x, &mut self.y, &self.basis, design.robust)
     }
 }
 
@@ -178,11 +219,13 @@ impl Column {
 #[inline(always)]
 fn regress<S: Simd>(
     simd: S,
-    (x, x_values): (&Column, &[f64]),
-    (y, y_values): (&Column, &mut [f64]),
-    rank: usize,
+    x_values: &mut [f64],
+    y_values: &mut [f64],
+    basis: &[Vec<f64>],
+    robust: bool,
 ) -> Fit {
-    let n = x_values.len();
+    let (x, y) = (Column::new(simd, x_values, basis), Column::new(simd, y_values, basis));
+    let (n, rank) = (x_values.len(), basis.len());
     let slope = dot(simd, x_values, y_values) / (x.norm * x.norm);
     subtract(slope, x_values, y_values);
     let residual = dot(simd, y_values, y_values).sqrt();
@@ -199,6 +242,9 @@ fn regress<S: Simd>(
     let df = (n - rank - 2) as f64;
     let sigma = residual / df.sqrt();
     let unit = y.unit / x.unit;
+    let spread =
+        if robust { robust_spread(x_values, x.norm, y_values, basis) } else { Some(sigma) };
+    let Some(spread) = spread else { return Fit::flawed(flaws.len() as u8 + 1, n) };
     Fit {
         flaw: 0,
         n: n as f64,
@@ -206,9 +252,28 @@ fn regress<S: Simd>(
         mean_x: x.mean,
         mean_y: y.mean,
         estimate: slope * unit,
-        se: sigma / x.norm * unit,
+        se: spread / x.norm * unit,
         sigma: sigma * y.unit,
+        sd_x: x.norm / (df + 1.0).sqrt() * x.unit,
     }
+}
+
+/// The residual SD that gives the HC2 standard error. There is none if a row that bears on the
+/// slope is fitted exactly whatever its outcome, as in an arm of one, or if all such rows happen to be.
+fn robust_spread(x: &[f64], x_norm: f64, residuals: &[f64], basis: &[Vec<f64>]) -> Option<f64> {
+    let (mut total, mut plain) = (0.0, 0.0);
+    for (row, (x, residual)) in x.iter().zip(residuals).enumerate() {
+        let weight = (x / x_norm).powi(2);
+        let others: f64 = basis.iter().map(|direction| direction[row].powi(2)).sum();
+        let free = 1.0 - (residuals.len() as f64).recip() - weight - others;
+        plain += residual * residual / residuals.len() as f64;
+        if free > 1e-10 {
+            total += weight * residual * residual / free;
+        } else if weight > 1e-10 {
+            return None;
+        }
+    }
+    (total > EXPLAINED * EXPLAINED * plain).then(|| total.sqrt())
 }
 
 #[inline(always)]

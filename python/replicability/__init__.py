@@ -11,13 +11,22 @@ from replicability._core import __version__
 
 if TYPE_CHECKING:
     from replicability import datasets
+    from replicability.batch import BatchReplicabilityEstimator
+    from replicability.empirical_bayes import EmpiricalBayes
+    from replicability.matrices import Matrices
     from replicability.draws import replication_probabilities
     from replicability.estimator import ReplicabilityEstimator
     from replicability.priors import Priors
+    from replicability.thresholds import FractionOfBaseline, StandardizedEffect
 
 __all__ = [
+    "BatchReplicabilityEstimator",
+    "EmpiricalBayes",
+    "FractionOfBaseline",
+    "Matrices",
     "Priors",
     "ReplicabilityEstimator",
+    "StandardizedEffect",
     "__version__",
     "datasets",
     "replication_probabilities",
@@ -25,6 +34,11 @@ __all__ = [
 
 # Names load on first use, so that the command starts without the numerical libraries.
 _HOMES = {
+    "BatchReplicabilityEstimator": "batch",
+    "EmpiricalBayes": "empirical_bayes",
+    "FractionOfBaseline": "thresholds",
+    "StandardizedEffect": "thresholds",
+    "Matrices": "matrices",
     "Priors": "priors",
     "ReplicabilityEstimator": "estimator",
     "replication_probabilities": "draws",

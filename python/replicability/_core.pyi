@@ -43,12 +43,12 @@ def count(
     independent: bool,
     threads: int,
 ) -> tuple[_Floats, _Floats] | None: ...
-def fit_groups(
-    codes: NDArray[np.uint32],
-    groups: int,
-    x: _Floats,
-    y: _Floats,
+def regress(
+    matrices: tuple[_Floats, _Floats],
+    pairs: Sequence[tuple[int, int]],
+    groups: tuple[NDArray[np.uint32], int],
     covariates: Sequence[_Floats],
+    robust: bool,
     threads: int,
 ) -> _Floats: ...
 def sample(problem: _Problems, independent: bool, length: int) -> _Floats: ...

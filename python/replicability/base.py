@@ -23,6 +23,7 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
     se: Hashable
     variance: Hashable
     covariates: Sequence[Hashable] | str | None
+    robust: bool
     metric: str
     analysis: str
     original: Hashable
@@ -56,7 +57,7 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
         return check_choice("analysis", self.analysis if analysis is None else analysis, ANALYSES)
 
     def _reduce(self, X: Any, y: Any, **roles: Any) -> Reduced:
-        names = ("study", "predictor", "outcome", "se", "variance", "covariates")
+        names = ("study", "predictor", "outcome", "se", "variance", "covariates", "robust")
         own = {name: getattr(self, name) for name in names}
         return reduce_table(X, y, Roles(**own | roles), thread_count(self.n_jobs))
 

@@ -29,6 +29,7 @@ from replicability.settings import (
     thread_count,
 )
 from replicability.studies import Studies
+from replicability.thresholds import Rule, resolve_eps
 
 
 class ReplicabilityEstimator(BaseReplicability):
@@ -40,7 +41,7 @@ class ReplicabilityEstimator(BaseReplicability):
 
     Parameters
     ----------
-    eps : float or list of float
+    eps : float, list of float, FractionOfBaseline or StandardizedEffect
         The smallest effect that matters in practice, in units of y per unit of x. Required.
     study : column, default "study"
         Each row's study. None takes the index of X.
@@ -52,6 +53,9 @@ class ReplicabilityEstimator(BaseReplicability):
         Either one marks summary data: a row for each study, with its estimate as the outcome.
     covariates : list of columns or "remainder", optional
         Adjusted for within each study, with flat priors. Text columns become indicators.
+    robust : bool, default False
+        Give each study's slope its heteroskedasticity-robust (HC2) standard error, and model the
+        slopes as summary data. Use it when arms are unbalanced and differ in spread.
     priors : Priors, optional
         Unset fields are scaled from the data.
     metric : str, default "directional"
@@ -79,6 +83,8 @@ class ReplicabilityEstimator(BaseReplicability):
         and `sigma_s`.
     independent_posterior_ : xarray.Dataset of (chain, draw, study)
         `beta_s`, each from its own study alone.
+    eps_ : numpy.ndarray
+        The threshold or thresholds, with any rule applied.
     priors_ : Priors
         With every field that applies resolved. Refitting with it is the same model.
     studies_ : pandas.DataFrame
@@ -101,7 +107,7 @@ class ReplicabilityEstimator(BaseReplicability):
 
     def __init__(
         self,
-        eps: ArrayLike | None = None,
+        eps: ArrayLike | Rule | None = None,
         *,
         study: Hashable = "study",
         predictor: Hashable = "x",
@@ -109,6 +115,7 @@ class ReplicabilityEstimator(BaseReplicability):
         se: Hashable = None,
         variance: Hashable = None,
         covariates: Sequence[Hashable] | str | None = None,
+        robust: bool = False,
         priors: Priors | None = None,
         metric: str = "directional",
         analysis: str = "hierarchical",
@@ -127,6 +134,7 @@ class ReplicabilityEstimator(BaseReplicability):
         self.se = se
         self.variance = variance
         self.covariates = covariates
+        self.robust = robust
         self.priors = priors
         self.metric = metric
         self.analysis = analysis
@@ -146,14 +154,15 @@ class ReplicabilityEstimator(BaseReplicability):
         warns with scikit-learn's `ConvergenceWarning`.
         """
         self._check_settings()
-        eps = check_eps(self.eps)
+        if not isinstance(self.eps, Rule):
+            check_eps(self.eps)
         if not isinstance(self.priors, Priors | None):
             raise ValueError(f"priors must be a Priors or None, not {self.priors!r}.")
         reduced = self._reduce(X, y)
         frame, studies = reduced.studies.to_frame(), reduced.studies.usable()
         left_out = frame["reason"][~frame["used"]].to_dict()
         _require_two(studies, left_out, len(frame))
-        k = self._headline_k(studies)
+        eps, k = np.array(resolve_eps(self.eps, studies)[0]), self._headline_k(studies)
         warn_of_minority(k, len(studies.study))
         if self.original is not None:
             find_study(self.original, frame.index[frame["used"]])
@@ -166,7 +175,7 @@ class ReplicabilityEstimator(BaseReplicability):
         independent = {"beta_s": native.sample_independent(problem, self.mcse)}
 
         self._remember_features(X)
-        self.seed_, self.priors_ = seed, priors.to_priors()
+        self.eps_, self.seed_, self.priors_ = eps, seed, priors.to_priors()
         self.studies_, self.levels_ = frame, reduced.levels
         self.posterior_ = _labelled(posterior.draws, studies)
         self.independent_posterior_ = _labelled(independent, studies)
@@ -191,7 +200,7 @@ class ReplicabilityEstimator(BaseReplicability):
         self,
         analysis: str | None = None,
         *,
-        eps: ArrayLike | None = None,
+        eps: ArrayLike | Rule | None = None,
         k: ArrayLike | None = None,
         original: Hashable = None,
     ) -> xr.Dataset:
@@ -215,7 +224,7 @@ class ReplicabilityEstimator(BaseReplicability):
         """
         check_is_fitted(self)
         analysis, studies = self._analysis(analysis), self._studies()
-        thresholds = check_eps(self.eps if eps is None else eps)
+        thresholds = np.array(resolve_eps(self.eps if eps is None else eps, studies)[0])
         sampling = self.diagnostics_["sampling"]
         if analysis == "prior":
             problem = Problems.of(studies, resolve(self.priors_, studies), self.seed_)
@@ -255,16 +264,16 @@ class ReplicabilityEstimator(BaseReplicability):
         """
         check_is_fitted(self)
         self._check_settings()
-        if check_eps(self.eps).size != 1:
+        if resolve_eps(self.eps, self._studies()).size != 1:
             raise ValueError("score takes one eps. Use probabilities() for several.")
         if X is not None:
-            refit = clone(self).set_params(priors=self.priors_)
+            refit = clone(self).set_params(priors=self.priors_, eps=resolve_eps(self.eps, self._studies())[0])
             return float(refit.fit(X, y).score())
         result = self.probabilities(k=self._headline_k(self._studies()), original=self.original)
         return float(result[self.metric].item())
 
     def _studies(self) -> Studies:
-        return Studies.from_frame(self.studies_).usable()
+        return Studies.from_frame(self.studies_, self.robust).usable()
 
     def _headline_k(self, studies: Studies) -> Ints:
         count = len(studies.study)

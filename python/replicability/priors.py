@@ -116,7 +116,7 @@ def resolve(priors: Priors, studies: Studies) -> PriorTable:
             size = np.median(np.hypot(studies.estimate[entries], studies.se[entries]), axis=1)
             scaled = {"beta_scale": 4 * size, "tau_beta_scale": 1.5 * size}
         unit = effect_unit(studies, entries) if priors.standardized else 1.0
-        for name in NUMBERS if studies.has_rows else SLOPE_NUMBERS:
+        for name in NUMBERS if studies.models_rows else SLOPE_NUMBERS:
             given = getattr(priors, name)
             if given is None:
                 table[name][triplets] = scaled.get(name, 0.0)
@@ -133,10 +133,16 @@ def effect_unit(studies: Studies, entries: np.ndarray) -> Floats:
     return y_norm / x_norm
 
 
+def residual_sd(studies: Studies, entries: np.ndarray) -> Floats:
+    """Pooled over the studies, for a block of triplets."""
+    df = studies.df[entries]
+    return np.asarray(_norm(studies.sigma[entries] * np.sqrt(df)) / np.sqrt(df.sum(axis=1)))
+
+
 def _norms(studies: Studies, entries: np.ndarray) -> tuple[Floats, Floats]:
     """The roots of the pooled within-study sums of squares of x and y."""
     sigma = studies.sigma[entries]
-    x_norm = sigma / studies.se[entries]
+    x_norm = studies.sd_x[entries] * np.sqrt(studies.df[entries] + 1)
     y_norm = np.hypot(sigma * np.sqrt(studies.df[entries]), studies.estimate[entries] * x_norm)
     return _norm(x_norm), _norm(y_norm)
 
@@ -146,7 +152,7 @@ def _norm(values: Floats) -> Floats:
 
 
 def _scaled_to_rows(studies: Studies, entries: np.ndarray, centred: bool) -> dict[str, Floats]:
-    n, df, sigma = studies.n[entries], studies.df[entries], studies.sigma[entries]
+    n, df = studies.n[entries], studies.df[entries]
     x_norm, y_norm = _norms(studies, entries)
     unit = y_norm / x_norm
     level = np.average(studies.mean_y[entries], axis=1, weights=n)
@@ -154,10 +160,10 @@ def _scaled_to_rows(studies: Studies, entries: np.ndarray, centred: bool) -> dic
     spread = np.hypot(y_norm, between) / np.sqrt((df + 2).sum(axis=1) - 1)
     if not centred:
         mean_x = np.average(studies.mean_x[entries], axis=1, weights=n)
-        share = np.square(sigma / studies.se[entries] / x_norm[:, None])
+        share = np.square(studies.sd_x[entries] / x_norm[:, None]) * (df + 1)
         level = level - mean_x * (share * studies.estimate[entries]).sum(axis=1)
         spread = np.hypot(spread, unit * mean_x)
-    residual = _norm(sigma * np.sqrt(df)) / np.sqrt(df.sum(axis=1))
+    residual = residual_sd(studies, entries)
     return {
         "beta_scale": unit / 2,
         "tau_beta_scale": unit / 4,

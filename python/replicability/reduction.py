@@ -24,6 +24,7 @@ class Roles:
     covariates: Sequence[Hashable] | str | None = None
     triplet: Sequence[Hashable] = ()
     eps: Hashable = None
+    robust: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,12 +107,13 @@ def arrange(
     return entry, {"triplets": triplets, "labels": labels, "triplet": owner, "study": order[rank]}
 
 
-def from_fits(fits: Floats, layout: dict[str, Any]) -> Studies:
+def from_fits(fits: Floats, layout: dict[str, Any], robust: bool) -> Studies:
     """From the (field, study) table of the Rust reduction."""
     reason, *statistics = fits
     return Studies(
         **layout,
         has_rows=True,
+        robust=robust,
         reason=reason.astype(np.uint8),
         **dict(zip(STATISTICS, statistics, strict=True)),
     )
@@ -192,10 +194,9 @@ def _from_rows(
     else:
         chosen = [table.claim(name, "covariates") for name in as_list(roles.covariates)]
     covariates = [values for column in chosen for values in covariate(column)]
-    fits = _core.fit_groups(
-        entry.astype(np.uint32), len(layout["study"]), x, y, covariates, threads
-    )
-    return from_fits(fits, layout), names
+    groups = entry.astype(np.uint32), len(layout["study"])
+    fits = _core.regress((x[None], y[None]), [(0, 0)], groups, covariates, roles.robust, threads)
+    return from_fits(fits, layout, roles.robust), names
 
 
 def as_list(names: Any) -> list[Hashable]:
@@ -236,8 +237,8 @@ def covariate(column: "pd.Series[Any]") -> list[Floats]:
 def _from_summaries(
     table: _Table, estimate: Floats, roles: Roles, entry: Ints, layout: dict[str, Any]
 ) -> Studies:
-    if as_list(roles.covariates):
-        raise ValueError("Covariates need individual rows; summary data cannot be adjusted.")
+    if as_list(roles.covariates) or roles.robust:
+        raise ValueError("Covariates and robust errors need individual rows, not summary data.")
     part = "se" if roles.variance is None else "variance"
     column = table.claim(getattr(roles, part), part)
     spread = columns.numbers(column)

@@ -14,7 +14,7 @@ from replicability.settings import Floats, Ints
 
 REASONS = (*_core.FLAWS, "missing estimate", "missing standard error")
 """Why a study is left out. The first, which is empty, marks a usable study."""
-STATISTICS = ("estimate", "se", "df", "n", "mean_x", "mean_y", "sigma")
+STATISTICS = ("estimate", "se", "df", "n", "mean_x", "mean_y", "sigma", "sd_x")
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,24 @@ class Studies:
     mean_x: Floats
     mean_y: Floats
     sigma: Floats
+    sd_x: Floats
+    robust: bool = False
+    """Whether `se` is the HC2 error of a regression, which the model then takes as known."""
+
+    @property
+    def models_rows(self) -> bool:
+        """Whether the model has intercepts and residual SDs."""
+        return self.has_rows and not self.robust
 
     @classmethod
-    def from_frame(cls, frame: pd.DataFrame) -> Self:
+    def from_frame(cls, frame: pd.DataFrame, robust: bool = False) -> Self:
         """The inverse of `to_frame`."""
         order = np.argsort(stable_keys(frame.index))
         return cls(
             triplets=pd.RangeIndex(1),
             labels=frame.index,
             has_rows="sigma" in frame,
+            robust=robust,
             triplet=np.zeros_like(order),
             study=order,
             reason=pd.Index(REASONS).get_indexer(pd.Index(frame["reason"]))[order].astype(np.uint8),
@@ -60,7 +69,7 @@ class Studies:
 
     def to_frame(self) -> pd.DataFrame:
         """The studies of a single triplet, in order of first appearance."""
-        names = STATISTICS if self.has_rows else STATISTICS[: 3 if np.isnan(self.n).all() else 4]
+        names = STATISTICS if self.has_rows else STATISTICS[:3]
         frame = pd.DataFrame(
             {name: getattr(self, name) for name in names}
             | {"used": self.reason == 0, "reason": np.array(REASONS)[self.reason]},
@@ -103,6 +112,12 @@ class Studies:
             if count > 0:
                 triplets = np.flatnonzero(self.counts == count)
                 yield triplets, self.starts[triplets, None] + np.arange(count)
+
+    def intercepts(self, entries: Ints) -> tuple[Floats, Floats]:
+        """The least-squares outcome at x = 0, and its standard error."""
+        mean_x, mean_se = self.mean_x[entries], self.sigma[entries] / np.sqrt(self.n[entries])
+        intercept = self.mean_y[entries] - mean_x * self.estimate[entries]
+        return intercept, np.hypot(mean_se, mean_x * self.se[entries])
 
     def is_weak(self, eps: Floats, k: Ints) -> NDArray[np.bool_]:
         """Whether the evidence rests on fewer than k studies. `k` is (triplet, k).

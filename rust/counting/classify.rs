@@ -3,11 +3,15 @@
 use fearless_simd::{SimdFloatElement, prelude::*};
 
 use super::WORD;
+use crate::simd::prefetch;
 
 /// Columns in the widest vector; thresholds and words carry this much slack.
 pub const SLACK: usize = 16;
 /// Rows compared before a vector of bits goes to memory.
-const RUN: usize = 16;
+const RUN: usize = 32;
+
+/// Bytes between the value being read and the one being fetched.
+const LOOKAHEAD: usize = 4096;
 
 /// `f32` or `f64`.
 pub trait Float: SimdFloatElement<Bits: Into<u64>> + Send + Sync {}
@@ -31,6 +35,8 @@ pub fn rows<S: Simd, T: Float>(
     let lanes = T::Native::<S>::LEN;
     let mut finite = Finite::<S, T>::new(simd);
     for first in (0..rows).step_by(RUN) {
+        // The loads go down columns, which the CPU cannot foresee; the fetches go along the memory.
+        let mut ahead = first * columns + (RUN * columns).max(LOOKAHEAD / size_of::<T>());
         for column in (0..columns).step_by(lanes) {
             let span = column..column + lanes;
             let below = T::Native::<S>::from_slice(simd, &lower[span.clone()]);
@@ -40,6 +46,8 @@ pub fn rows<S: Simd, T: Float>(
             // Lanes past the last column see the next row, and land in the slack.
             for row in first..rows.min(first + RUN) {
                 let x = load::<S, T>(simd, values, row * columns + column);
+                prefetch(values, ahead);
+                ahead += lanes.min(columns - column);
                 finite.check(x);
                 is_pos = set_where::<S, T>(x.simd_gt(above), is_pos, bit);
                 is_neg = set_where::<S, T>(x.simd_lt(below), is_neg, bit);
@@ -62,6 +70,7 @@ pub fn column<S: Simd, T: Float>(simd: S, values: &[T], eps: T) -> (u64, u64, bo
     let (mut pos, mut neg) = (0, 0);
     for first in (0..WORD).step_by(T::Native::<S>::LEN) {
         let x = load::<S, T>(simd, values, first);
+        prefetch(values, first + LOOKAHEAD / size_of::<T>());
         finite.check(x);
         pos |= x.simd_gt(T::Native::<S>::splat(simd, eps)).to_bitmask() << first;
         neg |= x.simd_lt(T::Native::<S>::splat(simd, -eps)).to_bitmask() << first;

@@ -9,8 +9,10 @@ use ndarray::{ArrayView2, ArrayView3, ArrayViewMut2, Axis, s};
 
 use super::WORD;
 use super::classify::{self, Float, SLACK};
-use super::events::{Query, Tally};
+use super::events::Query;
+use super::ledger::{self, Ledger};
 use super::moments::{Dependence, Moments, Shares};
+use super::tally::Tally;
 use crate::threads;
 
 /// Few enough that a block outlasts a chain's autocorrelation, enough to estimate a variance.
@@ -39,28 +41,49 @@ pub fn count<T: Float>(
     let total = chains * length;
     let blocks = total.isqrt().min(BLOCKS);
     let workers = threads.min(draws.studies.len() / VALUES_PER_THREAD).clamp(1, BLOCKS);
-    let moments = Mutex::new(Moments::new(query, dependence));
+    let deferred = ledger::pays(query, total);
+    let originals = if deferred { 0..0 } else { query.originals.clone() };
+    let tallied = Query { studies: query.studies, ks: query.ks.clone(), originals };
+    let sums = Mutex::new((Moments::new(&tallied, dependence), vec![]));
     let finite = threads::map(workers, workers, |worker| {
-        let mut tally = Tally::new(query);
-        let mut bits = Bits::new(query.studies, eps);
-        (worker..blocks).step_by(workers).all(|block| {
-            let span = block * total / blocks..(block + 1) * total / blocks;
-            dispatch!(level, simd => count_block(simd, draws, span, &mut bits, &mut tally, &moments))
+        dispatch!(level, simd => {
+            let (mut bits, mut tally) = (Bits::new(query.studies, eps), Tally::new(simd, &tallied));
+            for block in (worker..blocks).step_by(workers) {
+                let span = block * total / blocks..(block + 1) * total / blocks;
+                tally.ledger = deferred.then(|| Ledger::new(query.studies, 2 * (span.len() / WORD + 2)));
+                if !count_block(simd, draws, span, &mut bits, &mut tally) {
+                    return false;
+                }
+                let ledger = tally.ledger.take();
+                tally.close(#[inline(always)] |counts| {
+                    let (moments, ledgers) = &mut *sums.lock().unwrap_or_else(PoisonError::into_inner);
+                    moments.add(counts);
+                    ledgers.extend(ledger.map(|ledger| (ledger, counts[query.cond_conditions()].to_vec())));
+                });
+            }
+            true
         })
     });
-    let moments = moments.into_inner().unwrap_or_else(PoisonError::into_inner);
-    finite.iter().all(|&ok| ok).then(|| dispatch!(level, _simd => moments.finish()))
+    if finite.contains(&false) {
+        return None;
+    }
+    let (moments, ledgers) = sums.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let factor = moments.block_factor();
+    let mut shares = dispatch!(level, _simd => moments.finish());
+    if deferred {
+        ledger::settle(level, &ledgers, query, factor, &mut shares, threads);
+    }
+    Some(shares)
 }
 
-/// `span` numbers the draws chain after chain.
+/// `span` numbers the draws chain after chain. Returns whether all were finite.
 #[simd]
 fn count_block<S: Simd, T: Float>(
     simd: S,
     draws: &Draws<T>,
     mut span: Range<usize>,
     bits: &mut Bits<T>,
-    tally: &mut Tally,
-    moments: &Mutex<Moments>,
+    tally: &mut Tally<S>,
 ) -> bool {
     let (_, length, studies) = draws.studies.dim();
     let arrays = [(Some(&draws.studies), 0), (draws.beta.as_ref(), studies)];
@@ -83,10 +106,6 @@ fn count_block<S: Simd, T: Float>(
         }
         span.start += rows;
     }
-    tally.close(
-        #[inline(always)]
-        |counts| moments.lock().unwrap_or_else(PoisonError::into_inner).add(counts),
-    );
     finite
 }
 

@@ -1,13 +1,16 @@
 //! From draws to probabilities.
 //!
 //! Draws are taken 64 at a time. `classify` turns each column into two words, with a bit for each
-//! draw: above eps, and below -eps. `events` combines the words with Boolean algebra and counts
-//! the bits. `moments` sums the counts of blocks of draws into shares and their errors.
+//! draw: above eps, and below -eps. `events` combines the words with Boolean algebra, and `tally`
+//! counts the bits. `moments` sums the counts of blocks of draws into shares and their errors.
 
 pub mod classify;
 pub mod draws;
 pub mod events;
+mod ledger;
 pub mod moments;
+pub mod tally;
+pub mod total;
 
 /// Draws in a word.
 pub const WORD: usize = 64;

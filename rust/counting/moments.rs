@@ -81,7 +81,6 @@ impl<'a> Moments<'a> {
         worst.sqrt()
     }
 
-    /// A share whose condition no draw met is NaN.
     #[inline(always)]
     pub fn finish(mut self) -> Shares {
         let factor = self.block_factor();
@@ -94,9 +93,8 @@ impl<'a> Moments<'a> {
         for row in std::iter::once(&head).chain(rows) {
             let sums = self.squares[start..].iter_mut().zip(&mut self.products[start..]);
             for (((square, product), &hits), &given) in sums.zip(&self.hits[start..]).zip(row) {
-                let mcse = variance((hits, *square, *product), given, factor).sqrt();
-                *square = (f64::from(hits) / f64::from(given.0)).to_bits();
-                *product = if given.0 == 0 { f64::NAN } else { mcse }.to_bits();
+                let (share, mcse) = share_and_mcse((hits, *square, *product), given, factor);
+                (*square, *product) = (share.to_bits(), mcse.to_bits());
             }
             start += row.len();
         }
@@ -108,13 +106,21 @@ impl<'a> Moments<'a> {
     }
 
     #[inline(always)]
-    fn block_factor(&self) -> f64 {
+    pub fn block_factor(&self) -> f64 {
         if self.dependence == Dependence::Chain && self.blocks > 1 {
             f64::from(self.blocks) / f64::from(self.blocks - 1)
         } else {
             0.0
         }
     }
+}
+
+/// From the blocks' sums of x, x squared and x times d, and of d and d squared. Both results are NaN
+/// if no draw met the condition.
+#[inline(always)]
+pub fn share_and_mcse(sums: (u32, u64, u64), given: (u32, u64), block_factor: f64) -> (f64, f64) {
+    let mcse = variance(sums, given, block_factor).sqrt();
+    (f64::from(sums.0) / f64::from(given.0), if given.0 == 0 { f64::NAN } else { mcse })
 }
 
 /// Never less than for independent draws with one more hit and one more miss, so a share of 0 or 1

@@ -9,8 +9,9 @@ use super::rhat::Rhat;
 use super::{Analysis, Chains, Triplet, start};
 use crate::counting::WORD;
 use crate::counting::classify::{self, SLACK};
-use crate::counting::events::{Query, Tally};
+use crate::counting::events::Query;
 use crate::counting::moments::{Dependence, Moments, Shares};
+use crate::counting::tally::Tally;
 use crate::simd::LANES;
 
 /// For sixteen short chains; it asks for about ten effective draws in each.
@@ -38,12 +39,22 @@ pub fn score(
     cancelled: &AtomicBool,
 ) -> Outcome {
     let chains = start(level, triplet, analysis, false);
-    let mut run = Run::new(chains, eps, query, cancelled);
+    dispatch!(level, simd => sample(simd, Run::new(simd, chains, eps, query, cancelled), analysis, mcse, query))
+}
+
+#[simd]
+fn sample<S: Simd>(
+    simd: S,
+    mut run: Run<S>,
+    analysis: Analysis,
+    mcse: f64,
+    query: &Query,
+) -> Outcome {
     // Words a chain at which independent draws would do.
     let enough = 0.25 / (mcse * mcse) / (LANES * WORD) as f64;
     if analysis == Analysis::Independent {
         let mut moments = Moments::new(query, Dependence::Independent);
-        dispatch!(level, simd => run.block(simd, enough.ceil() as usize, &mut moments, None));
+        run.block(simd, enough.ceil() as usize, &mut moments, None);
         return Outcome { shares: moments.finish(), rhat: f64::NAN, status: 0 };
     }
 
@@ -54,7 +65,7 @@ pub fn score(
     let (mut words, mut done) = (first, 0);
     loop {
         for _ in 0..if done == 0 { 2 } else { 1 } {
-            dispatch!(level, simd => run.block(simd, words, &mut moments, Some(&mut rhat)));
+            run.block(simd, words, &mut moments, Some(&mut rhat));
             done += words;
             budget = budget.saturating_sub(words);
         }
@@ -62,7 +73,7 @@ pub fn score(
         let worst_rhat = rhat.worst();
         let status = [!run.finite, worst_rhat > RHAT_LIMIT, shortfall > 1.0, true];
         let status = 3 - status.iter().position(|&found| found).unwrap_or(3) as u8;
-        if status == 0 || !run.finite || budget == 0 || cancelled.load(Ordering::Relaxed) {
+        if status == 0 || !run.finite || budget == 0 || run.cancelled.load(Ordering::Relaxed) {
             return Outcome { shares: moments.finish(), rhat: worst_rhat, status };
         }
         if worst_rhat > RHAT_LIMIT && budget >= 2 * done {
@@ -76,7 +87,7 @@ pub fn score(
     }
 }
 
-struct Run<'a> {
+struct Run<'a, S: Simd> {
     chains: Box<dyn Chains>,
     cancelled: &'a AtomicBool,
     finite: bool,
@@ -87,11 +98,17 @@ struct Run<'a> {
     /// (column, lane), and the same for one lane.
     words: [Vec<u64>; 2],
     lane_words: [Vec<u64>; 2],
-    tallies: Vec<Tally<'a>>,
+    tallies: Vec<Tally<'a, S>>,
 }
 
-impl<'a> Run<'a> {
-    fn new(chains: Box<dyn Chains>, eps: f64, query: &'a Query, cancelled: &'a AtomicBool) -> Self {
+impl<'a, S: Simd> Run<'a, S> {
+    fn new(
+        simd: S,
+        chains: Box<dyn Chains>,
+        eps: f64,
+        query: &'a Query,
+        cancelled: &'a AtomicBool,
+    ) -> Self {
         let columns = chains.columns();
         let cells = columns.len() * LANES;
         let bound = |eps: f64| {
@@ -105,15 +122,15 @@ impl<'a> Run<'a> {
             lower: bound(-eps),
             upper: bound(eps),
             words: std::array::from_fn(|_| vec![0; cells + SLACK]),
-            lane_words: std::array::from_fn(|_| vec![0; query.studies + 2]),
-            tallies: (0..LANES).map(|_| Tally::new(query)).collect(),
+            lane_words: std::array::from_fn(|_| vec![0; query.studies + SLACK]),
+            tallies: (0..LANES).map(|_| Tally::new(simd, query)).collect(),
             chains,
         }
     }
 
     /// Adds one block of `length` words from each chain.
     #[simd]
-    fn block<S: Simd>(
+    fn block(
         &mut self,
         simd: S,
         length: usize,

@@ -25,7 +25,10 @@ pub fn available() -> Vec<(&'static str, Level)> {
         ("sse2", best.as_sse2().map(Level::Sse2)),
         #[cfg(target_arch = "aarch64")]
         ("neon", best.as_neon().map(Level::Neon)),
+        #[cfg(test)]
         ("portable", Some(Level::fallback())),
+        #[cfg(not(any(test, target_arch = "x86_64", target_arch = "aarch64")))]
+        ("portable", Some(Level::baseline())),
     ];
     candidates.into_iter().filter_map(|(name, level)| Some((name, level?))).collect()
 }
@@ -39,4 +42,16 @@ pub fn selected() -> Result<Level, String> {
         let names: Vec<_> = levels.iter().map(|(name, _)| *name).collect();
         format!("{OVERRIDE} is {wanted:?}; unset it or choose from: {}.", names.join(", "))
     })
+}
+
+/// Asks for `values[index]` to be brought into the cache. The index may lie past the end.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub fn prefetch<T>(values: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction, and it neither reads nor faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().wrapping_add(index).cast());
+    }
 }

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
+from typing import Any
 
 from replicability._core import __version__
 
@@ -26,19 +27,53 @@ def build_parser() -> ArgumentParser:
     _add_columns(fit)
     _add_model(fit)
     _add_files(fit, "every probability, as .csv or .json")
+
+    batch = commands.add_parser(
+        "batch",
+        help="many effects, such as variant-gene pairs",
+        description="Write the replication probabilities of many effects, one row for each.",
+    )
+    batch.add_argument("file", type=Path, metavar="FILE", help="a long table")
+    batch.add_argument(
+        "--triplet",
+        nargs="+",
+        action="extend",
+        metavar="C",
+        help="the columns that identify an effect (default: triplet)",
+    )
+    _add_threshold(batch).add_argument("--eps-column", metavar="C", help="each triplet's own eps")
+    batch.add_argument("--original", metavar="STUDY", help="add `cond` for this study")
+    batch.add_argument(
+        "--learn",
+        choices=("standardized", "raw", "none"),
+        help="empirical Bayes priors on each triplet's own scale (default) or on one scale, or "
+        "priors scaled from each triplet alone",
+    )
+    _add_columns(batch)
+    _add_model(batch)
+    _add_files(batch, "the results, as .parquet or .csv", required=True)
     return parser
 
 
-def _add_threshold(parser: ArgumentParser) -> None:
-    parser.add_argument(
+def _add_threshold(parser: ArgumentParser) -> Any:
+    """Returns the group of the ways to give eps."""
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument(
         "--eps",
         type=_number,
         action="append",
         metavar="E",
         help="the smallest effect that matters in practice, in the units of the effect; "
-        "repeat it for several (required)",
+        "repeat it for several (this or a rule is required)",
     )
+    for rule, meaning in [
+        ("baseline", "a fraction of the mean outcome at predictor 0"),
+        ("d", "residual SDs for one unit of the predictor (Cohen's d)"),
+        ("r", "SDs of the outcome for one SD of the predictor (a correlation)"),
+    ]:
+        group.add_argument(f"--eps-{rule}", type=_number, metavar="E", help=f"eps as {meaning}")
     parser.add_argument("--k", type=int, help="how many studies must agree (default: a majority)")
+    return group
 
 
 def _add_columns(parser: ArgumentParser) -> None:
@@ -66,6 +101,7 @@ def _add_model(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="a field of Priors, such as beta_scale=0.5; repeat it for several",
     )
+    group.add_argument("--robust", action="store_true", help="HC2 errors, for unequal spreads")
     group.add_argument("--engine", choices=("auto", "stan", "native"), default="auto")
     group.add_argument(
         "--mcse", type=float, default=0.01, help="the largest Monte Carlo error (default: 0.01)"
@@ -74,9 +110,9 @@ def _add_model(parser: ArgumentParser) -> None:
     group.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
 
 
-def _add_files(parser: ArgumentParser, result: str) -> None:
+def _add_files(parser: ArgumentParser, result: str, required: bool = False) -> None:
     group = parser.add_argument_group("files")
-    group.add_argument("--out", type=Path, metavar="FILE", help=f"write {result}")
+    group.add_argument("--out", type=Path, metavar="FILE", required=required, help=f"write {result}")
     group.add_argument("--overwrite", action="store_true", help="replace a file that exists")
     group.add_argument(
         "--decimal", choices=(".", ","), metavar="MARK", help="where the file leaves it in doubt"

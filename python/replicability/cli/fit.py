@@ -9,23 +9,24 @@ from replicability.cli.terminal import say
 from replicability.estimator import ReplicabilityEstimator
 from replicability.io import fit_results
 from replicability.io.output import check_destination, is_result
-from replicability.settings import check_eps
 
 
 def run(options: Namespace) -> None:
-    eps = list(dict.fromkeys(check_eps(options.eps).tolist()))
+    eps = inputs.threshold(options)
     if options.out:
         overwrite = options.overwrite or is_result(options.out)
         check_destination(options.out, fit_results.SUFFIXES, overwrite)
     columns = inputs.column_settings(options)
     model = ReplicabilityEstimator(eps, **columns, **inputs.model_settings(options))
     model.fit(inputs.read_columns(options.file, options, columns))
-    results = {name: model.probabilities(name, k="all") for name in ("hierarchical", "independent")}
+    eps = model.eps_.ravel().tolist()
+    analyses = ("hierarchical", "independent")
+    results = {name: model.probabilities(name, eps=eps, k="all") for name in analyses}
 
     if options.out:
-        settings = model.get_params() | {"file": str(options.file), "levels": model.levels_}
         context = {
-            "settings": {k: v for k, v in settings.items() if k not in ("priors", "verbose")},
+            "settings": inputs.recorded(model, options),
+            "levels": model.levels_,
             "priors": asdict(model.priors_),
             "diagnostics": model.diagnostics_,
             "studies": model.studies_.reset_index(),

@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,29 @@ import pandas as pd
 
 from replicability.io.tables import Dialect, read_table
 from replicability.priors import NUMBERS, Priors
-from replicability.settings import check_choice
+from replicability.settings import check_choice, check_eps
+from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
+
+
+def threshold(options: Namespace) -> Rule | float | list[float]:
+    if options.eps_baseline is not None:
+        return FractionOfBaseline(options.eps_baseline)
+    if options.eps_d is not None:
+        return StandardizedEffect(options.eps_d)
+    if options.eps_r is not None:
+        return StandardizedEffect(options.eps_r, per="sd")
+    values = list(dict.fromkeys(check_eps(options.eps).tolist()))
+    return values if len(values) > 1 else values[0]
+
+
+def recorded(estimator: Any, options: Namespace) -> dict[str, Any]:
+    """The settings that decide a result, for its file."""
+    settings = estimator.get_params() | {"file": str(options.file)}
+    return {
+        name: repr(value) if is_dataclass(value) else value
+        for name, value in settings.items()
+        if name not in ("n_jobs", "verbose")
+    }
 
 
 def column_settings(options: Namespace) -> dict[str, Any]:
@@ -35,6 +57,7 @@ def column_settings(options: Namespace) -> dict[str, Any]:
 def model_settings(options: Namespace) -> dict[str, Any]:
     settings = {
         "k": options.k,
+        "robust": options.robust,
         "engine": options.engine,
         "mcse": options.mcse,
         "random_state": options.seed,

@@ -21,11 +21,13 @@ class Problems:
     """(triplet, `priors.NUMBERS`)"""
     keys: NDArray[np.uint64]
     studies: Floats
-    """(study, `studies.STATISTICS`), with `mean_x` measured from where the intercept stands."""
+    """(study, `studies.STATISTICS` up to sigma). `mean_x` counts from where the intercept stands."""
 
     @classmethod
     def of(cls, studies: Studies, priors: PriorTable, seed: int) -> Self:
-        table = np.column_stack([getattr(studies, name) for name in STATISTICS])
+        table = np.column_stack([getattr(studies, name) for name in STATISTICS[:-1]])
+        if not studies.models_rows:
+            table[:, STATISTICS.index("n") :] = np.nan
         if priors.centred:
             table[:, STATISTICS.index("mean_x")] = 0
         present, study = np.unique(studies.study, return_inverse=True)

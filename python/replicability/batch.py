@@ -1,0 +1,262 @@
+"""The scikit-learn estimator for many effects."""
+
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
+
+from replicability import batch_results, thresholds
+from replicability.base import BaseReplicability, warn_of_minority
+from replicability.batch_results import Request
+from replicability.draws import find_study
+from replicability.empirical_bayes import EmpiricalBayes
+from replicability.engines.many import Sampler
+from replicability.matrices import Matrices
+from replicability.priors import Priors
+from replicability.probabilities import Variables
+from replicability.reduction import Reduced, as_list
+from replicability.settings import (
+    MAX_STUDIES,
+    Seed,
+    check_eps,
+    check_k,
+    draw_seed,
+    thread_count,
+)
+from replicability.studies import Studies
+
+UNSETTLED = ("not_converged", "mcse_not_met", "divergences", "numerical_failure")
+
+
+class BatchReplicabilityEstimator(TransformerMixin, BaseReplicability):  # type: ignore[misc]
+    """The replication probabilities of many effects, such as variant-gene-tissue triplets.
+
+    `fit` learns the priors; the other methods sample each triplet under them. A triplet's result
+    depends on `random_state`, its id, its data and the priors, and on nothing else. X is a long
+    table of rows or of summary data, or `Matrices`.
+
+    Parameters
+    ----------
+    eps : float, list of float, column name, Series or dict by triplet, or a rule
+        A list adds an `eps` dimension; the last three give each triplet its own threshold.
+    triplet : column or list of columns, default "triplet"
+    priors : EmpiricalBayes or Priors, default EmpiricalBayes()
+        A `Priors` is used for every triplet, with unset fields scaled triplet by triplet.
+    k : int, list of int or "all", optional
+        By default the majority of each triplet's own usable studies.
+    original : study label, optional
+        Adds `cond` for this study.
+    engine : {"auto", "stan", "native"}, default "auto"
+        "auto" is native. Stan takes about ten thousand times as long, and is for audits.
+    study, predictor, outcome, se, variance, covariates, robust, metric, analysis, mcse, \
+random_state, n_jobs, verbose
+        As in `ReplicabilityEstimator`.
+
+    Attributes
+    ----------
+    priors_ : Priors
+        They can be given to any other estimator.
+    seed_ : int
+        Drawn from `random_state`; all sampling derives from it.
+
+    Examples
+    --------
+    >>> from replicability.datasets import simulate_eqtl
+    >>> table = simulate_eqtl(100, summary=True, random_state=0)
+    >>> batch = BatchReplicabilityEstimator(eps=0.1, se="se", outcome="estimate")
+    >>> batch.fit(table).probabilities(table)["directional"].shape
+    (100,)
+    """
+
+    def __init__(
+        self,
+        eps: Any = None,
+        *,
+        triplet: Hashable | Sequence[Hashable] = "triplet",
+        study: Hashable = "study",
+        predictor: Hashable = "x",
+        outcome: Hashable = None,
+        se: Hashable = None,
+        variance: Hashable = None,
+        covariates: Sequence[Hashable] | str | None = None,
+        robust: bool = False,
+        priors: EmpiricalBayes | Priors | None = None,
+        metric: str = "directional",
+        analysis: str = "hierarchical",
+        original: Hashable = None,
+        k: ArrayLike | None = None,
+        engine: str = "auto",
+        mcse: float = 0.01,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.eps = eps
+        self.triplet = triplet
+        self.study = study
+        self.predictor = predictor
+        self.outcome = outcome
+        self.se = se
+        self.variance = variance
+        self.covariates = covariates
+        self.robust = robust
+        self.priors = priors
+        self.metric = metric
+        self.analysis = analysis
+        self.original = original
+        self.k = k
+        self.engine = engine
+        self.mcse = mcse
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learns `priors_`. Nothing is sampled yet."""
+        self._check_settings()
+        priors = EmpiricalBayes() if self.priors is None else self.priors
+        if not isinstance(priors, EmpiricalBayes | Priors):
+            raise ValueError(f"priors must be an EmpiricalBayes or a Priors, not {priors!r}.")
+        reduced = self.reduce(X, y)
+        studies = reduced.studies.usable()
+        self._request(reduced, studies, self.eps, self.k)
+        self.priors_ = priors if isinstance(priors, Priors) else priors.learn(studies)
+        self.seed_ = draw_seed(self.random_state)
+        self._outcome_name = getattr(y, "name", None)
+        if not isinstance(X, Matrices | Reduced):
+            self._remember_features(X)
+        return self
+
+    def probabilities(
+        self,
+        X: Any,
+        y: Any = None,
+        analysis: str | None = None,
+        *,
+        eps: Any = None,
+        k: ArrayLike | None = None,
+    ) -> xr.Dataset:
+        """Every probability of these triplets, which need not be the fitted ones.
+
+        Returns
+        -------
+        xarray.Dataset
+            As from `ReplicabilityEstimator.probabilities`, with a `triplet` dimension in order of
+            first appearance, and each triplet's `k`, `n_studies`, `draws`, `rhat` and `status`.
+            Where a probability is undefined it is NaN, and `status` says why.
+        """
+        reduced, studies, request = self._prepare(X, y, eps, k)
+        analysis = self._analysis(analysis)
+        chunks = (found[0] for _, found in self._chunks(studies, request, [analysis], True))
+        result = batch_results.to_dataset(chunks, reduced.studies, request)
+        return result.assign_attrs(analysis=analysis, rows_dropped=reduced.rows_dropped)
+
+    def transform(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """`probabilities` with a row for each triplet, without those of the single studies.
+
+        A Pipeline passes no y here, so the outcome must be a column of X: `outcome`, or else the
+        one with the name of the y that `fit` saw. Several k or eps become suffixes of the columns.
+        """
+        return pd.concat(self.frames(X, y, [self.analysis]))
+
+    def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
+        return self.fit(X, y).transform(X, y)
+
+    def frames(
+        self, X: Any, y: Any = None, analyses: Sequence[str] = ("hierarchical", "independent")
+    ) -> Iterator[pd.DataFrame]:
+        """`transform` a chunk of triplets at a time, for results that need not fit in memory.
+
+        The columns of each analysis after the first start with its name.
+        """
+        _, studies, request = self._prepare(X, y, None, None)
+        analyses = [self._analysis(analysis) for analysis in analyses]
+        for triplets, found in self._chunks(studies, request, analyses, False):
+            yield batch_results.to_frame(dict(zip(analyses, found, strict=True)), triplets, request)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `metric` over the triplets that have a value."""
+        _, studies, request = self._prepare(X, y, None, None)
+        if request.eps[0].size > 1 or (request.k is not None and request.k.size > 1):
+            raise ValueError("score takes one eps and one k. Use probabilities() for several.")
+        chunks = self._chunks(studies, request, [self.analysis], False)
+        values = np.concatenate([found[0][self.metric][1].ravel() for _, found in chunks])
+        if np.isnan(values).all():
+            raise ValueError(f"No triplet has a value of {self.metric!r}; see their status.")
+        return float(np.nanmean(values))
+
+    def reduce(self, X: Any, y: Any = None) -> Reduced:
+        """Each study's least-squares fit. Every method takes the result in place of X and y."""
+        if isinstance(X, Reduced):
+            return X
+        if isinstance(X, Matrices):
+            if y is not None or self.covariates is not None or isinstance(self.eps, str):
+                raise ValueError(
+                    "Matrices bring their own outcomes and covariates, and have no eps column."
+                )
+            return X.reduce(self.robust, thread_count(self.n_jobs))
+        if not as_list(self.triplet):
+            raise ValueError("triplet must name the column, or the columns, that identify an effect.")
+        roles = {"triplet": as_list(self.triplet), "eps": self.eps if isinstance(self.eps, str) else None}
+        seen = getattr(self, "_outcome_name", None)
+        if y is None and self.outcome is None and seen in list(getattr(X, "columns", ())):
+            roles["outcome"] = seen
+        return self._reduce(X, y, **roles)
+
+    def _prepare(self, X: Any, y: Any, eps: Any, k: Any) -> tuple[Reduced, Studies, Request]:
+        check_is_fitted(self)
+        self._check_settings()
+        reduced = self.reduce(X, y)
+        studies = reduced.studies.usable()
+        request = self._request(reduced, studies, self.eps if eps is None else eps, self.k if k is None else k)
+        if request.k is not None:
+            warn_of_minority(request.k, studies.counts)
+        return reduced, studies, request
+
+    def _request(self, reduced: Reduced, studies: Studies, eps: Any, k: Any) -> Request:
+        if len(studies.triplets) == 0:
+            raise ValueError("No row has a triplet. Check the triplet column.")
+        shared = None
+        if isinstance(eps, str) and eps == self.eps:
+            own = thresholds.require_eps(reduced.eps, studies.triplets)
+        elif thresholds.by_triplet(eps):
+            own = thresholds.look_up_eps(eps, studies.triplets)
+        else:
+            own = thresholds.resolve_eps(eps, studies)
+            shared = None if isinstance(eps, thresholds.Rule) else check_eps(eps)
+        most = max(studies.counts.max(), 2) if isinstance(k, str) else MAX_STUDIES
+        original = -1 if self.original is None else find_study(self.original, studies.labels)
+        return Request(own, shared, None if k is None else check_k(k, most), original)
+
+    def _chunks(
+        self, studies: Studies, request: Request, analyses: Sequence[str], by_study: bool
+    ) -> Iterator[tuple[pd.Index, list[Variables]]]:
+        engine = "stan" if self.engine == "stan" else "native"
+        sampler = Sampler(engine, self.mcse, self.seed_, thread_count(self.n_jobs))
+        total, unsettled = len(studies.triplets), 0
+        with tqdm(total=total, unit="triplet", delay=1, leave=False, disable=not self.verbose) as bar:
+            for triplets in batch_results.split(studies, sampler):
+                part = studies.select(triplets)
+                found = [
+                    batch_results.score(part, self.priors_, request.select(triplets), a, sampler, by_study)
+                    for a in analyses
+                ]
+                status = found[0]["status"][1].reshape(len(triplets), -1)
+                unsettled += int(pd.DataFrame(status, dtype=object).isin(UNSETTLED).any(axis=1).sum())
+                bar.update(len(triplets))
+                yield part.triplets, found
+        if unsettled:
+            warnings.warn(
+                f"{unsettled:,} of {total:,} triplets have not converged; their status says how. "
+                "Check that the priors are in the units of the data.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )

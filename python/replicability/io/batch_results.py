@@ -1,0 +1,46 @@
+"""A batch's rows as Parquet or CSV, written as they come."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from replicability._core import __version__
+from replicability.io.output import FORMAT_VERSION, MARK, atomic, for_spreadsheet
+
+SUFFIXES = (".parquet", ".csv")
+METADATA_KEY = "replicability"
+CSV_DECIMALS = 6
+
+
+def write(path: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]) -> None:
+    """Parquet also carries the `context`, as JSON in its metadata."""
+    as_text = path.suffix.lower() == ".csv"
+    note = json.dumps({MARK: FORMAT_VERSION, "version": __version__, **context})
+    with atomic(path) as draft, ExitStack() as stack:
+        writer = None
+        for frame in frames:
+            rows = _with_ids(frame.round(_decimals(frame)) if as_text else frame)
+            table = pa.Table.from_pandas(for_spreadsheet(rows) if as_text else rows, preserve_index=False)
+            table = table.replace_schema_metadata({METADATA_KEY: note})
+            if writer is None:
+                open_file = pyarrow.csv.CSVWriter if as_text else pyarrow.parquet.ParquetWriter
+                writer = stack.enter_context(open_file(draft, table.schema))
+            writer.write_table(table)
+
+
+def _decimals(frame: pd.DataFrame) -> dict[str, int]:
+    """Far below any Monte Carlo error. eps is in the user's units, and stays whole."""
+    return {name: CSV_DECIMALS for name in frame if name != "eps"}  # type: ignore[misc]
+
+
+def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    names = [f"{name}_id" if name in frame else name for name in frame.index.names]
+    ids = frame.index.to_frame(index=False, name=names if len(names) > 1 else names[0])
+    return pd.concat([ids, frame.reset_index(drop=True)], axis=1)

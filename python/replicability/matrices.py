@@ -1,0 +1,158 @@
+"""QTL data as matrices, reduced pair by pair without a long table."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from replicability import _core, columns
+from replicability.reduction import Reduced, arrange, covariate, from_fits
+from replicability.settings import Floats, Ints, check_size, listing, quoted
+
+VALUES_AT_ONCE = 1 << 21
+MISSING_CODES = (-9, -127)
+"""What genotype readers put for a missing call."""
+
+
+@dataclass(frozen=True, eq=False)
+class Matrices:
+    """Genotypes and outcomes for `BatchReplicabilityEstimator`, passed in place of X.
+
+    Samples are matched by id, never by position. NaN drops a sample from the pairs that it touches.
+
+    Parameters
+    ----------
+    genotypes : DataFrame of variants x samples
+        Dosages, of any numeric type.
+    outcomes : DataFrame of genes x samples
+    study : Series or dict of sample to study
+        Only these samples are used.
+    pairs : DataFrame with two columns, or list of (variant, gene)
+        The triplets. The variants are the first column, unless the second's name starts with
+        "variant" or "snp".
+    covariates : DataFrame of samples x covariates, or its transpose, optional
+    """
+
+    genotypes: pd.DataFrame
+    outcomes: pd.DataFrame
+    study: Any
+    pairs: Any
+    covariates: pd.DataFrame | None = None
+
+    def reduce(self, robust: bool, threads: int) -> Reduced:
+        study = pd.Series(self.study, name="study")
+        if study.index.has_duplicates:
+            raise ValueError(
+                f"Sample {quoted(study.index[study.index.duplicated()][0])} is listed twice in "
+                "study. A sample can belong to one study only."
+            )
+        tables = {"genotypes": self.genotypes, "outcomes": self.outcomes}
+        if self.covariates is not None:
+            tables["covariates"] = _samples_across(self.covariates, study.index)
+        listed = len(study)
+        study = study[_present(tables, study.index)]
+        own = {name: table.columns.get_indexer(study.index) for name, table in tables.items()}
+        adjusted = []
+        if "covariates" in tables:
+            by_sample = tables["covariates"].iloc[:, own["covariates"]].T.infer_objects()
+            adjusted = [values for _, column in by_sample.items() for values in covariate(column)]
+
+        triplets, variant, gene = self._pairs()
+        codes, labels = columns.labels(study)
+        entry, layout = arrange(None, codes, triplets, labels)
+        groups = entry.astype(np.uint32), len(labels)
+        check_size(9.0 * len(triplets) * len(labels), "The studies' fits", "Test fewer pairs at once.")
+        fits = np.empty((9, len(triplets), len(labels)))
+        step = max(VALUES_AT_ONCE // len(study), 1)
+        for start in range(0, len(triplets), step):
+            chunk = slice(start, start + step)
+            x, x_row = _rows("genotypes", self.genotypes, variant[chunk], own["genotypes"])
+            y, y_row = _rows("outcomes", self.outcomes, gene[chunk], own["outcomes"])
+            pairs = list(zip(x_row.tolist(), y_row.tolist(), strict=True))
+            found = _core.regress((x, y), pairs, groups, adjusted, robust, threads)
+            fits[:, chunk] = found.reshape(len(fits), len(pairs), len(labels))
+        layout["triplet"] = np.repeat(np.arange(len(triplets)), len(labels))
+        layout["study"] = np.tile(layout["study"], len(triplets))
+        studies = from_fits(fits.reshape(len(fits), -1), layout, robust)
+        return Reduced(studies, listed * len(triplets) - int(studies.n.sum()))
+
+    def _pairs(self) -> tuple[pd.MultiIndex, Ints, Ints]:
+        """The triplets' ids, and their rows in the two matrices."""
+        pairs = self.pairs
+        if isinstance(pairs, pd.MultiIndex):
+            pairs = pairs.to_frame(index=False)
+        pairs = columns.as_frame(pairs, "pairs")
+        if pairs.shape[1] != 2 or len(pairs) == 0:
+            raise ValueError(f"pairs needs rows of a variant and a gene, not shape {pairs.shape}.")
+        pairs = pairs.rename(columns={0: "variant", 1: "gene"})
+        triplets = pd.MultiIndex.from_frame(pairs)
+        if triplets.has_duplicates:
+            raise ValueError(f"The pair {quoted(triplets[triplets.duplicated()][0])} is given twice.")
+        swapped = str(pairs.columns[1]).lower().startswith(("variant", "snp"))
+        found = []
+        for level, name in [(int(swapped), "genotypes"), (int(not swapped), "outcomes")]:
+            ids, wanted = getattr(self, name).index, pd.Index(pairs.iloc[:, level])
+            _require_unique(ids, f"row of {name}")
+            found.append(ids.get_indexer(wanted))
+            if (found[-1] < 0).any():
+                raise ValueError(
+                    f"pairs names {listing(wanted[found[-1] < 0].unique(), 3)}, which the rows of "
+                    f"{name} lack. Remove those pairs, or check that the variants come first."
+                )
+        return triplets, found[0], found[1]
+
+
+def _require_unique(ids: pd.Index, what: str) -> None:
+    if ids.has_duplicates:
+        raise ValueError(f"{quoted(ids[ids.duplicated()][0])} names more than one {what}.")
+
+
+def _samples_across(covariates: Any, samples: pd.Index) -> pd.DataFrame:
+    table = columns.as_frame(covariates, "covariates")
+    return table if table.columns.isin(samples).sum() > table.index.isin(samples).sum() else table.T
+
+
+def _present(tables: dict[str, pd.DataFrame], samples: pd.Index) -> Any:
+    """Which samples every table has."""
+    present = np.ones(len(samples), dtype=bool)
+    for name, table in tables.items():
+        if not isinstance(table, pd.DataFrame):
+            raise ValueError(f"{name} must be a pandas DataFrame whose columns are sample ids.")
+        _require_unique(table.columns, f"sample of {name}")
+        found = samples.isin(table.columns)
+        present &= found
+        if not present.any():
+            raise ValueError(
+                f"No sample of study ({listing(samples, 3)}) is in {name} "
+                f"({listing(table.columns, 3)}) and the other tables. Their columns must be sample ids."
+            )
+        if not found.all():
+            warnings.warn(
+                f"Samples that {name} lacks are dropped: {listing(samples[~found], 5)}.",
+                UserWarning,
+                stacklevel=2,
+            )
+    return present
+
+
+def _rows(name: str, table: pd.DataFrame, rows: Ints, samples: Ints) -> tuple[Floats, Ints]:
+    """The distinct `rows` as floats, and where each of `rows` went."""
+    distinct, position = np.unique(rows, return_inverse=True)
+    part = table.take(distinct)
+    try:
+        values = part.to_numpy(na_value=np.nan) if part.isna().any(axis=None) else part.to_numpy()
+        values = np.ascontiguousarray(values.take(samples, axis=1), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers only: {error}.") from None
+    wrong = np.isinf(values)
+    if name == "genotypes" and not values.min() >= 0:
+        wrong |= np.isin(values, MISSING_CODES)
+    if wrong.any():
+        row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise ValueError(
+            f"{name} has {values[row, column]:g} for {quoted(part.index[row])} in sample "
+            f"{quoted(table.columns[samples[column]])}. If that marks a missing value, make it NaN."
+        )
+    return values, position
