@@ -2,7 +2,6 @@ import os
 from pathlib import Path
 
 import pytest
-
 from replicability import _core
 from replicability.cli import main
 

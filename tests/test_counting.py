@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 from oracles import events, names, share_and_mcse
-from scipy import signal
-
 from replicability import replication_probabilities
+from scipy import signal
 
 
 def tied_draws(random, draws, studies, dtype):

@@ -8,14 +8,13 @@ import polars as pl
 import pytest
 import xarray as xr
 from oracles import assert_agree, names
-from scipy import stats
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
-
 from replicability import Priors, ReplicabilityEstimator
 from replicability.datasets import load_bcg, load_penguins, simulate_eqtl
 from replicability.engines import sampling, stan
 from replicability.engines.convergence import rhat_and_ess
+from scipy import stats
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 ROWS = simulate_eqtl(sizes=(40, 90, 60, 30), effect_sd=0.3, heterogeneity=0.2, random_state=4)
 

@@ -4,7 +4,6 @@ import sys
 
 import pandas as pd
 import pytest
-
 from replicability import ReplicabilityEstimator
 from replicability.datasets import load_bcg
 

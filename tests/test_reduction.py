@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-
 from replicability import Priors
 from replicability.priors import resolve
 from replicability.reduction import Roles, reduce_table

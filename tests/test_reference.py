@@ -9,7 +9,6 @@ from oracles import (
     tutorial_case,
     tutorial_entry,
 )
-
 from replicability import ReplicabilityEstimator
 
 

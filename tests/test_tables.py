@@ -5,7 +5,6 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-
 from replicability import columns
 from replicability.io.tables import Dialect, read_table
 

@@ -12,10 +12,10 @@ from replicability._core import __version__
 if TYPE_CHECKING:
     from replicability import datasets
     from replicability.batch import BatchReplicabilityEstimator
-    from replicability.empirical_bayes import EmpiricalBayes
-    from replicability.matrices import Matrices
     from replicability.draws import replication_probabilities
+    from replicability.empirical_bayes import EmpiricalBayes
     from replicability.estimator import ReplicabilityEstimator
+    from replicability.matrices import Matrices
     from replicability.priors import Priors
     from replicability.thresholds import FractionOfBaseline, StandardizedEffect
 

@@ -65,7 +65,7 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
         names = getattr(X, "column_names", None) or list(getattr(X, "columns", []))
         names = list(X) if isinstance(X, dict) else names
         self.n_features_in_ = len(names) or np.shape(X)[-1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
 

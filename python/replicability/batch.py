@@ -25,6 +25,7 @@ from replicability.probabilities import Variables
 from replicability.reduction import Reduced, as_list
 from replicability.settings import (
     MAX_STUDIES,
+    Ints,
     Seed,
     check_eps,
     check_k,
@@ -180,7 +181,10 @@ random_state, n_jobs, verbose
         _, studies, request = self._prepare(X, y, None, None)
         analyses = [self._analysis(analysis) for analysis in analyses]
         for triplets, found in self._chunks(studies, request, analyses, False):
-            yield batch_results.to_frame(dict(zip(analyses, found, strict=True)), triplets, request)
+            named = dict(zip(analyses, found, strict=True))
+            yield batch_results.to_frame(
+                named, studies.triplets[triplets], request.select(triplets)
+            )
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `metric` over the triplets that have a value."""
@@ -204,8 +208,13 @@ random_state, n_jobs, verbose
                 )
             return X.reduce(self.robust, thread_count(self.n_jobs))
         if not as_list(self.triplet):
-            raise ValueError("triplet must name the column, or the columns, that identify an effect.")
-        roles = {"triplet": as_list(self.triplet), "eps": self.eps if isinstance(self.eps, str) else None}
+            raise ValueError(
+                "triplet must name the column, or the columns, that identify an effect."
+            )
+        roles = {
+            "triplet": as_list(self.triplet),
+            "eps": self.eps if isinstance(self.eps, str) else None,
+        }
         seen = getattr(self, "_outcome_name", None)
         if y is None and self.outcome is None and seen in list(getattr(X, "columns", ())):
             roles["outcome"] = seen
@@ -216,7 +225,9 @@ random_state, n_jobs, verbose
         self._check_settings()
         reduced = self.reduce(X, y)
         studies = reduced.studies.usable()
-        request = self._request(reduced, studies, self.eps if eps is None else eps, self.k if k is None else k)
+        request = self._request(
+            reduced, studies, self.eps if eps is None else eps, self.k if k is None else k
+        )
         if request.k is not None:
             warn_of_minority(request.k, studies.counts)
         return reduced, studies, request
@@ -238,21 +249,27 @@ random_state, n_jobs, verbose
 
     def _chunks(
         self, studies: Studies, request: Request, analyses: Sequence[str], by_study: bool
-    ) -> Iterator[tuple[pd.Index, list[Variables]]]:
+    ) -> Iterator[tuple[Ints, list[Variables]]]:
         engine = "stan" if self.engine == "stan" else "native"
         sampler = Sampler(engine, self.mcse, self.seed_, thread_count(self.n_jobs))
         total, unsettled = len(studies.triplets), 0
-        with tqdm(total=total, unit="triplet", delay=1, leave=False, disable=not self.verbose) as bar:
+        with tqdm(
+            total=total, unit="triplet", delay=1, leave=False, disable=not self.verbose
+        ) as bar:
             for triplets in batch_results.split(studies, sampler):
                 part = studies.select(triplets)
                 found = [
-                    batch_results.score(part, self.priors_, request.select(triplets), a, sampler, by_study)
+                    batch_results.score(
+                        part, self.priors_, request.select(triplets), a, sampler, by_study
+                    )
                     for a in analyses
                 ]
                 status = found[0]["status"][1].reshape(len(triplets), -1)
-                unsettled += int(pd.DataFrame(status, dtype=object).isin(UNSETTLED).any(axis=1).sum())
+                unsettled += int(
+                    pd.DataFrame(status, dtype=object).isin(UNSETTLED).any(axis=1).sum()
+                )
                 bar.update(len(triplets))
-                yield part.triplets, found
+                yield triplets, found
         if unsettled:
             warnings.warn(
                 f"{unsettled:,} of {total:,} triplets have not converged; their status says how. "

@@ -76,7 +76,9 @@ def score(
             return values[:, 0] if values.ndim == 2 and not request.k_dims else values
 
         found = scores.shares
-        shares = Shares(shaped(found.value), shaped(found.mcse), found.draws, found.original_non_null)
+        shares = Shares(
+            shaped(found.value), shaped(found.mcse), found.draws, found.original_non_null
+        )
         variables: Variables = {"status": (("triplet", *request.k_dims), narrowed(scores.status))}
         variables |= probabilities.describe(shares, ("triplet",), request.k_dims, ())
         variables["draws"] = ("triplet",), found.draws
@@ -135,7 +137,7 @@ def to_dataset(chunks: Iterable[Variables], studies: Studies, request: Request) 
 
 
 def to_frame(found: Mapping[str, Variables], triplets: pd.Index, request: Request) -> pd.DataFrame:
-    axes = {"eps": request.shared_eps, "k": request.k}
+    axes: dict[str, Any] = {"eps": request.shared_eps, "k": request.k}
     columns = {"eps": request.eps} if request.eps.ndim == 1 else {}
     for position, (analysis, variables) in enumerate(found.items()):
         for name, (dims, values) in variables.items():

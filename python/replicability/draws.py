@@ -1,6 +1,6 @@
 """Replication probabilities from stored posterior draws, ours or anyone's."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -140,7 +140,7 @@ def find_study(label: Hashable, labels: pd.Index) -> int:
 
 
 def count(
-    arrays: dict[str, Array],
+    arrays: Mapping[str, Array],
     eps: float,
     ks: Ints,
     originals: tuple[int, int],
@@ -181,7 +181,7 @@ def _rounded(eps: float, dtype: np.dtype[Any]) -> float:
 
 def _floats(name: str, values: Any) -> Array:
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.result_type(values.dtype, np.float16)).filled(np.nan)
+        values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
     array = np.asarray(values)
     if array.dtype.kind not in "iuf":
         raise ValueError(f"{name} must hold real numbers, not values of type {array.dtype}.")
@@ -191,7 +191,7 @@ def _floats(name: str, values: Any) -> Array:
 
 def _study_draws(beta_s: Any) -> tuple[Array, pd.Index, xr.DataArray | None]:
     """The draws as (chain, draw, study), the studies' labels, and the labelled original."""
-    labels = beta_s.columns if isinstance(beta_s, pd.DataFrame) else None
+    labels: Any = beta_s.columns if isinstance(beta_s, pd.DataFrame) else None
     template = None
     if isinstance(beta_s, xr.DataArray):
         others = [dim for dim in beta_s.dims if dim not in SAMPLE_DIMS]

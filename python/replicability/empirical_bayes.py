@@ -1,6 +1,7 @@
 """Priors learned from many triplets."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class EmpiricalBayes:
             )
         parts = [self._moments(studies, entries) for entries in blocks]
         moments = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        learned = {}
+        learned: dict[str, Any] = {}
         for name, values in moments.items():
             # Sorted, so that the order of the triplets cannot change a digit.
             values = np.sort(values)

@@ -88,7 +88,7 @@ class ReplicabilityEstimator(BaseReplicability):
     priors_ : Priors
         With every field that applies resolved. Refitting with it is the same model.
     studies_ : pandas.DataFrame
-        Each study's own estimate and standard error, whether it was `used`, and if not the `reason`.
+        Each study's own fit, whether it was `used`, and if not the `reason`.
     diagnostics_ : dict
         `status`, `converged`, `sampling`, `rhat`, `ess_bulk`, `mcse`, `divergences`, `engine`,
         `chains`, `draws`, `rows_dropped` and `studies_left_out`.
@@ -245,7 +245,7 @@ class ReplicabilityEstimator(BaseReplicability):
             n_jobs=self.n_jobs,
         )
         ks = self._headline_k(studies) if k is None else result["k"].to_numpy()
-        if k is not None and not np.array_equal(k, self.k):
+        if k is not None and ks.tolist() != self.k:
             warn_of_minority(ks, len(studies.study))
         status = [_status(sampling, studies, e, ks, analysis != "prior") for e in thresholds.flat]
         dims = ("eps",) * thresholds.ndim + ("k",) * ks.ndim
@@ -267,7 +267,9 @@ class ReplicabilityEstimator(BaseReplicability):
         if resolve_eps(self.eps, self._studies()).size != 1:
             raise ValueError("score takes one eps. Use probabilities() for several.")
         if X is not None:
-            refit = clone(self).set_params(priors=self.priors_, eps=resolve_eps(self.eps, self._studies())[0])
+            refit = clone(self).set_params(
+                priors=self.priors_, eps=resolve_eps(self.eps, self._studies())[0]
+            )
             return float(refit.fit(X, y).score())
         result = self.probabilities(k=self._headline_k(self._studies()), original=self.original)
         return float(result[self.metric].item())

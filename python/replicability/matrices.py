@@ -63,7 +63,9 @@ class Matrices:
         codes, labels = columns.labels(study)
         entry, layout = arrange(None, codes, triplets, labels)
         groups = entry.astype(np.uint32), len(labels)
-        check_size(9.0 * len(triplets) * len(labels), "The studies' fits", "Test fewer pairs at once.")
+        check_size(
+            9.0 * len(triplets) * len(labels), "The studies' fits", "Test fewer pairs at once."
+        )
         fits = np.empty((9, len(triplets), len(labels)))
         step = max(VALUES_AT_ONCE // len(study), 1)
         for start in range(0, len(triplets), step):
@@ -89,7 +91,9 @@ class Matrices:
         pairs = pairs.rename(columns={0: "variant", 1: "gene"})
         triplets = pd.MultiIndex.from_frame(pairs)
         if triplets.has_duplicates:
-            raise ValueError(f"The pair {quoted(triplets[triplets.duplicated()][0])} is given twice.")
+            raise ValueError(
+                f"The pair {quoted(triplets[triplets.duplicated()][0])} is given twice."
+            )
         swapped = str(pairs.columns[1]).lower().startswith(("variant", "snp"))
         found = []
         for level, name in [(int(swapped), "genotypes"), (int(not swapped), "outcomes")]:
@@ -126,7 +130,8 @@ def _present(tables: dict[str, pd.DataFrame], samples: pd.Index) -> Any:
         if not present.any():
             raise ValueError(
                 f"No sample of study ({listing(samples, 3)}) is in {name} "
-                f"({listing(table.columns, 3)}) and the other tables. Their columns must be sample ids."
+                f"({listing(table.columns, 3)}) and the other tables. "
+                "Their columns must be sample ids."
             )
         if not found.all():
             warnings.warn(

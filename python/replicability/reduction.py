@@ -272,6 +272,7 @@ def from_estimates(estimate: Floats, se: Floats, layout: dict[str, Any]) -> Stud
     reason = np.zeros(len(se), dtype=np.uint8)
     reason[np.isnan(se)] = REASONS.index("missing standard error")
     reason[np.isnan(estimate)] = REASONS.index("missing estimate")
+    absent: dict[str, Any] = dict.fromkeys(STATISTICS[3:], np.broadcast_to(np.nan, len(se)))
     return Studies(
         **layout,
         has_rows=False,
@@ -279,5 +280,5 @@ def from_estimates(estimate: Floats, se: Floats, layout: dict[str, Any]) -> Stud
         estimate=estimate,
         se=se,
         df=np.broadcast_to(np.inf, len(se)),
-        **dict.fromkeys(STATISTICS[3:], np.broadcast_to(np.nan, len(se))),
+        **absent,
     )

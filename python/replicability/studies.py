@@ -123,7 +123,7 @@ class Studies:
         """Whether the evidence rests on fewer than k studies. `k` is (triplet, k).
 
         Pooling lets one precise study lend its effect to studies that measured almost nothing.
-        So the k - 1 most precise studies are set aside, and the rest must be able to see the effect.
+        So without the k - 1 most precise studies, the rest must still be able to see the effect.
         """
         weak = np.zeros(k.shape, dtype=bool)
         for triplets, entries in self.blocks():
@@ -138,7 +138,7 @@ class Studies:
 
 def relative_weights(se: Floats) -> Floats:
     """Inverse variances over the largest along the last axis, which cannot overflow."""
-    return np.square(se.min(axis=-1, keepdims=True) / se)
+    return np.asarray(np.square(se.min(axis=-1, keepdims=True) / se))
 
 
 def stable_keys(labels: pd.Index) -> NDArray[np.uint64]:

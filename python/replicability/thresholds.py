@@ -41,9 +41,9 @@ class Rule:
 class FractionOfBaseline(Rule):
     """eps as a fraction of the mean outcome at predictor = 0.
 
-    The baseline is the mean of the studies' least-squares intercepts, weighted by their sizes. It is
-    refused unless it lies four standard errors above zero: a fraction of a centred or standardised
-    outcome means nothing.
+    The baseline is the mean of the studies' least-squares intercepts, weighted by their sizes. It
+    is refused unless it lies four standard errors above zero: a fraction of a centred or
+    standardised outcome means nothing.
 
     Examples
     --------
@@ -108,7 +108,7 @@ def look_up_eps(eps: Any, triplets: pd.Index) -> Floats:
     if table.index.has_duplicates:
         raise ValueError(f"eps lists {quoted(table.index[table.index.duplicated()][0])} twice.")
     if table.index.nlevels > 1 and set(table.index.names) == set(triplets.names):
-        table = table.reorder_levels(list(triplets.names))
+        table = table.reorder_levels([table.index.names.index(name) for name in triplets.names])
     return require_eps(table.reindex(triplets).to_numpy(), triplets)
 
 

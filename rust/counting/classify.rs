@@ -42,7 +42,7 @@ pub fn rows<S: Simd, T: Float>(
             let below = T::Native::<S>::from_slice(simd, &lower[span.clone()]);
             let above = T::Native::<S>::from_slice(simd, &upper[span.clone()]);
             let mut bit = Bits::<S, T>::splat(simd, true.into());
-            let (mut is_pos, mut is_neg) = (bit ^ bit, bit ^ bit);
+            let [mut is_pos, mut is_neg] = [Bits::<S, T>::splat(simd, false.into()); 2];
             // Lanes past the last column see the next row, and land in the slack.
             for row in first..rows.min(first + RUN) {
                 let x = load::<S, T>(simd, values, row * columns + column);

@@ -12,7 +12,7 @@ use super::classify::{self, Float, SLACK};
 use super::events::Query;
 use super::ledger::{self, Ledger};
 use super::moments::{Dependence, Moments, Shares};
-use super::tally::Tally;
+use super::tally::{Scratch, Tally};
 use crate::threads;
 
 /// Few enough that a block outlasts a chain's autocorrelation, enough to estimate a variance.
@@ -48,10 +48,11 @@ pub fn count<T: Float>(
     let finite = threads::map(workers, workers, |worker| {
         dispatch!(level, simd => {
             let (mut bits, mut tally) = (Bits::new(query.studies, eps), Tally::new(simd, &tallied));
+            let mut scratch = Scratch::new(simd, &tallied);
             for block in (worker..blocks).step_by(workers) {
                 let span = block * total / blocks..(block + 1) * total / blocks;
                 tally.ledger = deferred.then(|| Ledger::new(query.studies, 2 * (span.len() / WORD + 2)));
-                if !count_block(simd, draws, span, &mut bits, &mut tally) {
+                if !count_block(simd, draws, span, &mut bits, &mut tally, &mut scratch) {
                     return false;
                 }
                 let ledger = tally.ledger.take();
@@ -84,6 +85,7 @@ fn count_block<S: Simd, T: Float>(
     mut span: Range<usize>,
     bits: &mut Bits<T>,
     tally: &mut Tally<S>,
+    scratch: &mut Scratch<S>,
 ) -> bool {
     let (_, length, studies) = draws.studies.dim();
     let arrays = [(Some(&draws.studies), 0), (draws.beta.as_ref(), studies)];
@@ -102,7 +104,7 @@ fn count_block<S: Simd, T: Float>(
         for word in 0..rows.div_ceil(WORD) {
             let live = u64::MAX >> (WORD - WORD.min(rows - word * WORD));
             let start = word * bits.stride;
-            tally.add(&bits.pos[start..], &bits.neg[start..], live);
+            tally.add(scratch, &bits.pos[start..], &bits.neg[start..], live);
         }
         span.start += rows;
     }
@@ -173,4 +175,42 @@ fn contiguous<'a, T: Float>(tile: ArrayView2<'a, T>, buffer: &'a mut Vec<T>) -> 
         copy.expect("the buffer has the tile's size").assign(&tile);
         buffer
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array3;
+
+    use super::*;
+    use crate::simd::available;
+
+    /// Python's tests check the definitions; only here does the portable path run on this CPU.
+    #[test]
+    fn every_instruction_set_counts_alike() {
+        for studies in [2, 5, 19, 300] {
+            let effects = Array3::from_shape_fn((2, 333, studies), |(c, d, s)| {
+                ((c + d * d + s * d + s) % 7) as f32 - 3.0
+            });
+            let draws = Draws {
+                studies: effects.view(),
+                beta: Some(effects.slice(s![.., .., ..1])),
+                beta_new: None,
+            };
+            let query = Query { studies, ks: (2..=studies).collect(), originals: 0..studies };
+            let tables = available().into_iter().map(|(_, level)| {
+                let shares = count(level, &draws, 1.0, &query, Dependence::Chain, 1).unwrap();
+                shares.value.iter().chain(&shares.mcse).map(|x| x.to_string()).collect::<Vec<_>>()
+            });
+            let tables: Vec<_> = tables.collect();
+            let two_positive = effects
+                .rows()
+                .into_iter()
+                .filter(|row| row.iter().filter(|&&x| x > 1.0).count() >= 2);
+            assert_eq!(
+                tables[0][query.by_k().start],
+                (two_positive.count() as f64 / 666.0).to_string()
+            );
+            assert!(tables.iter().all(|table| *table == tables[0]));
+        }
+    }
 }

@@ -15,7 +15,7 @@ use super::events::Query;
 use super::moments::{Shares, share_and_mcse};
 use crate::threads;
 
-const PANEL: usize = 128;
+const PANEL: usize = 64;
 /// A smaller table stays in the cache anyway.
 const LEAST_CELLS: usize = 1 << 16;
 /// 64 MB of bits. With more draws than that, the table's cost is spread thin.

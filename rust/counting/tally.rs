@@ -17,18 +17,22 @@ pub struct Tally<'a, S: Simd> {
     by_k: Vec<[Words<S>; BY_K.len()]>,
     /// In the query's layout. Until the block closes only `cond` is filled.
     table: Vec<u32>,
+    /// If set, it takes `cond` for every study, and the query should ask for none.
+    pub ledger: Option<Ledger>,
+}
+
+/// Working space that all tallies of a query on one thread can share.
+pub struct Scratch<S: Simd> {
     /// For each eight ks, their digits as `Total::at_least` takes them.
     k_digits: Vec<Words<S>>,
     /// All ones in the lanes of the last eight studies that are studies.
     last_studies: Words<S>,
     members: Vec<Words<S>>,
     totals: [Total<S>; 3],
-    /// If set, it takes `cond` for every study, and the query should ask for none.
-    pub ledger: Option<Ledger>,
 }
 
-impl<'a, S: Simd> Tally<'a, S> {
-    pub fn new(simd: S, query: &'a Query) -> Self {
+impl<S: Simd> Scratch<S> {
+    pub fn new(simd: S, query: &Query) -> Self {
         let (zero, studies) = (Words::splat(simd, 0), query.studies);
         let ones = |set: bool| if set { u64::MAX } else { 0 };
         let k_digits = query.ks.chunks(WIDTH).flat_map(|ks| {
@@ -38,16 +42,25 @@ impl<'a, S: Simd> Tally<'a, S> {
                 .map(move |j| Words::from_fn(simd, |lane| ones(k(lane) >> j & 1 == 0)))
         });
         Self {
-            simd,
-            query,
-            draws: 0,
-            by_column: vec![[zero; CLASSES.len()]; (studies + 2).div_ceil(WIDTH)],
-            by_k: vec![[zero; BY_K.len()]; query.ks.len().div_ceil(WIDTH)],
-            table: vec![0; query.cond().end],
             k_digits: k_digits.collect(),
             last_studies: Words::from_fn(simd, |lane| ones(lane <= (studies - 1) % WIDTH)),
             members: vec![zero; studies.div_ceil(WIDTH)],
             totals: std::array::from_fn(|_| Total::new(simd)),
+        }
+    }
+}
+
+impl<'a, S: Simd> Tally<'a, S> {
+    #[inline(always)]
+    pub fn new(simd: S, query: &'a Query) -> Self {
+        let zero = Words::splat(simd, 0);
+        Self {
+            simd,
+            query,
+            draws: 0,
+            by_column: vec![[zero; CLASSES.len()]; (query.studies + 2).div_ceil(WIDTH)],
+            by_k: vec![[zero; BY_K.len()]; query.ks.len().div_ceil(WIDTH)],
+            table: vec![0; query.cond().end],
             ledger: None,
         }
     }
@@ -55,7 +68,7 @@ impl<'a, S: Simd> Tally<'a, S> {
     /// Counts the draws whose bits are set in `live`. `pos` and `neg` hold a word for each study,
     /// one for `beta`, one for `beta_new`, and slack up to a multiple of eight.
     #[inline(always)]
-    pub fn add(&mut self, pos: &[u64], neg: &[u64], live: u64) {
+    pub fn add(&mut self, scratch: &mut Scratch<S>, pos: &[u64], neg: &[u64], live: u64) {
         let (simd, query) = (self.simd, self.query);
         let columns = || pos.as_chunks::<WIDTH>().0.iter().zip(neg.as_chunks::<WIDTH>().0);
         self.draws += live.count_ones();
@@ -65,18 +78,18 @@ impl<'a, S: Simd> Tally<'a, S> {
                 classes(Words::load_array_ref(simd, pos), Words::load_array_ref(simd, neg), live),
             );
         }
-        for (class, total) in self.totals.iter_mut().enumerate() {
-            for (members, (pos, neg)) in self.members.iter_mut().zip(columns()) {
+        for (class, total) in scratch.totals.iter_mut().enumerate() {
+            for (members, (pos, neg)) in scratch.members.iter_mut().zip(columns()) {
                 *members = classes(
                     Words::load_array_ref(simd, pos),
                     Words::load_array_ref(simd, neg),
                     live,
                 )[class];
             }
-            if let Some(last) = self.members.last_mut() {
-                *last &= self.last_studies;
+            if let Some(last) = scratch.members.last_mut() {
+                *last &= scratch.last_studies;
             }
-            total.sum(simd, &mut self.members, query.studies);
+            total.sum(simd, &mut scratch.members, query.studies);
         }
 
         let beta = classes(
@@ -92,9 +105,9 @@ impl<'a, S: Simd> Tally<'a, S> {
         let mut above = [Words::splat(simd, 0); 2];
         let places = digits(query.studies + 1);
         for (chunk, counts) in self.by_k.iter_mut().enumerate().rev() {
-            let k = &self.k_digits[chunk * places..][..places];
+            let k = &scratch.k_digits[chunk * places..][..places];
             let all = Words::splat(simd, u64::MAX);
-            let [of_pos, of_neg, of_null] = &self.totals;
+            let [of_pos, of_neg, of_null] = &scratch.totals;
             let reached =
                 [of_pos.at_least(k, all), of_neg.at_least(k, all), of_null.at_least(k, all)];
             count(counts, agreement(reached, beta));

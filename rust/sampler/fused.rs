@@ -11,7 +11,7 @@ use crate::counting::WORD;
 use crate::counting::classify::{self, SLACK};
 use crate::counting::events::Query;
 use crate::counting::moments::{Dependence, Moments, Shares};
-use crate::counting::tally::Tally;
+use crate::counting::tally::{Scratch, Tally};
 use crate::simd::LANES;
 
 /// For sixteen short chains; it asks for about ten effective draws in each.
@@ -95,13 +95,15 @@ struct Run<'a, S: Simd> {
     rows: Vec<f32>,
     lower: Vec<f32>,
     upper: Vec<f32>,
-    /// (column, lane), and the same for one lane.
+    /// (column, lane), and the same as (lane, column).
     words: [Vec<u64>; 2],
     lane_words: [Vec<u64>; 2],
     tallies: Vec<Tally<'a, S>>,
+    scratch: Scratch<S>,
 }
 
 impl<'a, S: Simd> Run<'a, S> {
+    #[inline(always)]
     fn new(
         simd: S,
         chains: Box<dyn Chains>,
@@ -122,8 +124,9 @@ impl<'a, S: Simd> Run<'a, S> {
             lower: bound(-eps),
             upper: bound(eps),
             words: std::array::from_fn(|_| vec![0; cells + SLACK]),
-            lane_words: std::array::from_fn(|_| vec![0; query.studies + SLACK]),
+            lane_words: std::array::from_fn(|_| vec![0; cells + SLACK]),
             tallies: (0..LANES).map(|_| Tally::new(simd, query)).collect(),
+            scratch: Scratch::new(simd, query),
             chains,
         }
     }
@@ -149,13 +152,17 @@ impl<'a, S: Simd> Run<'a, S> {
             let bounds = (&self.lower[..], &self.upper[..]);
             self.finite &=
                 classify::rows(simd, &self.rows, (WORD, width * LANES), bounds, (pos, neg));
-            for (lane, tally) in self.tallies.iter_mut().enumerate() {
-                for (own, all) in self.lane_words.iter_mut().zip(&self.words) {
-                    for (word, lanes) in own.iter_mut().zip(all.as_chunks::<LANES>().0) {
-                        *word = lanes[lane];
+            for (by_lane, by_column) in self.lane_words.iter_mut().zip(&self.words) {
+                for (column, lanes) in by_column.as_chunks::<LANES>().0[..width].iter().enumerate()
+                {
+                    for (lane, &word) in lanes.iter().enumerate() {
+                        by_lane[lane * width + column] = word;
                     }
                 }
-                tally.add(&self.lane_words[0], &self.lane_words[1], u64::MAX);
+            }
+            let [pos, neg] = &self.lane_words;
+            for (lane, tally) in self.tallies.iter_mut().enumerate() {
+                tally.add(&mut self.scratch, &pos[lane * width..], &neg[lane * width..], u64::MAX);
             }
         }
         for tally in &mut self.tallies {
@@ -163,6 +170,49 @@ impl<'a, S: Simd> Run<'a, S> {
                 #[inline(always)]
                 |counts| moments.add(counts),
             );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sampler::{Prior, Study};
+    use crate::simd::available;
+
+    /// Data that mirror one another about the prior's centre make `pos` and `neg` equally likely,
+    /// and studies far more precise than the prior keep their own estimates.
+    #[test]
+    fn every_instruction_set_samples_a_known_posterior() {
+        let [n, mean_x, mean_y, sigma] = [f64::NAN; 4];
+        let study = |estimate| Study {
+            key: 0,
+            estimate,
+            se: 1e-3,
+            df: f64::INFINITY,
+            n,
+            mean_x,
+            mean_y,
+            sigma,
+        };
+        let prior = Prior { loc: 0.0, scale: 1.0 };
+        let studies = [study(1.0 + 1e-3), study(-1.0 - 1e-3)];
+        let triplet =
+            Triplet { studies: &studies, seed: 1, beta: prior, tau_beta: prior, nuisance: None };
+        let query = Query { studies: 2, ks: vec![2], originals: 0..0 };
+        for (name, level) in available() {
+            let outcome = score(
+                level,
+                &triplet,
+                Analysis::Hierarchical,
+                (1.0, 0.005),
+                &query,
+                &AtomicBool::new(false),
+            );
+            let share = &outcome.shares.value;
+            assert_eq!(STATUSES[outcome.status as usize], "ok", "{name}");
+            assert!((share[query.by_study().start] - 0.8413).abs() < 0.02, "{name}");
+            assert!((share[1] - share[2]).abs() < 0.02 && share[1] > 0.05, "{name}");
         }
     }
 }

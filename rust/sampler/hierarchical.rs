@@ -79,13 +79,24 @@ impl<S: Simd> Hierarchical<S> {
 
     #[simd]
     #[inline(never)]
-    fn run(&mut self, _simd: S, iterations: usize, rows: &mut [f32]) {
+    fn run(&mut self, simd: S, iterations: usize, rows: &mut [f32]) {
         let mut random = self.random;
-        let mut rows = rows.chunks_exact_mut(self.columns.len() * LANES);
+        let width = self.columns.len() * LANES;
+        let mut pending = rows.chunks_exact_mut(width);
         for _ in 0..iterations {
             self.step(&mut random);
-            if let Some(row) = rows.next() {
-                self.record(&mut random, row);
+            if let Some(row) = pending.next() {
+                self.record(row);
+            }
+        }
+        // In a loop of its own no draw of `beta_new` waits for another, which is faster.
+        for row in rows.chunks_exact_mut(width) {
+            if let [beta, beta_new, tau, ..] =
+                &mut row.as_chunks_mut::<LANES>().0[self.slopes.members.len()..]
+            {
+                let (beta, tau) =
+                    (Lanes::load_array_ref(simd, beta), Lanes::load_array_ref(simd, tau));
+                *beta_new = *tau.mul_add(random.student_t(3.0), beta);
             }
         }
         self.random = random;
@@ -114,14 +125,13 @@ impl<S: Simd> Hierarchical<S> {
     }
 
     #[inline(always)]
-    fn record(&self, random: &mut Random<S>, row: &mut [f32]) {
+    fn record(&self, row: &mut [f32]) {
         let mut cells = row.as_chunks_mut::<LANES>().0.iter_mut();
         let slopes = &self.slopes;
-        let beta_new = slopes.spreads.tau.mul_add(random.student_t(3.0), slopes.mean);
         for (member, cell) in slopes.members.iter().zip(&mut cells) {
             *cell = *member.offset;
         }
-        for (value, cell) in [slopes.mean, beta_new, slopes.spreads.tau].iter().zip(&mut cells) {
+        for (value, cell) in [slopes.mean, slopes.mean, slopes.spreads.tau].iter().zip(&mut cells) {
             *cell = **value;
         }
         if let Some(part) = self.nuisance.as_ref().filter(|_| cells.len() > 0) {
@@ -182,7 +192,7 @@ fn move_spreads<S: Simd>(
                 prior_variance = sd.value * sd.value;
                 tau
             }
-            None if iteration % 2 == 0 => moves.walk(random, spreads.tau),
+            None if iteration.is_multiple_of(2) => moves.walk(random, spreads.tau),
             None => moves.guess(random, spreads.tau),
         };
         let proposed = evidence(Spreads { tau: tau.value, prior_variance });
@@ -237,7 +247,7 @@ impl<S: Simd> Nuisance<S> {
             intercept.noise = splat(simd, mean_noise);
             sigmas.push(Sigma {
                 value: splat(simd, 1.0),
-                moves: Scale::new(prior, from_data, study.df),
+                moves: Scale::new(prior, from_data),
                 df: study.df as f32,
                 slope_noise: slope.noise[0],
                 mean_noise,
@@ -339,7 +349,7 @@ impl<S: Simd> Nuisance<S> {
         for (sigma, (slope, intercept)) in self.sigmas.iter_mut().zip(members) {
             let excess = slope.offset * slope.offset * sigma.slope_noise.recip()
                 + intercept.offset * intercept.offset * sigma.mean_noise.recip();
-            let proposal = if iteration % 2 == 0 {
+            let proposal = if iteration.is_multiple_of(2) {
                 sigma.moves.walk(random, sigma.value)
             } else {
                 sigma.moves.guess(random, sigma.value)

@@ -105,7 +105,7 @@ impl<S: Simd> Level<S> {
         // A t3's scale is about three quarters of the SD of a handful of its values.
         let from_data = Bump::new(0.75 * sketch.tau, sketch.tau_se);
         let tau = Prior { loc: tau.loc / unit, scale: tau.scale / unit };
-        let tau_moves = Scale::new(tau, from_data, (count - 1.0) / 2.0);
+        let tau_moves = Scale::new(tau, from_data);
 
         let distance = (sketch.mean - loc).abs();
         let scatter = distance.hypot(sketch.tau);

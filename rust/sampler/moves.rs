@@ -112,12 +112,11 @@ pub struct Scale {
 }
 
 impl Scale {
-    /// The data estimate the scale with about `df` degrees of freedom.
-    pub fn new(prior: Prior, from_data: Bump, df: f64) -> Self {
+    pub fn new(prior: Prior, from_data: Bump) -> Self {
         Self {
             loc: prior.loc as f32,
             precision: size(prior.scale).recip(),
-            stride: (df.sqrt().recip() as f32).min(REACH),
+            stride: (1.2 * from_data.width / from_data.centre).min(REACH),
             guesses: Mixture([Bump::like(prior), from_data]),
         }
     }

@@ -112,7 +112,9 @@ def _add_model(parser: ArgumentParser) -> None:
 
 def _add_files(parser: ArgumentParser, result: str, required: bool = False) -> None:
     group = parser.add_argument_group("files")
-    group.add_argument("--out", type=Path, metavar="FILE", required=required, help=f"write {result}")
+    group.add_argument(
+        "--out", type=Path, metavar="FILE", required=required, help=f"write {result}"
+    )
     group.add_argument("--overwrite", action="store_true", help="replace a file that exists")
     group.add_argument(
         "--decimal", choices=(".", ","), metavar="MARK", help="where the file leaves it in doubt"

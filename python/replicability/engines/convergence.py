@@ -12,10 +12,10 @@ def rhat_and_ess(draws: Floats) -> tuple[Floats, Floats]:
     split = np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1)
     flat = np.ascontiguousarray(split).reshape(len(split), -1)
     quantiles = special.ndtri((np.arange(flat.shape[1]) + 0.625) / (flat.shape[1] + 0.25))
-    scores = np.empty_like(flat)
+    ranked = np.empty_like(flat)
     # Repeats, which Metropolis leaves, get neighbouring ranks in place of their mean.
-    np.put_along_axis(scores, flat.argsort(axis=1), quantiles, axis=1)
-    scores = scores.reshape(split.shape)
+    np.put_along_axis(ranked, flat.argsort(axis=1), quantiles, axis=1)
+    scores = ranked.reshape(split.shape)
 
     means = scores.mean(axis=2, keepdims=True)
     size = fft.next_fast_len(2 * half, real=True)

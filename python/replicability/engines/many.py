@@ -82,7 +82,9 @@ def score(
 
         by_k = (start + layout.by_k)[:, None] + (k - 2) * len(BY_K)
         by_study = start[owner] + layout.by_study + position
-        shares = {name: at(start + layout.generative + i, valid) for i, name in enumerate(GENERATIVE)}
+        shares = {
+            name: at(start + layout.generative + i, valid) for i, name in enumerate(GENERATIVE)
+        }
         shares |= {name: at(by_k + i, reachable) for i, name in enumerate(BY_K)}
         shares |= {
             name: at(by_study + i * counts[owner], valid[owner]) for i, name in enumerate(BY_STUDY)

@@ -21,7 +21,7 @@ class Problems:
     """(triplet, `priors.NUMBERS`)"""
     keys: NDArray[np.uint64]
     studies: Floats
-    """(study, `studies.STATISTICS` up to sigma). `mean_x` counts from where the intercept stands."""
+    """(study, `studies.STATISTICS` up to sigma). `mean_x` counts from the intercept's x."""
 
     @classmethod
     def of(cls, studies: Studies, priors: PriorTable, seed: int) -> Self:

@@ -47,7 +47,7 @@ def sample_until_precise(
     ) as bar:
         while True:
             problem = replace(problem, seeds=problem.seeds + _NEXT_SEED)
-            bar.total += wanted
+            bar.total = bar.n + wanted
             if engine == "stan":
                 runs.append(stan.sample(problem, wanted, care, threads, bar.update))
             else:

@@ -79,7 +79,7 @@ class Standardised:
                 "sigma_scale": priors[9] / sigma,
             }
         levels = list(self._levels.values())
-        self.data = rows | {
+        self.data: dict[str, Any] = rows | {
             "S": len(se),
             "L": len(levels),
             "slope": slopes.estimates,

@@ -27,7 +27,9 @@ def write(path: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]
         writer = None
         for frame in frames:
             rows = _with_ids(frame.round(_decimals(frame)) if as_text else frame)
-            table = pa.Table.from_pandas(for_spreadsheet(rows) if as_text else rows, preserve_index=False)
+            table = pa.Table.from_pandas(
+                for_spreadsheet(rows) if as_text else rows, preserve_index=False
+            )
             table = table.replace_schema_metadata({METADATA_KEY: note})
             if writer is None:
                 open_file = pyarrow.csv.CSVWriter if as_text else pyarrow.parquet.ParquetWriter
@@ -42,5 +44,5 @@ def _decimals(frame: pd.DataFrame) -> dict[str, int]:
 
 def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
     names = [f"{name}_id" if name in frame else name for name in frame.index.names]
-    ids = frame.index.to_frame(index=False, name=names if len(names) > 1 else names[0])
+    ids = frame.index.to_frame(index=False).set_axis(names, axis=1)
     return pd.concat([ids, frame.reset_index(drop=True)], axis=1)

@@ -31,7 +31,7 @@ def tidy(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
             part["status"] = status if set(status.dims) <= set(part.dims) else _headline(result)
             frame = part.expand_dims("row").to_dataframe().reset_index()
             parts.append(frame.astype({"study": object} if "study" in frame else {}))
-            parts[-1] = parts[-1].assign(analysis=analysis, quantity=name)
+            parts[-1] = parts[-1].assign(analysis=analysis, quantity=str(name))
     return pd.concat(parts, ignore_index=True).reindex(columns=COLUMNS).astype({"k": "Int64"})
 
 

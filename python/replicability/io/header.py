@@ -18,7 +18,7 @@ class Header:
 
 
 def find_header(candidates: Iterable[Header], wanted: Sequence[str]) -> Header:
-    """The first line that names the most wanted columns, so that titles above it are passed over."""
+    """The first line that names the most wanted columns, which passes over any titles."""
     folded = set(map(_fold, wanted))
 
     def merit(header: Header) -> tuple[int, int]:

@@ -43,7 +43,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def for_spreadsheet(frame: pd.DataFrame) -> pd.DataFrame:
-    """With a version, and a leading apostrophe on text that a spreadsheet would run as a formula."""
+    """With a version, and an apostrophe before text that a spreadsheet would run as a formula."""
     formula = r"^([=@\t\r]|[-+](?:[^\d.]|[\d.]+[^\d.]))"
     frame = frame.copy(deep=False)
     for name in frame.columns[[dtype.kind == "O" for dtype in frame.dtypes]]:
