@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from replicability._core import __version__
 
 if TYPE_CHECKING:
-    from replicability import datasets
+    from replicability import checks, datasets, planning, scorers
     from replicability.batch import BatchReplicabilityEstimator
     from replicability.draws import replication_probabilities
     from replicability.empirical_bayes import EmpiricalBayes
@@ -28,8 +28,11 @@ __all__ = [
     "ReplicabilityEstimator",
     "StandardizedEffect",
     "__version__",
+    "checks",
     "datasets",
+    "planning",
     "replication_probabilities",
+    "scorers",
 ]
 
 # Names load on first use, so that the command starts without the numerical libraries.

@@ -1,16 +1,23 @@
-"""What the single and the batch estimator share: their settings, and reading X."""
+"""What the single and the batch estimator share: their settings, reading X, and saving."""
 
+import os
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from replicability import probabilities
-from replicability.reduction import Reduced, Roles, reduce_table
-from replicability.settings import Ints, Seed, check_choice, check_mcse, thread_count
+from replicability.columns import as_frame
+from replicability.engines.many import Sampler
+from replicability.io import saved
+from replicability.reduction import Reduced, Roles, as_list, reduce_table
+from replicability.settings import Ints, Seed, check_choice, check_mcse, listing, thread_count
 
 ANALYSES = ("hierarchical", "independent", "prior")
 ENGINES = ("auto", "stan", "native")
@@ -35,6 +42,7 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         tags.target_tags.required = self.outcome is None
         tags.non_deterministic = self.random_state is None
         return tags
@@ -56,18 +64,63 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
     def _analysis(self, analysis: str | None) -> str:
         return check_choice("analysis", self.analysis if analysis is None else analysis, ANALYSES)
 
-    def _reduce(self, X: Any, y: Any, **roles: Any) -> Reduced:
+    def roles(self) -> Roles:
+        """Which column of X holds what."""
         names = ("study", "predictor", "outcome", "se", "variance", "covariates", "robust")
-        own = {name: getattr(self, name) for name in names}
-        return reduce_table(X, y, Roles(**own | roles), thread_count(self.n_jobs))
+        return Roles(**{name: getattr(self, name) for name in names})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the fitted estimator to a versioned netCDF file, whole or not at all."""
+        check_is_fitted(self)
+        fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        saved.write(Path(path), type(self).__name__, self.get_params(deep=False), fitted)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """The estimator that `save` wrote. No pickle is involved."""
+        settings, fitted = saved.read(Path(path), cls.__name__)
+        estimator = cls(**settings)
+        estimator.__dict__.update({name: v for name, v in fitted.items() if name.endswith("_")})
+        return estimator
+
+    def _reduce(self, X: Any, y: Any, **roles: Any) -> Reduced:
+        return reduce_table(X, y, replace(self.roles(), **roles), thread_count(self.n_jobs))
+
+    def _sampler(self, seed: int) -> Sampler:
+        """For work that takes many fits."""
+        engine = "stan" if self.engine == "stan" else "native"
+        return Sampler(engine, self.mcse, seed, thread_count(self.n_jobs))
 
     def _remember_features(self, X: Any) -> None:
-        names = getattr(X, "column_names", None) or list(getattr(X, "columns", []))
-        names = list(X) if isinstance(X, dict) else names
-        self.n_features_in_ = len(names) or np.shape(X)[-1]
+        names = _column_names(X)
+        self.n_features_in_ = len(names)
         self.__dict__.pop("feature_names_in_", None)
-        if names and all(isinstance(name, str) for name in names):
+        if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
+
+    def _check_features(self, X: Any) -> None:
+        """Named columns may stand anywhere; positions and "remainder" need the fitted ones."""
+        roles = astuple(self.roles())[:-1]
+        given = [
+            name for role in (*roles, getattr(self, "triplet", None)) for name in as_list(role)
+        ]
+        by_name = all(isinstance(name, str) and name != "remainder" for name in given)
+        if by_name or not hasattr(self, "n_features_in_"):
+            return
+        names = _column_names(X)
+        if len(names) != self.n_features_in_:
+            raise ValueError(
+                f"X has {len(names)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        fitted = list(getattr(self, "feature_names_in_", names))
+        if isinstance(names[0], str) and names != fitted:
+            raise ValueError(f"X has the columns {listing(names)}, but fit saw {listing(fitted)}.")
+
+
+def _column_names(X: Any) -> list[Hashable]:
+    names = getattr(X, "column_names", getattr(X, "columns", None))
+    return list(as_frame(X).columns if names is None else names)
 
 
 def warn_of_minority(k: Ints, studies: Any) -> None:

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
@@ -18,7 +19,6 @@ from replicability.base import BaseReplicability, warn_of_minority
 from replicability.batch_results import Request
 from replicability.draws import find_study
 from replicability.empirical_bayes import EmpiricalBayes
-from replicability.engines.many import Sampler
 from replicability.matrices import Matrices
 from replicability.priors import Priors
 from replicability.probabilities import Variables
@@ -128,10 +128,12 @@ random_state, n_jobs, verbose
             raise ValueError(f"priors must be an EmpiricalBayes or a Priors, not {priors!r}.")
         reduced = self.reduce(X, y)
         studies = reduced.studies.usable()
-        self._request(reduced, studies, self.eps, self.k)
+        request = self._request(reduced, studies, self.eps, self.k)
         self.priors_ = priors if isinstance(priors, Priors) else priors.learn(studies)
         self.seed_ = draw_seed(self.random_state)
-        self._outcome_name = getattr(y, "name", None)
+        self.outcome_name_ = getattr(y, "name", None)
+        sampler = self._sampler(self.seed_)
+        self.columns_out_ = batch_results.column_names(studies, request, self.analysis, sampler)
         if not isinstance(X, Matrices | Reduced):
             self._remember_features(X)
         return self
@@ -170,6 +172,16 @@ random_state, n_jobs, verbose
 
     def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
         return self.fit(X, y).transform(X, y)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The columns of `transform`."""
+        check_is_fitted(self)
+        return np.array(self.columns_out_, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
 
     def frames(
         self, X: Any, y: Any = None, analyses: Sequence[str] = ("hierarchical", "independent")
@@ -215,7 +227,7 @@ random_state, n_jobs, verbose
             "triplet": as_list(self.triplet),
             "eps": self.eps if isinstance(self.eps, str) else None,
         }
-        seen = getattr(self, "_outcome_name", None)
+        seen = getattr(self, "outcome_name_", None)
         if y is None and self.outcome is None and seen in list(getattr(X, "columns", ())):
             roles["outcome"] = seen
         return self._reduce(X, y, **roles)
@@ -223,6 +235,8 @@ random_state, n_jobs, verbose
     def _prepare(self, X: Any, y: Any, eps: Any, k: Any) -> tuple[Reduced, Studies, Request]:
         check_is_fitted(self)
         self._check_settings()
+        if not isinstance(X, Matrices | Reduced):
+            self._check_features(X)
         reduced = self.reduce(X, y)
         studies = reduced.studies.usable()
         request = self._request(
@@ -250,8 +264,7 @@ random_state, n_jobs, verbose
     def _chunks(
         self, studies: Studies, request: Request, analyses: Sequence[str], by_study: bool
     ) -> Iterator[tuple[Ints, list[Variables]]]:
-        engine = "stan" if self.engine == "stan" else "native"
-        sampler = Sampler(engine, self.mcse, self.seed_, thread_count(self.n_jobs))
+        sampler = self._sampler(self.seed_)
         total, unsettled = len(studies.triplets), 0
         with tqdm(
             total=total, unit="triplet", delay=1, leave=False, disable=not self.verbose

@@ -147,3 +147,13 @@ def to_frame(found: Mapping[str, Variables], triplets: pd.Index, request: Reques
                 suffix = "".join(f"_{dim}{np.ravel(axes[dim])[i]}" for dim, i in labels)
                 columns[prefix + name + suffix] = values[:, *index]
     return pd.DataFrame(columns, index=triplets)
+
+
+def column_names(
+    studies: Studies, request: Request, analysis: str, sampler: many.Sampler
+) -> list[str]:
+    """Those of `to_frame`, from a triplet without studies, which takes no sampling."""
+    first = np.zeros(1, dtype=np.int64)
+    empty, request = studies.select(first).take(slice(0)), request.select(first)
+    found = score(empty, Priors(), request, analysis, sampler, by_study=False)
+    return list(to_frame({analysis: found}, empty.triplets, request).columns)

@@ -16,15 +16,19 @@ def as_frame(table: Any, name: str = "X") -> pd.DataFrame:
     """From pandas, polars, Arrow, a dict of columns or a 2-d array."""
     if hasattr(table, "to_pandas"):
         table = table.to_pandas()
-    if isinstance(table, pd.DataFrame | dict):
-        return pd.DataFrame(table, copy=False)
     if hasattr(table, "toarray"):
         raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
+    if isinstance(table, pd.DataFrame | dict):
+        return pd.DataFrame(table, copy=False)
     array = np.asarray(table, dtype=object if isinstance(table, list) else None)
     if array.ndim != 2 and array.dtype.names is None:
         raise ValueError(
             f"{name} must be a table with rows and columns, but has shape {array.shape}. "
             "Reshape your data, or pass a data frame."
+        )
+    if array.ndim == 2 and array.shape[1] == 0:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
         )
     return pd.DataFrame(array, copy=False).infer_objects()
 

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +18,12 @@ from replicability.draws import find_study, replication_probabilities
 from replicability.engines import native
 from replicability.engines.problems import Problems
 from replicability.engines.sampling import RHAT_LIMIT, Posterior, sample_until_precise
+from replicability.export import to_datatree
+from replicability.leave_one_out import leave_one_out
 from replicability.priors import Priors, resolve
+from replicability.reduction import as_list
+from replicability.refits import Refits
 from replicability.settings import (
-    Floats,
     Ints,
     Seed,
     check_eps,
@@ -26,7 +31,6 @@ from replicability.settings import (
     draw_seed,
     majority,
     quoted,
-    thread_count,
 )
 from replicability.studies import Studies
 from replicability.thresholds import Rule, resolve_eps
@@ -83,6 +87,8 @@ class ReplicabilityEstimator(BaseReplicability):
         and `sigma_s`.
     independent_posterior_ : xarray.Dataset of (chain, draw, study)
         `beta_s`, each from its own study alone.
+    sample_stats_ : xarray.Dataset or None
+        Stan's statistics for each draw.
     eps_ : numpy.ndarray
         The threshold or thresholds, with any rule applied.
     priors_ : Priors
@@ -167,18 +173,23 @@ class ReplicabilityEstimator(BaseReplicability):
         if self.original is not None:
             find_study(self.original, frame.index[frame["used"]])
 
-        seed, priors = draw_seed(self.random_state), resolve(self.priors or Priors(), studies)
-        problem = Problems.of(studies, priors, seed)
+        priors = resolve(self.priors or Priors(), studies)
+        refits = Refits(
+            studies, priors.to_priors(), eps, int(k), self._sampler(draw_seed(self.random_state))
+        )
+        problem = Problems.of(studies, priors, refits.sampler.seed)
         engine = "native" if self.engine == "native" else "stan"
-        threads = thread_count(self.n_jobs)
+        threads = refits.sampler.threads
         posterior = sample_until_precise(problem, eps, self.mcse, engine, threads, self.verbose)
         independent = {"beta_s": native.sample_independent(problem, self.mcse)}
 
         self._remember_features(X)
-        self.eps_, self.seed_, self.priors_ = eps, seed, priors.to_priors()
+        self.eps_, self.seed_, self.priors_ = eps, refits.sampler.seed, refits.priors
         self.studies_, self.levels_ = frame, reduced.levels
-        self.posterior_ = _labelled(posterior.draws, studies)
-        self.independent_posterior_ = _labelled(independent, studies)
+        self.posterior_ = refits.labelled(posterior.draws)
+        self.independent_posterior_ = refits.labelled(independent)
+        stats = refits.labelled(posterior.stats).drop_vars("study") if posterior.stats else None
+        self.sample_stats_ = stats
         self.diagnostics_: dict[str, Any] = {
             "status": str(_status(posterior.status, studies, eps.max(), k)),
             "converged": posterior.status == "ok",
@@ -222,20 +233,9 @@ class ReplicabilityEstimator(BaseReplicability):
             As from `replication_probabilities`, with a `status`: "ok", "weak_evidence", or what
             went wrong in sampling. It refers to the estimator's `k` unless `k` is given here.
         """
-        check_is_fitted(self)
-        analysis, studies = self._analysis(analysis), self._studies()
-        thresholds = np.array(resolve_eps(self.eps if eps is None else eps, studies)[0])
-        sampling = self.diagnostics_["sampling"]
-        if analysis == "prior":
-            problem = Problems.of(studies, resolve(self.priors_, studies), self.seed_)
-            prior = sample_until_precise(
-                native.without_data(problem), thresholds, self.mcse, "native", 1
-            )
-            draws, sampling = _labelled(prior.draws, studies), prior.status
-        elif analysis == "independent":
-            draws, sampling = self.independent_posterior_, "ok"
-        else:
-            draws = self.posterior_
+        refits, analysis = self.refits(eps), self._analysis(analysis)
+        studies, thresholds = refits.studies, refits.eps
+        draws, sampling = self._draws(analysis, refits)
         result = replication_probabilities(
             draws,
             eps=thresholds,
@@ -244,7 +244,7 @@ class ReplicabilityEstimator(BaseReplicability):
             independent=analysis == "independent",
             n_jobs=self.n_jobs,
         )
-        ks = self._headline_k(studies) if k is None else result["k"].to_numpy()
+        ks = np.array(refits.k) if k is None else result["k"].to_numpy()
         if k is not None and ks.tolist() != self.k:
             warn_of_minority(ks, len(studies.study))
         status = [_status(sampling, studies, e, ks, analysis != "prior") for e in thresholds.flat]
@@ -252,7 +252,7 @@ class ReplicabilityEstimator(BaseReplicability):
         result["status"] = dims, np.reshape(status, thresholds.shape + ks.shape)
         return result.assign_attrs(
             analysis=analysis,
-            headline_k=int(self._headline_k(studies)),
+            headline_k=refits.k,
             rows_dropped=self.diagnostics_["rows_dropped"],
             studies_left_out=_explain(self.diagnostics_["studies_left_out"]),
         )
@@ -262,20 +262,87 @@ class ReplicabilityEstimator(BaseReplicability):
 
         This measures replicability, not goodness of fit, so it cannot choose between settings.
         """
-        check_is_fitted(self)
+        refits = self.refits()
         self._check_settings()
-        if resolve_eps(self.eps, self._studies()).size != 1:
+        if refits.eps.size != 1:
             raise ValueError("score takes one eps. Use probabilities() for several.")
         if X is not None:
-            refit = clone(self).set_params(
-                priors=self.priors_, eps=resolve_eps(self.eps, self._studies())[0]
-            )
+            self._check_features(X)
+            refit = clone(self).set_params(priors=self.priors_, eps=refits.one_eps)
             return float(refit.fit(X, y).score())
-        result = self.probabilities(k=self._headline_k(self._studies()), original=self.original)
-        return float(result[self.metric].item())
+        return float(self.probabilities(k=refits.k, original=self.original)[self.metric].item())
 
-    def _studies(self) -> Studies:
-        return Studies.from_frame(self.studies_, self.robust).usable()
+    def leave_one_out(
+        self,
+        target: Hashable | Sequence[Hashable] = None,
+        evidence: Sequence[Hashable] | None = None,
+        *,
+        eps: ArrayLike | Rule | None = None,
+    ) -> xr.Dataset:
+        """Does each study agree with what the others predict for a new study?
+
+        The other studies are refitted alone: unset priors are scaled from them only.
+
+        Parameters
+        ----------
+        target : study label or list of them, optional
+            By default every study.
+        evidence : list of study labels, optional
+            The body of evidence, by default every study. A target is never its own evidence.
+        eps : optional, in place of the estimator's
+
+        Returns
+        -------
+        xarray.Dataset of (study)
+            `loo_*` with errors, their factors `own_*` and `predicted_*`, and each refit's `status`.
+        """
+        refits = replace(self.refits(eps), priors=self.priors or Priors())
+        targets, others = (
+            None if names is None else as_list(names) for names in (target, evidence)
+        )
+        return leave_one_out(refits, targets, others)
+
+    def draws(self, analysis: str | None = None) -> xr.Dataset:
+        """`posterior_`, `independent_posterior_`, or draws of the effects from the prior."""
+        return self._draws(self._analysis(analysis), self.refits())[0]
+
+    def to_datatree(self) -> xr.DataTree:
+        """The fit with ArviZ's names for groups and statistics. ArviZ is not needed to make it."""
+        groups = {"posterior": self.draws("hierarchical"), "prior": self.draws("prior")}
+        groups["independent_posterior"] = self.independent_posterior_
+        if self.sample_stats_ is not None:
+            groups["sample_stats"] = self.sample_stats_
+        return to_datatree(groups, self.studies_, self.seed_)
+
+    def to_arviz(self) -> Any:
+        """`to_datatree` in the form that the installed ArviZ takes: before 1.0, InferenceData."""
+        try:
+            arviz = import_module("arviz")
+        except ImportError:
+            raise ImportError("This needs ArviZ: pip install arviz") from None
+        tree = self.to_datatree()
+        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+    def refits(self, eps: ArrayLike | Rule | None = None) -> Refits:
+        """The fitted studies and settings, from which checks and plans start."""
+        check_is_fitted(self)
+        robust = self.priors_.sigma_scale is None
+        studies = Studies.from_frame(self.studies_, robust).usable()
+        thresholds = np.array(resolve_eps(self.eps if eps is None else eps, studies)[0])
+        k = int(self._headline_k(studies))
+        return Refits(studies, self.priors_, thresholds, k, self._sampler(self.seed_))
+
+    def _draws(self, analysis: str, refits: Refits) -> tuple[xr.Dataset, str]:
+        """Also how their sampling went."""
+        if analysis == "hierarchical":
+            return self.posterior_, self.diagnostics_["sampling"]
+        if analysis == "independent":
+            return self.independent_posterior_, "ok"
+        problem = native.without_data(Problems.of(refits.studies, refits.prior_table(), self.seed_))
+        prior = sample_until_precise(
+            problem, refits.eps, self.mcse, "native", refits.sampler.threads
+        )
+        return refits.labelled(prior.draws), prior.status
 
     def _headline_k(self, studies: Studies) -> Ints:
         count = len(studies.study)
@@ -283,19 +350,6 @@ class ReplicabilityEstimator(BaseReplicability):
         if k.ndim:
             raise ValueError(f"k must be one number, not {self.k!r}; probabilities() takes a list.")
         return k
-
-
-def _labelled(draws: dict[str, Floats], studies: Studies) -> xr.Dataset:
-    """With the studies in order of first appearance."""
-    order = np.argsort(studies.study)
-    chains, length, _ = draws["beta_s"].shape
-    variables = {
-        name: (("chain", "draw", "study")[: v.ndim], v.take(order, axis=2) if v.ndim == 3 else v)
-        for name, v in sorted(draws.items())
-    }
-    labels = studies.labels[studies.study[order]].to_flat_index().to_numpy()
-    coords = {"chain": np.arange(chains), "draw": np.arange(length), "study": labels}
-    return xr.Dataset(variables, coords)
 
 
 def _status(sampling: str, studies: Studies, eps: float, k: Ints, data: bool = True) -> Any:

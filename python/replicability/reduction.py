@@ -62,14 +62,11 @@ class _Table:
 def reduce_table(X: Any, y: Any, roles: Roles, threads: int) -> Reduced:
     table = _Table(columns.as_frame(X))
     if len(table.frame) == 0:
-        raise ValueError("The table has no rows (0 samples).")
+        raise ValueError("The table has no rows.")
     if roles.se is not None and roles.variance is not None:
         raise ValueError("Give either se or variance, not both.")
     triplet, triplets = _triplets(table, roles.triplet)
-    if roles.study is None:
-        study, labels = columns.labels(table.frame.index.to_series())
-    else:
-        study, labels = columns.labels(table.claim(roles.study, "study"))
+    study, labels = _studies(table, roles.study)
     entry, layout = arrange(triplet, study, triplets, labels)
     eps = None if roles.eps is None else _own_eps(table.claim(roles.eps, "eps"), triplet, triplets)
     del triplet, study
@@ -186,6 +183,31 @@ def _outcome(table: _Table, X: Any, y: Any, column: Hashable) -> Floats:
 def _from_rows(
     table: _Table, y: Floats, roles: Roles, entry: Ints, layout: dict[str, Any], threads: int
 ) -> tuple[Studies, tuple[str, ...]]:
+    x, names, covariates = _regressors(table, y, roles)
+    groups = entry.astype(np.uint32), len(layout["study"])
+    fits = _core.regress((x[None], y[None]), [(0, 0)], groups, covariates, roles.robust, threads)
+    return from_fits(fits, layout, roles.robust), names
+
+
+def study_rows(X: Any, y: Any, roles: Roles) -> dict[Hashable, Floats]:
+    """Each study's complete rows, with the columns y, x and the covariates."""
+    table = _Table(columns.as_frame(X))
+    study, labels = _studies(table, roles.study)
+    outcome = _outcome(table, X, y, roles.outcome)
+    x, _, covariates = _regressors(table, outcome, roles)
+    rows = pd.DataFrame(np.column_stack([outcome, x, *covariates]), study)[study >= 0].dropna()
+    return {labels[int(part.index[0])]: part.to_numpy() for _, part in rows.groupby(level=0)}
+
+
+def _studies(table: _Table, column: Hashable) -> tuple[Ints, pd.Index]:
+    own = table.frame.index.to_series() if column is None else table.claim(column, "study")
+    return columns.labels(own)
+
+
+def _regressors(
+    table: _Table, y: Floats, roles: Roles
+) -> tuple[Floats, tuple[str, ...], list[Floats]]:
+    """The predictor, its levels if it is text, and the covariates."""
     x, names = _predictor(table.claim(roles.predictor, "predictor"))
     if isinstance(roles.covariates, str) and roles.covariates == "remainder":
         chosen = table.remainder()
@@ -193,10 +215,7 @@ def _from_rows(
         chosen = [column for column in chosen if not _holds(column, y)]
     else:
         chosen = [table.claim(name, "covariates") for name in as_list(roles.covariates)]
-    covariates = [values for column in chosen for values in covariate(column)]
-    groups = entry.astype(np.uint32), len(layout["study"])
-    fits = _core.regress((x[None], y[None]), [(0, 0)], groups, covariates, roles.robust, threads)
-    return from_fits(fits, layout, roles.robust), names
+    return x, names, [values for column in chosen for values in covariate(column)]
 
 
 def as_list(names: Any) -> list[Hashable]:

@@ -7,6 +7,7 @@ from typing import Any
 from replicability._core import __version__
 
 DEFAULT_SEED = 0
+CHECKS = ("leave-one-out", "prior", "sensitivity", "simulation", "spread", "predictive")
 
 
 def build_parser() -> ArgumentParser:
@@ -22,11 +23,15 @@ def build_parser() -> ArgumentParser:
         help="one effect, measured in several studies",
         description="Say how probable it is that one effect replicates.",
     )
-    fit.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, xlsx or Parquet")
+    fit.add_argument(
+        "file", type=Path, metavar="FILE", help="CSV, TSV, xlsx, Parquet or a saved fit"
+    )
     _add_threshold(fit)
     _add_columns(fit)
     _add_model(fit)
-    _add_files(fit, "every probability, as .csv or .json")
+    _add_checks(fit)
+    files = _add_files(fit, "every probability, as .csv or .json")
+    files.add_argument("--save", type=Path, metavar="FILE", help="write the whole fit, as .nc")
 
     batch = commands.add_parser(
         "batch",
@@ -110,7 +115,46 @@ def _add_model(parser: ArgumentParser) -> None:
     group.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
 
 
-def _add_files(parser: ArgumentParser, result: str, required: bool = False) -> None:
+def _add_checks(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("checks and plans")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    group.add_argument(
+        "--check",
+        **several,
+        choices=(*CHECKS, "all"),
+        default=[],
+        metavar="NAME",
+        help=f"any of {', '.join(CHECKS)}, or all",
+    )
+    group.add_argument("--target", **several, metavar="STUDY", help="the studies to leave out")
+    group.add_argument(
+        "--evidence", **several, metavar="STUDY", help="the studies that predict them"
+    )
+    group.add_argument(
+        "--vary",
+        choices=("tau_beta", "tau_alpha", "beta"),
+        default="tau_beta",
+        help="for sensitivity and simulation (default: %(default)s)",
+    )
+    group.add_argument(
+        "--percentiles",
+        nargs="+",
+        type=_number,
+        default=[10, 30, 50, 70, 90],
+        metavar="P",
+        help="for sensitivity (default: 10 30 50 70 90)",
+    )
+    group.add_argument("--simulations", type=int, default=30, metavar="N", help="(default: 30)")
+    group.add_argument("--plan-n", **several, type=int, metavar="N", help="a new study's rows")
+    group.add_argument(
+        "--plan-se", **several, type=_number, metavar="SE", help="or its standard error"
+    )
+    group.add_argument(
+        "--plan-probability", type=_number, metavar="P", help="the size needed for this chance"
+    )
+
+
+def _add_files(parser: ArgumentParser, result: str, required: bool = False) -> Any:
     group = parser.add_argument_group("files")
     group.add_argument(
         "--out", type=Path, metavar="FILE", required=required, help=f"write {result}"
@@ -121,6 +165,7 @@ def _add_files(parser: ArgumentParser, result: str, required: bool = False) -> N
     )
     group.add_argument("--encoding", type=_encoding, default="utf-8", help="(default: utf-8)")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook in which several fit")
+    return group
 
 
 def _number(text: str) -> float:

@@ -3,25 +3,50 @@
 from argparse import Namespace
 from dataclasses import asdict
 
+import pandas as pd
+
 from replicability import narrative
-from replicability.cli import inputs
-from replicability.cli.terminal import say
+from replicability.cli import checks, inputs
+from replicability.cli.terminal import say, show
 from replicability.estimator import ReplicabilityEstimator
 from replicability.io import fit_results
 from replicability.io.output import check_destination, is_result
 
+SAVED = (".nc",)
+
 
 def run(options: Namespace) -> None:
-    eps = inputs.threshold(options)
     if options.out:
         overwrite = options.overwrite or is_result(options.out)
         check_destination(options.out, fit_results.SUFFIXES, overwrite)
-    columns = inputs.column_settings(options)
-    model = ReplicabilityEstimator(eps, **columns, **inputs.model_settings(options))
-    model.fit(inputs.read_columns(options.file, options, columns))
-    eps = model.eps_.ravel().tolist()
+    if options.save:
+        check_destination(options.save, SAVED, options.overwrite)
+    model, table = _load(options) if options.file.suffix.lower() in SAVED else _fit(options)
+    if options.save:
+        model.save(options.save)
+
+    eps, k = model.eps_.ravel().tolist(), model.refits().k
     analyses = ("hierarchical", "independent")
     results = {name: model.probabilities(name, eps=eps, k="all") for name in analyses}
+    for threshold in eps:
+        story = narrative.tell(*(result.sel(eps=threshold, k=k) for result in results.values()))
+        say(story.verdict, "")
+        for number, facet in enumerate(story.facets, 1):
+            say(f"{number}. {facet.question}")
+            say(facet.answer, indent=3)
+        say("")
+    say(*narrative.data_notes(model), narrative.sampling_note(model))
+
+    details = {}
+    for section in checks.sections(model, table, options):
+        say("", section.title)
+        if section.table is not None:
+            show(section.table.to_string(float_format="{:.3g}".format))
+        say(*section.remarks, indent=3)
+        if section.probabilities is not None:
+            results[section.name] = section.probabilities
+        if section.details is not None:
+            details[section.name] = section.details
 
     if options.out:
         context = {
@@ -31,14 +56,21 @@ def run(options: Namespace) -> None:
             "diagnostics": model.diagnostics_,
             "studies": model.studies_.reset_index(),
         }
-        fit_results.write(options.out, results, context)
+        fit_results.write(options.out, results, context | details)
 
-    k = results["hierarchical"].attrs["headline_k"]
-    for threshold in eps:
-        story = narrative.tell(*(result.sel(eps=threshold, k=k) for result in results.values()))
-        say(story.verdict, "")
-        for number, facet in enumerate(story.facets, 1):
-            say(f"{number}. {facet.question}")
-            say(facet.answer, indent=3)
-        say("")
-    say(*narrative.data_notes(model), narrative.sampling_note(model))
+
+def _fit(options: Namespace) -> tuple[ReplicabilityEstimator, pd.DataFrame]:
+    eps, columns = inputs.threshold(options), inputs.column_settings(options)
+    model = ReplicabilityEstimator(eps, **columns, **inputs.model_settings(options))
+    table = inputs.read_columns(options.file, options, columns)
+    return model.fit(table), table
+
+
+def _load(options: Namespace) -> tuple[ReplicabilityEstimator, None]:
+    """A saved fit can be read at another eps or k."""
+    if options.prior or options.robust or options.covariates:
+        raise ValueError("A saved fit's model cannot change. Fit the data file again.")
+    model = ReplicabilityEstimator.load(options.file).set_params(n_jobs=options.jobs)
+    if inputs.has_threshold(options):
+        model.eps_ = model.set_params(eps=inputs.threshold(options)).refits().eps
+    return model.set_params(k=model.k if options.k is None else options.k), None

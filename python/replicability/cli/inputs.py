@@ -15,6 +15,11 @@ from replicability.settings import check_choice, check_eps
 from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
 
 
+def has_threshold(options: Namespace) -> bool:
+    ways = options.eps, options.eps_baseline, options.eps_d, options.eps_r
+    return any(way is not None for way in ways)
+
+
 def threshold(options: Namespace) -> Rule | float | list[float]:
     if options.eps_baseline is not None:
         return FractionOfBaseline(options.eps_baseline)

@@ -25,7 +25,7 @@ def sample(problem: Problems, draws: int) -> Run:
         width = len(problem.keys) if name.endswith("_s") else 1
         values[name] = table[..., slice(start, start + width) if name.endswith("_s") else start]
         start += width
-    return Run(values)
+    return Run(values, {})
 
 
 def sample_independent(problem: Problems, mcse: float) -> Floats:

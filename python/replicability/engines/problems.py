@@ -1,7 +1,8 @@
 """What an engine is asked to sample, and what it gives back."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,4 +58,16 @@ class Run(NamedTuple):
     """Each parameter's draws, as (chain, draw) or (chain, draw, study)."""
 
     draws: dict[str, Floats]
-    divergences: int = 0
+    stats: dict[str, NDArray[Any]]
+    """The sampler's statistics for each draw, under ArviZ's names."""
+
+    @property
+    def divergences(self) -> int:
+        return int(np.sum(self.stats.get("diverging", 0)))
+
+    @classmethod
+    def join(cls, runs: Sequence[Self], combine: Callable[[list[Any]], NDArray[Any]]) -> Self:
+        def joined(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+            return {name: combine([part[name] for part in parts]) for name in parts[0]}
+
+        return cls(*map(joined, zip(*runs, strict=True)))

@@ -1,8 +1,11 @@
 """Samples one triplet until its chains agree and its probabilities are precise enough."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from replicability import draws as counting
@@ -24,6 +27,7 @@ _NEXT_SEED = np.uint64(0x9E3779B97F4A7C15)
 @dataclass(frozen=True)
 class Posterior:
     draws: dict[str, Floats]
+    stats: dict[str, NDArray[Any]]
     status: str
     """ok, or what is wrong: divergences, not_converged or mcse_not_met."""
     rhat: float
@@ -66,9 +70,8 @@ def sample_until_precise(
 
 
 def _judge(runs: list[Run], eps: Floats, mcse: float, threads: int) -> Posterior:
-    draws = {
-        name: np.concatenate([run.draws[name] for run in runs], axis=1) for name in runs[0].draws
-    }
+    run = Run.join(runs, partial(np.concatenate, axis=1))
+    draws = run.draws
     if not all(np.isfinite(values).all() for values in draws.values()):
         raise ValueError(
             "The estimates, standard errors and priors span too many orders of magnitude to be "
@@ -79,14 +82,16 @@ def _judge(runs: list[Run], eps: Floats, mcse: float, threads: int) -> Posterior
     # A parameter known to more digits than a float has is constant, and has no R-hat.
     varying = [values[..., np.ptp(values, axis=(0, 1)) > 0] for values in arrays.values()]
     rhat, ess = rhat_and_ess(np.concatenate(varying, axis=2))
-    divergences = sum(run.divergences for run in runs)
+    divergences = run.divergences
     faults = {
         "divergences": divergences > 0,
         "not_converged": not rhat.max() <= RHAT_LIMIT,
         "mcse_not_met": worst > mcse,
     }
     status = next((name for name, found in faults.items() if found), "ok")
-    return Posterior(draws, status, float(rhat.max()), float(ess.min()), worst, divergences)
+    return Posterior(
+        draws, run.stats, status, float(rhat.max()), float(ess.min()), worst, divergences
+    )
 
 
 def _worst_mcse(arrays: dict[str, Floats], eps: float, threads: int) -> float:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,15 @@ CHAINS = 4
 WARM_UP = 300
 ACCEPTANCE = (0.9, 0.98, 0.998)
 """NUTS's target acceptance rate at each level of care."""
+STATISTICS = {
+    "lp": ("lp__", float),
+    "acceptance_rate": ("accept_stat__", float),
+    "step_size": ("stepsize__", float),
+    "tree_depth": ("treedepth__", int),
+    "n_steps": ("n_leapfrog__", int),
+    "diverging": ("divergent__", bool),
+    "energy": ("energy__", float),
+}
 THREAD_NAME = "replicability-stan"
 PROGRAM = Path(__file__).parents[1] / "stan" / "bin" / "hierarchical"
 
@@ -75,7 +84,11 @@ def sample(
                 f"Stan stopped; engine='native' may do better.\n{console}"
             ) from error
         advance(length)
-        return Run(fit.stan_variables(), int(fit.method_variables()["divergent__"].sum()))
+        method = fit.method_variables()
+        stats: dict[str, Any] = {
+            name: method[own].ravel().astype(kind) for name, (own, kind) in STATISTICS.items()
+        }
+        return Run(fit.stan_variables(), stats)
 
     with tempfile.TemporaryDirectory(prefix="replicability-") as folder:
         write_stan_json(str(Path(folder, "data.json")), standardised.data)
@@ -84,5 +97,5 @@ def sample(
         # Leaving `map` early cancels the chains that have not started.
         with ThreadPoolExecutor(min(threads, CHAINS), THREAD_NAME) as pool:
             runs = list(pool.map(chain, folders, streams))
-    stacked = {name: np.stack([run.draws[name] for run in runs]) for name in runs[0].draws}
-    return Run(standardised.restore(stacked), sum(run.divergences for run in runs))
+    draws_and_stats = Run.join(runs, np.stack)
+    return Run(standardised.restore(draws_and_stats.draws), draws_and_stats.stats)

@@ -12,7 +12,10 @@ from replicability._core import __version__
 from replicability.io.output import FORMAT_VERSION, MARK, atomic, for_spreadsheet
 
 SUFFIXES = (".csv", ".json")
-COLUMNS = ("analysis", "quantity", "eps", "k", "study", "probability", "mcse", "draws", "status")
+COLUMNS = ("analysis", "quantity", "eps", "k", "study", "setting")
+VALUES = ("probability", "mcse", "draws", "status")
+SETTINGS = ("percentile", "level", "n", "se")
+"""The dimensions that checks and plans add."""
 
 
 def tidy(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
@@ -24,15 +27,19 @@ def tidy(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
                 {
                     "probability": result[name],
                     "mcse": result[f"{name}_mcse"],
-                    "draws": result.get(f"{name}_draws", result.attrs.get("draws")),
+                    "draws": result.get(
+                        f"{name}_draws", result.get("draws", result.attrs.get("draws"))
+                    ),
                 }
             )
-            status = result["status"]
+            status = result.get("status", xr.DataArray(None))
             part["status"] = status if set(status.dims) <= set(part.dims) else _headline(result)
             frame = part.expand_dims("row").to_dataframe().reset_index()
-            parts.append(frame.astype({"study": object} if "study" in frame else {}))
-            parts[-1] = parts[-1].assign(analysis=analysis, quantity=str(name))
-    return pd.concat(parts, ignore_index=True).reindex(columns=COLUMNS).astype({"k": "Int64"})
+            frame = frame.rename(columns=dict.fromkeys(SETTINGS, "setting"))
+            frame = frame.astype({name: object for name in ("study", "setting") if name in frame})
+            parts.append(frame.assign(analysis=analysis, quantity=str(name)))
+    table = pd.concat(parts, ignore_index=True).reindex(columns=[*COLUMNS, *VALUES])
+    return table.astype({"k": "Int64", "draws": "Int64"})
 
 
 def _headline(result: xr.Dataset) -> xr.DataArray:

@@ -1,0 +1,232 @@
+"""scikit-learn, ArviZ, and saving."""
+
+import warnings
+from pathlib import Path
+
+import h5netcdf
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xarray as xr
+from replicability import (
+    BatchReplicabilityEstimator,
+    EmpiricalBayes,
+    Priors,
+    ReplicabilityEstimator,
+    StandardizedEffect,
+)
+from replicability.columns import as_frame
+from replicability.datasets import simulate_eqtl
+from replicability.scorers import held_out_agreement, held_out_log_density
+from scipy import stats
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+ROWS = simulate_eqtl(sizes=(40, 90, 60, 30), effect_sd=0.3, heterogeneity=0.2, random_state=4)
+QUICK = {"engine": "native", "random_state": 0}
+
+
+class SuppliesLabels:
+    """The checks' random X has no labels, so two studies take turns, all of one triplet."""
+
+    def _reduce(self, X, y, **roles):
+        frame = as_frame(X)
+        labelled = frame.assign(study=np.arange(len(frame)) // 2 % 2, triplet=0)
+        return super()._reduce(labelled, y, **roles)
+
+
+class Single(SuppliesLabels, ReplicabilityEstimator):
+    pass
+
+
+class Batch(SuppliesLabels, BatchReplicabilityEstimator):
+    def transform(self, X, y=None):
+        """The checks pass no outcome here, and compare results as numbers."""
+        frame = super().transform(X, np.cos(np.arange(len(as_frame(X)))))
+        return frame.assign(status=frame.status == "ok").astype(float)
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, Single):
+        return {"check_fit2d_1sample": "one row is one study; the error says that two are needed"}
+    per_triplet = "transform gives a row for each triplet, not for each sample"
+    checks = ["transformer_general", "transformer_data_not_an_array"]
+    checks += ["methods_subset_invariance", "methods_sample_order_invariance"]
+    return {f"check_{name}": per_triplet for name in checks}
+
+
+@parametrize_with_checks(
+    [Single(0.1, predictor=0, **QUICK), Batch(0.1, predictor=0, priors=Priors(), **QUICK)],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_pipeline_with_a_column_transformer():
+    table = ROWS.assign(age=np.cos(np.arange(len(ROWS))))
+    prepare = make_column_transformer(
+        (StandardScaler(), ["age"]),
+        ("passthrough", ["study", "x"]),
+        verbose_feature_names_out=False,
+    )
+    direct = ReplicabilityEstimator(0.2, covariates=["age"], **QUICK).fit(table, table.y)
+    by_position = ReplicabilityEstimator(0.2, study=1, predictor=2, covariates="remainder", **QUICK)
+    assert (
+        make_pipeline(prepare, by_position).fit(table, table.y).score(table, table.y)
+        == direct.score()
+    )
+    by_name = ReplicabilityEstimator(0.2, covariates="remainder", **QUICK)
+    pipeline = make_pipeline(prepare.set_output(transform="polars"), by_name)
+    assert pipeline.fit(pl.from_pandas(table), table.y)[-1].score() == direct.score()
+    assert list(by_name.feature_names_in_) == ["age", "study", "x"]
+
+
+def test_positions_need_the_fitted_columns():
+    model = ReplicabilityEstimator(0.2, study=1, predictor=2, **QUICK).fit(ROWS, ROWS.y)
+    with pytest.raises(ValueError, match="but fit saw"):
+        model.score(ROWS.iloc[:, ::-1], ROWS.y)
+
+
+def test_batch_names_its_output():
+    table = simulate_eqtl(6, summary=True, random_state=0)
+    batch = BatchReplicabilityEstimator([0.1, 0.2], se="se", outcome="estimate", k="all")
+    frame = batch.fit_transform(table)
+    assert list(batch.get_feature_names_out()) == list(frame.columns)
+
+
+def test_cross_validated_agreement_is_leave_one_out():
+    model = ReplicabilityEstimator(0.2, **QUICK)
+    pipeline = make_pipeline(FunctionTransformer(), model)
+    split = {"groups": ROWS.study, "scoring": held_out_agreement, "error_score": "raise"}
+    scores = cross_validate(pipeline, ROWS, ROWS.y, cv=LeaveOneGroupOut(), **split)["test_score"]
+    np.testing.assert_allclose(
+        scores, model.fit(ROWS, ROWS.y).leave_one_out().loo_overall, atol=0.02
+    )
+    with pytest.raises(ValueError, match="Split by study"):
+        cross_validate(model, ROWS, ROWS.y, cv=KFold(2), **split | {"groups": None})
+
+
+def test_log_density_is_the_predictive_integral():
+    model = ReplicabilityEstimator(0.2, outcome="y", se="se", mcse=0.003, **QUICK)
+    model.fit(pd.DataFrame({"study": list("abc"), "y": [0.1, 0.4, 0.3], "se": 0.1}))
+    beta, tau, new = (
+        model.posterior_[n].to_numpy().ravel() for n in ("beta", "tau_beta", "beta_new")
+    )
+    for estimate, se, density in [
+        (0.5, 0.3, stats.norm.pdf(0.5, new, 0.3)),
+        (40, 1e-3, stats.t.pdf(40, 3, beta, tau)),
+    ]:
+        held = pd.DataFrame({"study": ["d"], "y": estimate, "se": se})
+        assert held_out_log_density(model, held) == pytest.approx(np.log(density.mean()), abs=0.01)
+
+
+def test_log_density_picks_the_prior_that_made_the_data():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"study": range(6), "y": random.normal(0, 0.3, 6), "se": 0.05})
+    grid = [Priors(beta_loc=loc, beta_scale=0.02) for loc in (-0.3, 0, 0.3)]
+    model = ReplicabilityEstimator(0.2, se="se", mcse=0.03, **QUICK)
+    search = GridSearchCV(
+        model, {"priors": grid}, scoring=held_out_log_density, cv=LeaveOneGroupOut()
+    )
+    assert search.fit(table, table.y, groups=table.study).best_index_ == 1
+
+
+@pytest.mark.parametrize("engine", ["stan", "native"])
+def test_arviz_reads_the_export(engine):
+    model = ReplicabilityEstimator(0.2, engine=engine, random_state=0).fit(ROWS, ROWS.y)
+    tree = model.to_datatree()
+    assert ("diverging" in tree.get("sample_stats", ())) == (engine == "stan")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import arviz as az
+        import matplotlib.pyplot as plt
+
+        plt.switch_backend("agg")
+        tree = model.to_arviz()
+        summary, rhat = az.summary(tree, round_to="none"), az.rhat(tree)
+        az.plot_trace(tree, var_names=["beta", "beta_s"])
+        assert plt.gcf().axes
+        plt.close("all")
+    assert float(summary["mean"]["beta"]) == pytest.approx(model.posterior_["beta"].mean().item())
+    assert rhat["beta_s"].max() < 1.02
+    assert summary["ess_bulk"].astype(float).min() == pytest.approx(
+        model.diagnostics_["ess_bulk"], rel=0.05
+    )
+    own = model.studies_.iloc[0]
+    draw = model.posterior_.isel(chain=0, draw=0, study=0)
+    expected = stats.norm.logpdf(own.estimate, draw.beta_s, own.se * draw.sigma_s / own.sigma)
+    assert model.to_datatree()["log_likelihood/estimate"][0, 0, 0] == pytest.approx(expected)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    ReplicabilityEstimator(0.2, **QUICK).fit(ROWS, ROWS.y).save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [7, 2, 3, 1],
+        ["NA", "007", "東京", "a/b"],
+        [1, "1a", 2.5, "x"],
+        pd.date_range("2020", periods=4),
+    ],
+)
+def test_saved_estimator_is_the_same(tmp_path, labels):
+    table = ROWS.assign(study=pd.Index(labels).take(ROWS.study.cat.codes))
+    table.loc[table.study == labels[3], "x"] = 1
+    model = ReplicabilityEstimator(
+        StandardizedEffect(0.2), priors=Priors(beta_scale=1), random_state=0
+    )
+    model.fit(table, table.y).save(tmp_path / "fit.nc")
+    loaded = ReplicabilityEstimator.load(tmp_path / "fit.nc")
+    for analysis in ("hierarchical", "independent", "prior"):
+        xr.testing.assert_identical(loaded.probabilities(analysis), model.probabilities(analysis))
+    xr.testing.assert_identical(loaded.leave_one_out(), model.leave_one_out())
+    xr.testing.assert_identical(loaded.to_datatree(), model.to_datatree())
+    assert (loaded.get_params(), loaded.diagnostics_) == (model.get_params(), model.diagnostics_)
+
+
+def test_saved_batch_is_the_same(tmp_path):
+    table = simulate_eqtl(6, summary=True, random_state=0)
+    eps = pd.Series(np.linspace(0.1, 0.2, 6))
+    batch = BatchReplicabilityEstimator(eps, se="se", priors=EmpiricalBayes(standardize=False))
+    batch.fit(table, table.estimate).save(tmp_path / "batch.nc")
+    loaded = BatchReplicabilityEstimator.load(tmp_path / "batch.nc")
+    pd.testing.assert_frame_equal(loaded.transform(table), batch.transform(table), check_exact=True)
+    with pytest.raises(ValueError, match="holds a BatchReplicabilityEstimator"):
+        ReplicabilityEstimator.load(tmp_path / "batch.nc")
+
+
+def test_format_version_1_still_loads():
+    model = ReplicabilityEstimator.load(Path(__file__).with_name("saved_format_1.nc"))
+    assert model.studies_.estimate.to_dict() == {"a": 0.5, "b": 0.3}
+    assert model.score() == (model.posterior_["beta_s"] > 0.2).all("study").mean() > 0.5
+
+
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.999])
+def test_truncated_file_is_refused(saved, kept):
+    saved.write_bytes(saved.read_bytes()[: int(kept * saved.stat().st_size)])
+    with pytest.raises(ValueError, match="truncated"):
+        ReplicabilityEstimator.load(saved)
+
+
+def test_damaged_draws_are_refused(saved):
+    content = bytearray(saved.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 20_000] = bytes(20_000)
+    saved.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        ReplicabilityEstimator.load(saved)
+
+
+def test_newer_file_is_refused(saved):
+    with h5netcdf.File(saved, "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(ValueError, match=r"newer release.*Upgrade"):
+        ReplicabilityEstimator.load(saved)
