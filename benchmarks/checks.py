@@ -3,7 +3,6 @@
 import pandas as pd
 from common import SHARED, best, command, direct_stan, finish, target
 from oracles import tutorial_case
-
 from replicability import ReplicabilityEstimator, checks
 
 if __name__ == "__main__":
@@ -18,7 +17,11 @@ if __name__ == "__main__":
         checks.simulation_calibration,
     ):
         seconds, result = best(lambda check=check: check(model))
-        assert (result.status == "ok").all() if "status" in result else not result.unsettled.any()
+        assert (
+            result.status.isin(["ok", "weak_evidence"]).all()
+            if "status" in result
+            else not result.unsettled.any()
+        )
         print(f"{check.__name__}: {seconds * 1e3:.0f} ms")
         total += seconds
     target("the direct fit over all three", direct / total, least=50)

@@ -67,7 +67,7 @@ def score(
 
         def shaped(shares: dict[str, Floats]) -> dict[str, Floats]:
             return {
-                name: _by_label(values, studies) if name in BY_STUDY else narrowed(values)
+                name: studies.by_label(values) if name in BY_STUDY else narrowed(values)
                 for name, values in shares.items()
                 if by_study or name not in BY_STUDY
             }
@@ -96,12 +96,6 @@ def score(
         name: (("triplet", "eps", *dims[1:]), np.stack([one[name][1] for one in each], axis=1))
         for name, (dims, _) in each[0].items()
     }
-
-
-def _by_label(values: Floats, studies: Studies) -> Floats:
-    table = np.full((len(studies.triplets), len(studies.labels)), np.nan)
-    table[studies.triplet, studies.study] = values
-    return table
 
 
 def to_dataset(chunks: Iterable[Variables], studies: Studies, request: Request) -> xr.Dataset:

@@ -3,10 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import xarray as xr
 
+from replicability.classical import meta_analysis
 from replicability.estimator import ReplicabilityEstimator
-from replicability.settings import quoted
+from replicability.reduction import Reduced
+from replicability.settings import listing, quoted
+from replicability.studies import REASONS
 
 SURE = 0.95
 LIKELY = 0.8
@@ -110,16 +114,41 @@ def data_notes(model: ReplicabilityEstimator) -> list[str]:
     used = model.studies_[model.studies_["used"]]
     rows = f"{used['n'].sum():,.0f} rows" if "n" in used else "summary data"
     notes = [f"{len(used)} studies, {rows}."]
-    if len(model.levels_) == 2:
-        baseline, level = model.levels_
-        notes.append(f"The effect is that of {level!r} against the baseline {baseline!r}.")
-    if dropped := model.diagnostics_["rows_dropped"]:
-        notes.append(f"Rows dropped for missing values: {dropped:,}.")
+    notes += _reading_notes(model.levels_, model.diagnostics_["rows_dropped"])
     left_out = list(model.diagnostics_["studies_left_out"].items())
     notes += [f"Study {quoted(label)} is left out: {why}." for label, why in left_out[:MOST_NAMED]]
     if len(left_out) > MOST_NAMED:
         notes.append(f"{len(left_out) - MOST_NAMED} more are left out; --out FILE.json names them.")
     return notes
+
+
+def omissions(reduced: Reduced) -> list[str]:
+    """`data_notes` for any number of triplets, as counts."""
+    studies, dropped = reduced.studies, reduced.rows_dropped
+    notes = _reading_notes(reduced.levels, dropped)
+    for code in np.unique(studies.reason[studies.reason > 0]):
+        entries = np.flatnonzero(studies.reason == code)
+        labels = listing(studies.labels[np.unique(studies.study[entries])], MOST_NAMED)
+        where = f", in {len(entries):,} cases" if len(studies.triplets) > 1 else ""
+        notes.append(f"Left out ({REASONS[code]}){where}: {labels}.")
+    return notes
+
+
+def _reading_notes(levels: tuple[str, ...], dropped: int) -> list[str]:
+    notes = [f"Rows dropped for missing values: {dropped:,}."] if dropped else []
+    if len(levels) == 2:
+        notes.append("The effect is that of {1!r} against the baseline {0!r}.".format(*levels))
+    return notes
+
+
+def classical_note(model: ReplicabilityEstimator) -> str:
+    pooled = meta_analysis(model.studies_["estimate"], model.studies_["se"])
+    digits = max(1 - int(np.floor(np.log10(pooled.se))), 0)
+    style = f",.{digits}f" if digits < 7 and pooled.se < 1e7 else ".3g"
+    return (
+        f"Pooled estimate (REML): {pooled.estimate:{style}}, 95% interval {pooled.lower:{style}} "
+        f"to {pooled.upper:{style}}; I² {pooled.i2:.0%}."
+    )
 
 
 def sampling_note(model: ReplicabilityEstimator) -> str:

@@ -113,6 +113,12 @@ class Studies:
                 triplets = np.flatnonzero(self.counts == count)
                 yield triplets, self.starts[triplets, None] + np.arange(count)
 
+    def by_label(self, values: Floats) -> Floats:
+        """A value for each entry as (triplet, label), NaN where there is no entry."""
+        table = np.full((len(self.triplets), len(self.labels)), np.nan)
+        table[self.triplet, self.study] = values
+        return table
+
     def intercepts(self, entries: Ints) -> tuple[Floats, Floats]:
         """The least-squares outcome at x = 0, and its standard error."""
         mean_x, mean_se = self.mean_x[entries], self.sigma[entries] / np.sqrt(self.n[entries])

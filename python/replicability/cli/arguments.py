@@ -8,6 +8,17 @@ from replicability._core import __version__
 
 DEFAULT_SEED = 0
 CHECKS = ("leave-one-out", "prior", "sensitivity", "simulation", "spread", "predictive")
+_GROUPS, _COUNTS = "mean1 sd1 n1 mean2 sd2 n2", "events1 n1 events2 n2"
+EFFECTS = {
+    "mean-difference": _GROUPS,
+    "hedges-g": _GROUPS,
+    "fisher-z": "r n",
+    "log-odds-ratio": _COUNTS,
+    "log-risk-ratio": _COUNTS,
+    "risk-difference": _COUNTS,
+    "log-ratio": "ratio lower upper",
+}
+"""The functions of `classical.effect_sizes`, and the columns that each takes."""
 
 
 def build_parser() -> ArgumentParser:
@@ -57,7 +68,66 @@ def build_parser() -> ArgumentParser:
     _add_columns(batch)
     _add_model(batch)
     _add_files(batch, "the results, as .parquet or .csv", required=True)
+
+    _add_pairs(commands)
+    _add_meta(commands)
     return parser
+
+
+def _add_pairs(commands: Any) -> None:
+    pairs = commands.add_parser(
+        "pairs",
+        help="classical measures for originals and their replications",
+        description="Compare each original estimate with its one replication, a pair in each row.",
+    )
+    pairs.add_argument("file", type=Path, metavar="FILE")
+    for name in ("original", "replication"):
+        pairs.add_argument(f"--{name}", default=name, metavar="C", help="(default: %(default)s)")
+        pairs.add_argument(
+            f"--{name}-se", default=f"se_{name}", metavar="C", help="(default: %(default)s)"
+        )
+    pairs.add_argument("--label", metavar="C", help="names each pair")
+    pairs.add_argument(
+        "--by", metavar="C", help="evaluate the forecasts in groups, such as projects"
+    )
+    pairs.add_argument(
+        "--forecast", choices=("flat", "sceptical", "point"), default="flat", help="its prior"
+    )
+    pairs.add_argument(
+        "--tau", type=_number, default=0.0, help="the SD between studies (default: 0)"
+    )
+    pairs.add_argument("--alpha", type=_number, default=0.05, help="two-sided (default: 0.05)")
+    pairs.add_argument(
+        "--calibration",
+        choices=("golden", "nominal", "controlled"),
+        default="golden",
+        help="of the sceptical p-value",
+    )
+    _add_files(pairs, "a row for each pair, as .csv or .parquet")
+
+
+def _add_meta(commands: Any) -> None:
+    meta = commands.add_parser(
+        "meta",
+        help="classical meta-analysis",
+        description="Pool one effect, or each of many, by fixed or random effects.",
+    )
+    meta.add_argument("file", type=Path, metavar="FILE")
+    meta.add_argument(
+        "--triplet", nargs="+", action="extend", metavar="C", help="identify each of many effects"
+    )
+    meta.add_argument(
+        "--method",
+        type=str.upper,
+        choices=("REML", "DL", "FE"),
+        help="(default: all for one effect, REML for many)",
+    )
+    meta.add_argument(
+        "--eps", type=_number, default=0.0, help="for partial conjunction (default: 0)"
+    )
+    meta.add_argument("--k", type=int, help="for partial conjunction (default: a majority)")
+    _add_columns(meta)
+    _add_files(meta, "the results, as .csv or .parquet")
 
 
 def _add_threshold(parser: ArgumentParser) -> Any:
@@ -91,10 +161,18 @@ def _add_columns(parser: ArgumentParser) -> None:
     group.add_argument(
         "--covariates", nargs="+", action="extend", metavar="C", help="adjusted for in each study"
     )
+    group.add_argument("--robust", action="store_true", help="HC2 errors, for unequal spreads")
     group.add_argument("--estimate", metavar="C", help="summary data (default: estimate)")
     spread = group.add_mutually_exclusive_group()
     spread.add_argument("--se", metavar="C", help="summary data: the standard error (default: se)")
     spread.add_argument("--variance", metavar="C", help="summary data: the sampling variance")
+    kinds = "; ".join(f"{kind} ({names})" for kind, names in EFFECTS.items())
+    group.add_argument(
+        "--effect",
+        nargs="+",
+        metavar=("KIND", "C"),
+        help=f"compute summary data from columns: {kinds}",
+    )
 
 
 def _add_model(parser: ArgumentParser) -> None:
@@ -106,7 +184,6 @@ def _add_model(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="a field of Priors, such as beta_scale=0.5; repeat it for several",
     )
-    group.add_argument("--robust", action="store_true", help="HC2 errors, for unequal spreads")
     group.add_argument("--engine", choices=("auto", "stan", "native"), default="auto")
     group.add_argument(
         "--mcse", type=float, default=0.01, help="the largest Monte Carlo error (default: 0.01)"

@@ -6,23 +6,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from replicability.batch import BatchReplicabilityEstimator
 from replicability.cli import inputs
 from replicability.cli.terminal import say
 from replicability.empirical_bayes import EmpiricalBayes
-from replicability.io import batch_results
+from replicability.io import rows
 from replicability.io.output import check_destination
-from replicability.narrative import SURE
+from replicability.narrative import SURE, omissions
 from replicability.priors import Priors
-from replicability.studies import REASONS
 
 
 def run(options: Namespace) -> None:
     eps = options.eps_column or inputs.threshold(options)
-    check_destination(options.out, batch_results.SUFFIXES, options.overwrite)
+    check_destination(options.out, rows.SUFFIXES, options.overwrite)
     columns = inputs.column_settings(options)
     settings = inputs.model_settings(options) | {"priors": _priors(options)}
     triplet = options.triplet or ["triplet"]
@@ -35,17 +33,11 @@ def run(options: Namespace) -> None:
 
     tally: Counter[str] = Counter()
     context = {"settings": inputs.recorded(batch, options), "priors": asdict(batch.priors_)}
-    batch_results.write(options.out, _tallied(batch.frames(reduced), tally), context)
+    rows.write(options.out, _tallied(batch.frames(reduced), tally), context)
 
     say(f"Wrote {len(reduced.studies.triplets):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in tally.items()), indent=2)
-    if reduced.rows_dropped:
-        say(f"Rows dropped for missing values: {reduced.rows_dropped:,}.")
-    for reason, count in zip(REASONS, np.bincount(reduced.studies.reason), strict=False):
-        if reason and count:
-            say(f"Studies left out of a triplet ({reason}): {count:,}.")
-    if len(reduced.levels) == 2:
-        say("Effects are those of {1!r} against the baseline {0!r}.".format(*reduced.levels))
+    say(*omissions(reduced))
     say(f"Priors: {batch.priors_!r}")
 
 

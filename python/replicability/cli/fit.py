@@ -7,18 +7,16 @@ import pandas as pd
 
 from replicability import narrative
 from replicability.cli import checks, inputs
-from replicability.cli.terminal import say, show
+from replicability.cli.terminal import say, show_table
 from replicability.estimator import ReplicabilityEstimator
 from replicability.io import fit_results
-from replicability.io.output import check_destination, is_result
+from replicability.io.output import check_destination
 
 SAVED = (".nc",)
 
 
 def run(options: Namespace) -> None:
-    if options.out:
-        overwrite = options.overwrite or is_result(options.out)
-        check_destination(options.out, fit_results.SUFFIXES, overwrite)
+    inputs.check_out(options, fit_results.SUFFIXES)
     if options.save:
         check_destination(options.save, SAVED, options.overwrite)
     model, table = _load(options) if options.file.suffix.lower() in SAVED else _fit(options)
@@ -35,13 +33,17 @@ def run(options: Namespace) -> None:
             say(f"{number}. {facet.question}")
             say(facet.answer, indent=3)
         say("")
-    say(*narrative.data_notes(model), narrative.sampling_note(model))
+    say(
+        *narrative.data_notes(model),
+        narrative.classical_note(model),
+        narrative.sampling_note(model),
+    )
 
     details = {}
     for section in checks.sections(model, table, options):
         say("", section.title)
         if section.table is not None:
-            show(section.table.to_string(float_format="{:.3g}".format))
+            show_table(section.table, most=None)
         say(*section.remarks, indent=3)
         if section.probabilities is not None:
             results[section.name] = section.probabilities

@@ -9,10 +9,25 @@ from typing import Any
 
 import pandas as pd
 
+from replicability.classical import effect_sizes
+from replicability.cli.arguments import EFFECTS
+from replicability.io.output import check_destination, is_result
 from replicability.io.tables import Dialect, read_table
 from replicability.priors import NUMBERS, Priors
 from replicability.settings import check_choice, check_eps
 from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
+
+COMPUTED = ("computed estimate", "computed se")
+
+
+def check_out(options: Namespace, suffixes: tuple[str, ...]) -> None:
+    """For quick commands, which may replace their own earlier results."""
+    if options.out:
+        check_destination(options.out, suffixes, options.overwrite or is_result(options.out))
+
+
+def recorded_options(options: Namespace) -> dict[str, Any]:
+    return {name: str(v) if isinstance(v, Path) else v for name, v in vars(options).items()}
 
 
 def has_threshold(options: Namespace) -> bool:
@@ -33,7 +48,7 @@ def threshold(options: Namespace) -> Rule | float | list[float]:
 
 def recorded(estimator: Any, options: Namespace) -> dict[str, Any]:
     """The settings that decide a result, for its file."""
-    settings = estimator.get_params() | {"file": str(options.file)}
+    settings = estimator.get_params() | {"file": str(options.file), "effect": options.effect}
     return {
         name: repr(value) if is_dataclass(value) else value
         for name, value in settings.items()
@@ -42,7 +57,14 @@ def recorded(estimator: Any, options: Namespace) -> dict[str, Any]:
 
 
 def column_settings(options: Namespace) -> dict[str, Any]:
-    if not (options.estimate or options.se or options.variance):
+    summary = options.estimate or options.se or options.variance
+    if options.effect:
+        if summary or options.predictor or options.outcome or options.covariates:
+            raise ValueError(
+                "--effect computes the estimates, so it takes no other number columns."
+            )
+        return {"study": options.study, "outcome": COMPUTED[0], "se": COMPUTED[1]}
+    if not summary:
         return {
             "study": options.study,
             "predictor": options.predictor or "x",
@@ -80,6 +102,14 @@ def read_columns(
     numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The columns that `settings` names, and any further `labels` and `numbers`."""
+    if options.effect:
+        kind, *names = options.effect
+        needed = EFFECTS[check_choice("--effect", kind, list(EFFECTS))].split()
+        if len(names) != len(needed):
+            raise ValueError(f"--effect {kind} needs the columns of {', '.join(needed)}, in order.")
+        table = read_table(path, [*labels, options.study], [*names, *numbers], dialect(options))
+        computed = getattr(effect_sizes, kind.replace("-", "_"))(*(table[name] for name in names))
+        return table.assign(**dict(zip(COMPUTED, computed.to_numpy().T, strict=True)))
     roles = ("predictor", "outcome", "se", "variance")
     measured = [settings[role] for role in roles if role in settings]
     measured += [*(settings.get("covariates") or ()), *numbers]

@@ -3,6 +3,8 @@
 import sys
 import textwrap
 
+import pandas as pd
+
 WIDTH = 88
 
 
@@ -10,6 +12,16 @@ def say(*paragraphs: str, indent: int = 0) -> None:
     margin = " " * indent
     for paragraph in paragraphs:
         show(textwrap.fill(paragraph, WIDTH, initial_indent=margin, subsequent_indent=margin))
+
+
+def show_table(table: pd.DataFrame, most: int | None = 40) -> None:
+    show(table.to_string(float_format=_brief, max_rows=most, min_rows=most))
+    if most is not None and len(table) > most:
+        show(f"{len(table):,} rows in all; --out writes every one.")
+
+
+def _brief(value: float) -> str:
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.3g}"
 
 
 def show(text: str) -> None:

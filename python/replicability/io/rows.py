@@ -1,4 +1,4 @@
-"""A batch's rows as Parquet or CSV, written as they come."""
+"""Rows of results as Parquet or CSV, written as they come."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,6 @@ from replicability.io.output import FORMAT_VERSION, MARK, atomic, for_spreadshee
 
 SUFFIXES = (".parquet", ".csv")
 METADATA_KEY = "replicability"
-CSV_DECIMALS = 6
 
 
 def write(path: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]) -> None:
@@ -26,20 +25,13 @@ def write(path: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]
     with atomic(path) as draft, ExitStack() as stack:
         writer = None
         for frame in frames:
-            rows = _with_ids(frame.round(_decimals(frame)) if as_text else frame)
-            table = pa.Table.from_pandas(
-                for_spreadsheet(rows) if as_text else rows, preserve_index=False
-            )
+            rows = for_spreadsheet(_with_ids(frame)) if as_text else _with_ids(frame)
+            table = pa.Table.from_pandas(rows, preserve_index=False)
             table = table.replace_schema_metadata({METADATA_KEY: note})
             if writer is None:
                 open_file = pyarrow.csv.CSVWriter if as_text else pyarrow.parquet.ParquetWriter
                 writer = stack.enter_context(open_file(draft, table.schema))
             writer.write_table(table)
-
-
-def _decimals(frame: pd.DataFrame) -> dict[str, int]:
-    """Far below any Monte Carlo error. eps is in the user's units, and stays whole."""
-    return {name: CSV_DECIMALS for name in frame if name != "eps"}  # type: ignore[misc]
 
 
 def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,19 @@
+"""Classical measures of replication, and meta-analysis.
+
+Every function takes arrays of findings, which broadcast against one another. NaN marks a missing
+input and gives NaN for that finding alone. `alpha` is a two-sided level unless stated otherwise.
+"""
+
+from replicability.classical import effect_sizes, forecasts, miller, pairwise
+from replicability.classical.features import across_features
+from replicability.classical.meta import meta_analysis, partial_conjunction
+
+__all__ = [
+    "across_features",
+    "effect_sizes",
+    "forecasts",
+    "meta_analysis",
+    "miller",
+    "pairwise",
+    "partial_conjunction",
+]
