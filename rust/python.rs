@@ -19,6 +19,7 @@ use crate::counting::moments::{Dependence, MAX_DRAWS};
 use crate::counting::total::MAX_STUDIES;
 use crate::reduction::{Design, FLAWS, Fit};
 use crate::sampler::fused::{self, RHAT_LIMIT, STATUSES};
+use crate::sampler::mixture::{Component, Mixture};
 use crate::sampler::{self, Analysis, Prior, Study, Triplet};
 use crate::simd::{self, LANES};
 use crate::threads;
@@ -161,6 +162,8 @@ struct Problems<'py> {
     seeds: PyReadonlyArray1<'py, u64>,
     priors: PyReadonlyArray2<'py, f64>,
     keys: PyReadonlyArray1<'py, u64>,
+    labels: PyReadonlyArray1<'py, i64>,
+    correlation: Option<PyReadonlyArray2<'py, f64>>,
     studies: PyReadonlyArray2<'py, f64>,
 }
 
@@ -168,14 +171,27 @@ impl Problems<'_> {
     fn studies(&self) -> PyResult<Vec<Study>> {
         let (keys, table) = (self.keys.as_slice()?, self.studies.as_array());
         require(table.dim() == (keys.len(), 7), "seven numbers for each study")?;
-        let studies = keys.iter().zip(table.rows()).map(|(&key, row)| {
+        let labels = self.labels.as_slice()?;
+        require(labels.len() == keys.len(), "a label for each study")?;
+        if let Some(correlation) = &self.correlation {
+            let (rows, columns) = correlation.as_array().dim();
+            self.require_labels(rows.min(columns))?;
+        }
+        let studies = keys.iter().zip(labels).zip(table.rows()).map(|((&key, &label), row)| {
             let [estimate, se, df, n, mean_x, mean_y, sigma] = std::array::from_fn(|i| row[i]);
-            Study { key, estimate, se, df, n, mean_x, mean_y, sigma }
+            Study { key, label: label as usize, estimate, se, df, n, mean_x, mean_y, sigma }
         });
         Ok(studies.collect())
     }
 
-    fn triplets<'a>(&self, studies: &'a [Study]) -> PyResult<Vec<Triplet<'a>>> {
+    fn require_labels(&self, known: usize) -> PyResult<()> {
+        require(
+            self.labels.as_slice()?.iter().all(|&label| (label as usize) < known),
+            "known labels",
+        )
+    }
+
+    fn triplets<'a>(&'a self, studies: &'a [Study]) -> PyResult<Vec<Triplet<'a>>> {
         let (starts, seeds) = (self.starts.as_slice()?, self.seeds.as_slice()?);
         let priors = self.priors.as_array();
         require(starts.len() == seeds.len() + 1, "a seed for each triplet")?;
@@ -186,13 +202,66 @@ impl Problems<'_> {
             let [beta, tau_beta, nuisance @ ..]: [Prior; 5] =
                 std::array::from_fn(|i| Prior { loc: row[2 * i], scale: row[2 * i + 1] });
             let nuisance = (!studies[0].sigma.is_nan()).then_some(nuisance);
-            Ok(Triplet { studies, seed, beta, tau_beta, nuisance })
+            let error_correlation = self.correlation.as_ref().map(|matrix| matrix.as_array());
+            Ok(Triplet { studies, seed, beta, tau_beta, nuisance, error_correlation })
         };
         starts.windows(2).zip(seeds).zip(priors.rows()).map(triplet).collect()
     }
 }
 
-fn analysis(independent: bool) -> Analysis {
+/// A mixture prior as `discovery` lays it out.
+#[derive(FromPyObject)]
+struct Components<'py> {
+    patterns: PyReadonlyArray2<'py, f64>,
+    table: PyReadonlyArray2<'py, f64>,
+}
+
+impl Components<'_> {
+    fn mixture(&self, problems: &Problems) -> PyResult<Mixture<'_>> {
+        let (patterns, table) = (self.patterns.as_array(), self.table.as_array());
+        problems.require_labels(patterns.ncols())?;
+        require(table.ncols() == 5, "five numbers for each component")?;
+        let components = table.rows().into_iter().map(|row| Component {
+            own_sd: row[0],
+            pattern: row[1] as usize,
+            amplitude_sd: row[2],
+            class: row[3] as usize,
+            log_weight: row[4],
+        });
+        let components: Vec<_> = components.collect();
+        require(components.iter().all(|c| c.pattern < patterns.nrows()), "known patterns")?;
+        Ok(Mixture { patterns, components })
+    }
+}
+
+/// As (triplet, class).
+#[pyfunction]
+fn class_masses<'py>(
+    py: Python<'py>,
+    problems: Problems,
+    components: Components,
+    threads: usize,
+) -> PyResult<Vector<'py, f64>> {
+    let (studies, mixture) = (problems.studies()?, components.mixture(&problems)?);
+    let triplets = problems.triplets(&studies)?;
+    let classes = mixture.components.iter().map(|c| c.class + 1).max().unwrap_or(0);
+    let masses = interruptible(py, |cancelled| {
+        threads::map(threads, triplets.len(), |index| match cancelled.load(Ordering::Relaxed) {
+            false => mixture.class_masses(&triplets[index], classes),
+            true => vec![],
+        })
+    })?;
+    Ok(masses.concat().into_pyarray(py))
+}
+
+#[derive(FromPyObject)]
+enum Wanted<'py> {
+    /// Whether the analysis is the independent one.
+    Model(bool),
+    Mixture(Components<'py>),
+}
+
+fn analysis<'a>(independent: bool) -> Analysis<'a> {
     if independent { Analysis::Independent } else { Analysis::Hierarchical }
 }
 
@@ -227,7 +296,7 @@ struct Scores<'py> {
 fn score<'py>(
     py: Python<'py>,
     problems: Problems,
-    independent: bool,
+    wanted: Wanted,
     eps: PyReadonlyArray1<f64>,
     originals: PyReadonlyArray1<i64>,
     mcse: f64,
@@ -240,19 +309,26 @@ fn score<'py>(
     require(originals.len() == triplets.len(), "an original, or -1, for each triplet")?;
     require(mcse >= 1e-4, "an mcse of at least 1e-4")?;
     let level = level()?;
+    let mixture;
+    let analysis = match &wanted {
+        Wanted::Model(independent) => analysis(*independent),
+        Wanted::Mixture(components) => {
+            mixture = components.mixture(&problems)?;
+            Analysis::Mixture(&mixture)
+        }
+    };
     let outcomes = interruptible(py, |cancelled| {
         threads::map(threads, triplets.len(), |index| {
             let studies = triplets[index].studies.len();
             let original = usize::try_from(originals[index]).ok().filter(|&s| s < studies);
             let originals = original.map_or(0..0, |study| study..study + 1);
             let query = Query { studies, ks: (2..=studies).collect(), originals };
-            let wanted = (eps[index], mcse);
             (!cancelled.load(Ordering::Relaxed)).then(|| {
                 fused::score(
                     level,
                     &triplets[index],
-                    analysis(independent),
-                    wanted,
+                    analysis,
+                    (eps[index], mcse),
                     &query,
                     cancelled,
                 )
@@ -287,5 +363,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(count, module)?)?;
     module.add_function(wrap_pyfunction!(regress, module)?)?;
     module.add_function(wrap_pyfunction!(sample, module)?)?;
+    module.add_function(wrap_pyfunction!(class_masses, module)?)?;
     module.add_function(wrap_pyfunction!(score, module)?)
 }

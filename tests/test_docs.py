@@ -6,7 +6,6 @@ import pkgutil
 from pathlib import Path
 
 import pytest
-
 import replicability
 
 ROOT = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from replicability._core import __version__
 
 if TYPE_CHECKING:
-    from replicability import checks, classical, datasets, planning, scorers
+    from replicability import checks, classical, datasets, genome, planning, scorers
     from replicability.batch import BatchReplicabilityEstimator
     from replicability.draws import replication_probabilities
     from replicability.empirical_bayes import EmpiricalBayes
@@ -31,6 +31,7 @@ __all__ = [
     "checks",
     "classical",
     "datasets",
+    "genome",
     "planning",
     "replication_probabilities",
     "scorers",

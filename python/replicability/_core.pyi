@@ -25,7 +25,17 @@ class _Problems(Protocol):
     @property
     def keys(self) -> NDArray[np.uint64]: ...
     @property
+    def labels(self) -> NDArray[np.int64]: ...
+    @property
+    def correlation(self) -> _Floats | None: ...
+    @property
     def studies(self) -> _Floats: ...
+
+class _Components(Protocol):
+    @property
+    def patterns(self) -> _Floats: ...
+    @property
+    def table(self) -> _Floats: ...
 
 class _Scores(TypedDict):
     value: _Floats
@@ -52,9 +62,10 @@ def regress(
     threads: int,
 ) -> _Floats: ...
 def sample(problem: _Problems, independent: bool, length: int) -> _Floats: ...
+def class_masses(problems: _Problems, components: _Components, threads: int) -> _Floats: ...
 def score(
     problems: _Problems,
-    independent: bool,
+    wanted: bool | _Components,
     eps: _Floats,
     originals: NDArray[np.int64],
     mcse: float,

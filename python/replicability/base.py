@@ -31,6 +31,7 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
     variance: Hashable
     covariates: Sequence[Hashable] | str | None
     robust: bool
+    error_correlation: Any
     metric: str
     analysis: str
     original: Hashable
@@ -101,9 +102,7 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
     def _check_features(self, X: Any) -> None:
         """Named columns may stand anywhere; positions and "remainder" need the fitted ones."""
         roles = astuple(self.roles())[:-1]
-        given = [
-            name for role in (*roles, getattr(self, "triplet", None)) for name in as_list(role)
-        ]
+        given = [name for role in roles for name in as_list(role)]
         by_name = all(isinstance(name, str) and name != "remainder" for name in given)
         if by_name or not hasattr(self, "n_features_in_"):
             return

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,15 +16,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from replicability import batch_results, thresholds
+from replicability import batch_results, discovery, thresholds
 from replicability.base import BaseReplicability, warn_of_minority
 from replicability.batch_results import Request
+from replicability.correlation import check_correlation, for_labels, learn_correlation
 from replicability.draws import find_study
 from replicability.empirical_bayes import EmpiricalBayes
-from replicability.matrices import Matrices
 from replicability.priors import Priors
 from replicability.probabilities import Variables
-from replicability.reduction import Reduced, as_list
+from replicability.reduction import Reduced, Roles, Source, as_list
 from replicability.settings import (
     MAX_STUDIES,
     Ints,
@@ -42,7 +44,7 @@ class BatchReplicabilityEstimator(TransformerMixin, BaseReplicability):  # type:
 
     `fit` learns the priors; the other methods sample each triplet under them. A triplet's result
     depends on `random_state`, its id, its data and the priors, and on nothing else. X is a long
-    table of rows or of summary data, or `Matrices`.
+    table of rows or of summary data, `Matrices`, or files as in `replicability.genome`.
 
     Parameters
     ----------
@@ -51,6 +53,9 @@ class BatchReplicabilityEstimator(TransformerMixin, BaseReplicability):  # type:
     triplet : column or list of columns, default "triplet"
     priors : EmpiricalBayes or Priors, default EmpiricalBayes()
         A `Priors` is used for every triplet, with unset fields scaled triplet by triplet.
+    error_correlation : "auto", None, float or DataFrame, default "auto"
+        Of the errors of summary data from studies that share people. "auto" estimates it from the
+        null-looking triplets, and applies it where it is clearly not zero.
     k : int, list of int or "all", optional
         By default the majority of each triplet's own usable studies.
     original : study label, optional
@@ -65,6 +70,7 @@ random_state, n_jobs, verbose
     ----------
     priors_ : Priors
         They can be given to any other estimator.
+    error_correlation_ : pandas.DataFrame or None
     seed_ : int
         Drawn from `random_state`; all sampling derives from it.
 
@@ -89,6 +95,7 @@ random_state, n_jobs, verbose
         variance: Hashable = None,
         covariates: Sequence[Hashable] | str | None = None,
         robust: bool = False,
+        error_correlation: Any = "auto",
         priors: EmpiricalBayes | Priors | None = None,
         metric: str = "directional",
         analysis: str = "hierarchical",
@@ -109,6 +116,7 @@ random_state, n_jobs, verbose
         self.variance = variance
         self.covariates = covariates
         self.robust = robust
+        self.error_correlation = error_correlation
         self.priors = priors
         self.metric = metric
         self.analysis = analysis
@@ -121,7 +129,7 @@ random_state, n_jobs, verbose
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learns `priors_`. Nothing is sampled yet."""
+        """Learns the priors and the errors' correlation. Nothing is sampled yet."""
         self._check_settings()
         priors = EmpiricalBayes() if self.priors is None else self.priors
         if not isinstance(priors, EmpiricalBayes | Priors):
@@ -130,11 +138,18 @@ random_state, n_jobs, verbose
         studies = reduced.studies.usable()
         request = self._request(reduced, studies, self.eps, self.k)
         self.priors_ = priors if isinstance(priors, Priors) else priors.learn(studies)
+        if self._learns_correlation:
+            self.error_correlation_ = learn_correlation(studies)
+        else:
+            self.error_correlation_ = check_correlation(self.error_correlation, studies)
+        self.mixture_sample_ = discovery.training_sample(studies)
+        self.__dict__.pop("mixture_", None)
         self.seed_ = draw_seed(self.random_state)
         self.outcome_name_ = getattr(y, "name", None)
         sampler = self._sampler(self.seed_)
-        self.columns_out_ = batch_results.column_names(studies, request, self.analysis, sampler)
-        if not isinstance(X, Matrices | Reduced):
+        names = batch_results.column_names(studies, request, self.analysis, sampler)
+        self.columns_out_ = [*([] if reduced.notes is None else reduced.notes), *names]
+        if not isinstance(X, Source | Reduced):
             self._remember_features(X)
         return self
 
@@ -160,7 +175,12 @@ random_state, n_jobs, verbose
         analysis = self._analysis(analysis)
         chunks = (found[0] for _, found in self._chunks(studies, request, [analysis], True))
         result = batch_results.to_dataset(chunks, reduced.studies, request)
-        return result.assign_attrs(analysis=analysis, rows_dropped=reduced.rows_dropped)
+        notes = {} if reduced.notes is None else dict(reduced.notes.items())
+        result = result.assign_coords(
+            {name: ("triplet", v.to_numpy()) for name, v in notes.items()}
+        )
+        attrs = {"analysis": analysis, "rows_dropped": reduced.rows_dropped}
+        return result.assign_attrs(attrs | reduced.counts)
 
     def transform(self, X: Any, y: Any = None) -> pd.DataFrame:
         """`probabilities` with a row for each triplet, without those of the single studies.
@@ -190,19 +210,64 @@ random_state, n_jobs, verbose
 
         The columns of each analysis after the first start with its name.
         """
-        _, studies, request = self._prepare(X, y, None, None)
+        reduced, studies, request = self._prepare(X, y, None, None)
         analyses = [self._analysis(analysis) for analysis in analyses]
         for triplets, found in self._chunks(studies, request, analyses, False):
             named = dict(zip(analyses, found, strict=True))
-            yield batch_results.to_frame(
+            frame = batch_results.to_frame(
                 named, studies.triplets[triplets], request.select(triplets)
             )
+            if reduced.notes is not None:
+                frame = pd.concat(
+                    [reduced.notes.iloc[triplets].set_axis(frame.index), frame], axis=1
+                )
+            yield frame
+
+    def discoveries(self, X: Any, y: Any = None, fdr: float = 0.05) -> pd.DataFrame:
+        """The triplets in which k true effects pass eps in one direction, at this error rate.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each triplet: `mixture_probability`, its `directional` under `mixture_`; `q_value`,
+            the expected share of errors in the list that ends with it; and whether it is a
+            `discovery`. A triplet with fewer than k usable studies has NaN.
+        """
+        fdr = discovery.check_fdr(fdr)
+        probability = self.mixture_probabilities(X, y)
+        return pd.DataFrame(
+            discovery.discovery_columns(probability.to_numpy(np.float64), fdr), probability.index
+        )
+
+    def mixture_probabilities(self, X: Any, y: Any = None) -> "pd.Series[float]":
+        """The part of `discoveries` that depends on no other triplet."""
+        _, studies, request = self._prepare(X, y, None, None)
+        request.require_single("The discovery list")
+        mixture, sampler = self.mixture_, replace(self._sampler(self.seed_), engine="native")
+        found = []
+        for triplets in batch_results.split(studies, sampler):
+            part = studies.select(triplets)
+            eps, k = request.eps[triplets].ravel(), request.ks(part)
+            found.append(discovery.mixture_scores(mixture, part, eps, k, sampler))
+        return pd.Series(np.concatenate(found), studies.triplets, name="mixture_probability")
+
+    @cached_property
+    def mixture_(self) -> xr.Dataset:
+        """The discovery list's prior, solved on first use from the triplets that `fit` kept."""
+        check_is_fitted(self)
+        if (sample := self.mixture_sample_) is None:
+            raise ValueError(
+                f"A discovery list needs a fit on at least {discovery.LEAST_TRIPLETS} triplets, in "
+                f"at most {discovery.MAX_LABELS} studies. For fewer, use "
+                "classical.partial_conjunction."
+            )
+        correlation = for_labels(self.error_correlation_, sample.indexes["study"])
+        return discovery.learn_mixture(sample, correlation, thread_count(self.n_jobs))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `metric` over the triplets that have a value."""
         _, studies, request = self._prepare(X, y, None, None)
-        if request.eps[0].size > 1 or (request.k is not None and request.k.size > 1):
-            raise ValueError("score takes one eps and one k. Use probabilities() for several.")
+        request.require_single("score")
         chunks = self._chunks(studies, request, [self.analysis], False)
         values = np.concatenate([found[0][self.metric][1].ravel() for _, found in chunks])
         if np.isnan(values).all():
@@ -213,32 +278,39 @@ random_state, n_jobs, verbose
         """Each study's least-squares fit. Every method takes the result in place of X and y."""
         if isinstance(X, Reduced):
             return X
-        if isinstance(X, Matrices):
-            if y is not None or self.covariates is not None or isinstance(self.eps, str):
-                raise ValueError(
-                    "Matrices bring their own outcomes and covariates, and have no eps column."
-                )
-            return X.reduce(self.robust, thread_count(self.n_jobs))
-        if not as_list(self.triplet):
-            raise ValueError(
-                "triplet must name the column, or the columns, that identify an effect."
-            )
-        roles = {
-            "triplet": as_list(self.triplet),
-            "eps": self.eps if isinstance(self.eps, str) else None,
-        }
+        if isinstance(X, Source):
+            if y is not None:
+                raise ValueError(f"{type(X).__name__} brings its own outcomes. Pass no y.")
+            return X.reduce(self.roles(), thread_count(self.n_jobs))
         seen = getattr(self, "outcome_name_", None)
         if y is None and self.outcome is None and seen in list(getattr(X, "columns", ())):
-            roles["outcome"] = seen
-        return self._reduce(X, y, **roles)
+            return self._reduce(X, y, outcome=seen)
+        return self._reduce(X, y)
+
+    def roles(self) -> Roles:
+        if not (keys := as_list(self.triplet)):
+            raise ValueError("triplet must name the column, or columns, that identify an effect.")
+        return replace(
+            super().roles(), triplet=keys, eps=self.eps if isinstance(self.eps, str) else None
+        )
+
+    @property
+    def _learns_correlation(self) -> bool:
+        return isinstance(self.error_correlation, str) and self.error_correlation == "auto"
 
     def _prepare(self, X: Any, y: Any, eps: Any, k: Any) -> tuple[Reduced, Studies, Request]:
         check_is_fitted(self)
         self._check_settings()
-        if not isinstance(X, Matrices | Reduced):
+        if not isinstance(X, Source | Reduced):
             self._check_features(X)
         reduced = self.reduce(X, y)
         studies = reduced.studies.usable()
+        if not self._learns_correlation:
+            check_correlation(self.error_correlation, studies)
+        if not studies.has_rows:
+            studies = replace(
+                studies, correlation=for_labels(self.error_correlation_, studies.labels)
+            )
         request = self._request(
             reduced, studies, self.eps if eps is None else eps, self.k if k is None else k
         )

@@ -16,6 +16,7 @@ from replicability.settings import Floats, Ints, check_size, majority
 from replicability.studies import REASONS, Studies
 
 ENTRIES_PER_THREAD = 20_000
+SURE = 0.95
 COMMON = ("eps", "k", "n_studies")
 """The same in every analysis."""
 
@@ -32,6 +33,16 @@ class Request:
 
     def select(self, triplets: Ints) -> Self:
         return replace(self, eps=self.eps[triplets])
+
+    def ks(self, studies: Studies) -> Ints:
+        """(triplet, k)"""
+        if self.k is None:
+            return np.asarray(np.maximum(majority(studies.counts), 2)[:, None])
+        return np.broadcast_to(self.k.ravel(), (len(studies.triplets), self.k.size))
+
+    def require_single(self, what: str) -> None:
+        if self.eps[0].size > 1 or (self.k is not None and self.k.size > 1):
+            raise ValueError(f"{what} takes one eps and one k. Use probabilities() for several.")
 
     @property
     def k_dims(self) -> tuple[str, ...]:
@@ -56,11 +67,7 @@ def score(
     by_study: bool,
 ) -> Variables:
     """One chunk's variables. Each eps is sampled anew, so that it gives what it would alone."""
-    count, table = len(studies.triplets), resolve(priors, studies)
-    if request.k is None:
-        k = np.maximum(majority(studies.counts), 2)[:, None]
-    else:
-        k = np.broadcast_to(request.k.ravel(), (count, request.k.size))
+    table, k = resolve(priors, studies), request.ks(studies)
 
     def at(eps: Floats) -> Variables:
         scores = many.score(studies, table, eps, k, analysis, sampler, request.original)
@@ -141,6 +148,18 @@ def to_frame(found: Mapping[str, Variables], triplets: pd.Index, request: Reques
                 suffix = "".join(f"_{dim}{np.ravel(axes[dim])[i]}" for dim, i in labels)
                 columns[prefix + name + suffix] = values[:, *index]
     return pd.DataFrame(columns, index=triplets)
+
+
+def tally(frame: pd.DataFrame) -> dict[str, int]:
+    """What a summary says of these rows."""
+    counts = {"triplets": len(frame)}
+    if "status" in frame:
+        counts |= {
+            f"status {status}": int(n) for status, n in frame["status"].value_counts().items()
+        }
+        sure = (frame["status"] == "ok") & (frame["directional"] >= SURE)
+        counts[f"status ok, and directional at least {SURE}"] = int(sure.sum())
+    return counts
 
 
 def column_names(

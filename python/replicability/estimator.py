@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from replicability.base import BaseReplicability, warn_of_minority
+from replicability.correlation import check_correlation, for_labels
 from replicability.draws import find_study, replication_probabilities
 from replicability.engines import native
 from replicability.engines.problems import Problems
@@ -60,6 +61,9 @@ class ReplicabilityEstimator(BaseReplicability):
     robust : bool, default False
         Give each study's slope its heteroskedasticity-robust (HC2) standard error, and model the
         slopes as summary data. Use it when arms are unbalanced and differ in spread.
+    error_correlation : float or DataFrame, optional
+        Of the errors of summary data from studies that share people: one number for all pairs, or
+        a matrix labelled by study.
     priors : Priors, optional
         Unset fields are scaled from the data.
     metric : str, default "directional"
@@ -122,6 +126,7 @@ class ReplicabilityEstimator(BaseReplicability):
         variance: Hashable = None,
         covariates: Sequence[Hashable] | str | None = None,
         robust: bool = False,
+        error_correlation: Any = None,
         priors: Priors | None = None,
         metric: str = "directional",
         analysis: str = "hierarchical",
@@ -141,6 +146,7 @@ class ReplicabilityEstimator(BaseReplicability):
         self.variance = variance
         self.covariates = covariates
         self.robust = robust
+        self.error_correlation = error_correlation
         self.priors = priors
         self.metric = metric
         self.analysis = analysis
@@ -173,6 +179,8 @@ class ReplicabilityEstimator(BaseReplicability):
         if self.original is not None:
             find_study(self.original, frame.index[frame["used"]])
 
+        correlation = check_correlation(self.error_correlation, studies)
+        studies = replace(studies, correlation=for_labels(correlation, studies.labels))
         priors = resolve(self.priors or Priors(), studies)
         refits = Refits(
             studies, priors.to_priors(), eps, int(k), self._sampler(draw_seed(self.random_state))
@@ -185,7 +193,7 @@ class ReplicabilityEstimator(BaseReplicability):
 
         self._remember_features(X)
         self.eps_, self.seed_, self.priors_ = eps, refits.sampler.seed, refits.priors
-        self.studies_, self.levels_ = frame, reduced.levels
+        self.studies_, self.levels_, self.error_correlation_ = frame, reduced.levels, correlation
         self.posterior_ = refits.labelled(posterior.draws)
         self.independent_posterior_ = refits.labelled(independent)
         stats = refits.labelled(posterior.stats).drop_vars("study") if posterior.stats else None
@@ -328,6 +336,7 @@ class ReplicabilityEstimator(BaseReplicability):
         check_is_fitted(self)
         robust = self.priors_.sigma_scale is None
         studies = Studies.from_frame(self.studies_, robust).usable()
+        studies = replace(studies, correlation=for_labels(self.error_correlation_, studies.labels))
         thresholds = np.array(resolve_eps(self.eps if eps is None else eps, studies)[0])
         k = int(self._headline_k(studies))
         return Refits(studies, self.priors_, thresholds, k, self._sampler(self.seed_))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from replicability import _core, columns
-from replicability.reduction import Reduced, arrange, covariate, from_fits
+from replicability.reduction import Reduced, Roles, Source, arrange, covariate, from_fits
 from replicability.settings import Floats, Ints, check_size, listing, quoted
 
 VALUES_AT_ONCE = 1 << 21
@@ -17,7 +17,7 @@ MISSING_CODES = (-9, -127)
 
 
 @dataclass(frozen=True, eq=False)
-class Matrices:
+class Matrices(Source):
     """Genotypes and outcomes for `BatchReplicabilityEstimator`, passed in place of X.
 
     Samples are matched by id, never by position. NaN drops a sample from the pairs that it touches.
@@ -33,6 +33,8 @@ class Matrices:
         The triplets. The variants are the first column, unless the second's name starts with
         "variant" or "snp".
     covariates : DataFrame of samples x covariates, or its transpose, optional
+    variants : DataFrame indexed by variant, optional
+        Columns to carry into the results, such as the alleles.
     """
 
     genotypes: pd.DataFrame
@@ -40,13 +42,18 @@ class Matrices:
     study: Any
     pairs: Any
     covariates: pd.DataFrame | None = None
+    variants: pd.DataFrame | None = None
 
-    def reduce(self, robust: bool, threads: int) -> Reduced:
+    def reduce(self, roles: Roles, threads: int) -> Reduced:
+        if roles.covariates is not None or roles.eps is not None:
+            raise ValueError("Matrices bring their own covariates, and have no eps column.")
+        robust = roles.robust
         study = pd.Series(self.study, name="study")
         if study.index.has_duplicates:
             raise ValueError(
                 f"Sample {quoted(study.index[study.index.duplicated()][0])} is listed twice in "
-                "study. A sample can belong to one study only."
+                "study. Studies that share people have correlated errors: analyse each on its own, "
+                "and give their estimates as summary data with error_correlation."
             )
         tables = {"genotypes": self.genotypes, "outcomes": self.outcomes}
         if self.covariates is not None:
@@ -78,7 +85,10 @@ class Matrices:
         layout["triplet"] = np.repeat(np.arange(len(triplets)), len(labels))
         layout["study"] = np.tile(layout["study"], len(triplets))
         studies = from_fits(fits.reshape(len(fits), -1), layout, robust)
-        return Reduced(studies, listed * len(triplets) - int(studies.n.sum()))
+        notes = (
+            None if self.variants is None else self.variants.reindex(self.genotypes.index[variant])
+        )
+        return Reduced(studies, listed * len(triplets) - int(studies.n.sum()), notes=notes)
 
     def _pairs(self) -> tuple[pd.MultiIndex, Ints, Ints]:
         """The triplets' ids, and their rows in the two matrices."""

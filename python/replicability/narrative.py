@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from replicability.batch_results import SURE
 from replicability.classical import meta_analysis
 from replicability.estimator import ReplicabilityEstimator
 from replicability.reduction import Reduced
 from replicability.settings import listing, quoted
 from replicability.studies import REASONS
 
-SURE = 0.95
 LIKELY = 0.8
 MOST_NAMED = 10
 
@@ -136,9 +136,12 @@ def omissions(reduced: Reduced) -> list[str]:
 
 def _reading_notes(levels: tuple[str, ...], dropped: int) -> list[str]:
     notes = [f"Rows dropped for missing values: {dropped:,}."] if dropped else []
-    if len(levels) == 2:
-        notes.append("The effect is that of {1!r} against the baseline {0!r}.".format(*levels))
-    return notes
+    return notes + level_note(levels)
+
+
+def level_note(levels: tuple[str, ...]) -> list[str]:
+    words = "The effect is that of {1!r} against the baseline {0!r}."
+    return [words.format(*levels)] if len(levels) == 2 else []
 
 
 def classical_note(model: ReplicabilityEstimator) -> str:

@@ -1,7 +1,8 @@
 """From a long table of rows, or of summary data, to `Studies`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,24 @@ class Reduced:
     """Of a text predictor: the baseline, then the level that is compared with it."""
     eps: Floats | None = None
     """Each triplet's own threshold, where a column gives it."""
+    notes: pd.DataFrame | None = None
+    """A row for each triplet, such as its alleles, to go into the results."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """What happened to the rows of files."""
+
+    def omissions(self) -> dict[str, int]:
+        reasons = zip(REASONS, np.bincount(self.studies.reason), strict=False)
+        found = {f"studies left out ({reason})": int(n) for reason, n in reasons if reason and n}
+        return found | (
+            {"rows dropped for missing values": self.rows_dropped} if self.rows_dropped else {}
+        )
+
+
+class Source(ABC):
+    """Data other than a table, which a batch takes in place of X and y."""
+
+    @abstractmethod
+    def reduce(self, roles: Roles, threads: int) -> Reduced: ...
 
 
 class _Table:

@@ -42,6 +42,8 @@ class Studies:
     sd_x: Floats
     robust: bool = False
     """Whether `se` is the HC2 error of a regression, which the model then takes as known."""
+    correlation: Floats | None = None
+    """Of the errors, as (label, label)."""
 
     @property
     def models_rows(self) -> bool:
@@ -105,6 +107,10 @@ class Studies:
         shift = self.starts[triplets] - (np.cumsum(counts) - counts)
         part = self.take(np.arange(len(owner)) + shift[owner])
         return replace(part, triplets=self.triplets[triplets], triplet=owner)
+
+    def sample(self, most: int) -> Self:
+        """Triplets chosen and ordered by their keys, so that neither depends on the rows' order."""
+        return self.select(np.argsort(stable_keys(self.triplets))[:most])
 
     def blocks(self) -> Iterator[tuple[Ints, Ints]]:
         """Triplets with equally many studies, and a (triplet, study) matrix of their entries."""

@@ -28,21 +28,27 @@ impl<S: Simd> Evidence<S> {
 }
 
 /// Independent normal measurements `gap ~ Normal(lever * shift, variance)` of one shift.
-struct Measurements<S: Simd> {
+pub struct Measurements<S: Simd> {
     precision: Lanes<S>,
     total: Lanes<S>,
     squares: Lanes<S>,
-    determinant: Product<S>,
+    pub determinant: Product<S>,
 }
 
 impl<S: Simd> Measurements<S> {
     #[inline(always)]
-    fn of_level(level: &Level<S>, spreads: Spreads<S>) -> Self {
+    pub fn of_prior(level: &Level<S>, spreads: Spreads<S>) -> Self {
         let zero = splat(level.mean.simd, 0.0);
         let determinant = Product::of(zero + 1.0);
         let mut sums = Self { precision: zero, total: zero, squares: zero, determinant };
-        let between = spreads.tau * spreads.tau;
         sums.add(level.loc - level.mean, spreads.prior_variance);
+        sums
+    }
+
+    #[inline(always)]
+    fn of_level(level: &Level<S>, spreads: Spreads<S>) -> Self {
+        let mut sums = Self::of_prior(level, spreads);
+        let between = spreads.tau * spreads.tau;
         for member in &level.members {
             sums.add(member.estimate - level.mean, between.mul_add(member.mixing, member.noise));
         }
@@ -57,14 +63,14 @@ impl<S: Simd> Measurements<S> {
     }
 
     #[inline(always)]
-    fn weigh(&mut self, gap: Lanes<S>, lever: Lanes<S>, weight: Lanes<S>) {
+    pub fn weigh(&mut self, gap: Lanes<S>, lever: Lanes<S>, weight: Lanes<S>) {
         self.precision = (weight * lever).mul_add(lever, self.precision);
         self.total = (weight * gap).mul_add(lever, self.total);
         self.squares = (weight * gap).mul_add(gap, self.squares);
     }
 
     #[inline(always)]
-    fn integrate(self) -> Evidence<S> {
+    pub fn integrate(self) -> Evidence<S> {
         let variance = 1.0 / self.precision;
         let shift = self.total * variance;
         let misfit = self.squares - shift * self.total;

@@ -38,8 +38,13 @@ pub fn score(
     query: &Query,
     cancelled: &AtomicBool,
 ) -> Outcome {
-    let chains = start(level, triplet, analysis, false);
+    let chains = start(level, triplet, analysis, enough_words(mcse).ceil() as usize * WORD, false);
     dispatch!(level, simd => sample(simd, Run::new(simd, chains, eps, query, cancelled), analysis, mcse, query))
+}
+
+/// The words a chain at which independent draws would do.
+fn enough_words(mcse: f64) -> f64 {
+    0.25 / (mcse * mcse) / (LANES * WORD) as f64
 }
 
 #[simd]
@@ -50,12 +55,15 @@ fn sample<S: Simd>(
     mcse: f64,
     query: &Query,
 ) -> Outcome {
-    // Words a chain at which independent draws would do.
-    let enough = 0.25 / (mcse * mcse) / (LANES * WORD) as f64;
-    if analysis == Analysis::Independent {
+    let enough = enough_words(mcse);
+    if !matches!(analysis, Analysis::Hierarchical) {
         let mut moments = Moments::new(query, Dependence::Independent);
         run.block(simd, enough.ceil() as usize, &mut moments, None);
-        return Outcome { shares: moments.finish(), rhat: f64::NAN, status: 0 };
+        return Outcome {
+            shares: moments.finish(),
+            rhat: f64::NAN,
+            status: if run.finite { 0 } else { 3 },
+        };
     }
 
     // Each chain gives one block a round, and the first look comes after two rounds.
@@ -187,6 +195,7 @@ mod tests {
         let [n, mean_x, mean_y, sigma] = [f64::NAN; 4];
         let study = |estimate| Study {
             key: 0,
+            label: 0,
             estimate,
             se: 1e-3,
             df: f64::INFINITY,
@@ -197,8 +206,14 @@ mod tests {
         };
         let prior = Prior { loc: 0.0, scale: 1.0 };
         let studies = [study(1.0 + 1e-3), study(-1.0 - 1e-3)];
-        let triplet =
-            Triplet { studies: &studies, seed: 1, beta: prior, tau_beta: prior, nuisance: None };
+        let triplet = Triplet {
+            studies: &studies,
+            seed: 1,
+            beta: prior,
+            tau_beta: prior,
+            nuisance: None,
+            error_correlation: None,
+        };
         let query = Query { studies: 2, ks: vec![2], originals: 0..0 };
         for (name, level) in available() {
             let outcome = score(

@@ -6,6 +6,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::correlated::Errors;
 use super::evidence::{self, Evidence, MeanOutcome};
 use super::level::{Level, Spreads};
 use super::moves::{Bump, Scale, accept, size};
@@ -47,6 +48,7 @@ pub struct Hierarchical<S: Simd> {
     iteration: usize,
     slopes: Level<S>,
     nuisance: Option<Nuisance<S>>,
+    errors: Option<Errors>,
     columns: Vec<Column>,
 }
 
@@ -71,7 +73,11 @@ impl<S: Simd> Hierarchical<S> {
         }
         let modes =
             slopes.jumps.is_some() || nuisance.as_ref().is_some_and(|part| !part.mean_x.is_empty());
-        let mut chains = Self { simd, random, iteration: 0, slopes, nuisance, columns };
+        let errors = triplet.correlation().map(|correlation| {
+            let se = slopes.members.iter().map(|member| f64::from(member.noise[0]).sqrt());
+            Errors::new(&correlation, &se.collect::<Vec<_>>())
+        });
+        let mut chains = Self { simd, random, iteration: 0, slopes, nuisance, errors, columns };
         let warm_up = if modes || record_nuisance { LONG_WARM_UP } else { WARM_UP };
         chains.run(simd, warm_up, &mut []);
         chains
@@ -106,6 +112,9 @@ impl<S: Simd> Hierarchical<S> {
     fn step(&mut self, random: &mut Random<S>) {
         self.iteration += 1;
         let iteration = self.iteration;
+        if let Some(errors) = &self.errors {
+            return step_correlated(self.simd, random, &mut self.slopes, errors, iteration);
+        }
         let mut due =
             self.nuisance.as_mut().filter(|part| part.period == 1 || iteration % LAZY_PERIOD == 1);
         match &mut due {
@@ -219,6 +228,29 @@ fn step_alone<S: Simd>(random: &mut Random<S>, level: &mut Level<S>, iteration: 
     let (z, spare) = random.normals();
     level.mean += current.variance.sqrt().mul_add(z, current.shift);
     level.draw_members(random, spare);
+    level.redraw_prior_variance(random);
+}
+
+#[simd]
+#[inline(never)]
+fn step_correlated<S: Simd>(
+    _simd: S,
+    random: &mut Random<S>,
+    level: &mut Level<S>,
+    errors: &Errors,
+    iteration: usize,
+) {
+    let mut current = errors.evidence(level, level.spreads);
+    level.spreads = move_spreads(
+        random,
+        level,
+        iteration,
+        &mut current,
+        #[inline(always)]
+        |spreads| errors.evidence(level, spreads),
+    );
+    level.mean += current.variance.sqrt().mul_add(random.normals().0, current.shift);
+    errors.draw_members(level, random);
     level.redraw_prior_variance(random);
 }
 

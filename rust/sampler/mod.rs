@@ -1,16 +1,21 @@
 //! The native sampler: sixteen chains in lock-step, one in each SIMD lane, in single precision.
 
+mod correlated;
 mod evidence;
 pub mod fused;
 mod hierarchical;
 mod independent;
 mod level;
+pub mod mixture;
 mod moves;
 mod rhat;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fearless_simd::{Level, dispatch};
+
+use nalgebra::DMatrix;
+use ndarray::ArrayView2;
 
 use crate::simd::LANES;
 
@@ -19,6 +24,8 @@ use crate::simd::LANES;
 pub struct Study {
     /// Names the study's own random stream.
     pub key: u64,
+    /// The study's place in tables that all triplets share.
+    pub label: usize,
     pub estimate: f64,
     pub se: f64,
     pub df: f64,
@@ -44,12 +51,26 @@ pub struct Triplet<'a> {
     pub tau_beta: Prior,
     /// Those of alpha, tau_alpha and sigma; none for summary data.
     pub nuisance: Option<[Prior; 3]>,
+    /// Of the errors of summary data, by label.
+    pub error_correlation: Option<ArrayView2<'a, f64>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Analysis {
+impl Triplet<'_> {
+    /// Among its own studies; none if their errors are independent.
+    fn correlation(&self) -> Option<DMatrix<f64>> {
+        let (all, size) = (self.error_correlation?, self.studies.len());
+        let own = DMatrix::from_fn(size, size, |i, j| {
+            all[(self.studies[i].label, self.studies[j].label)]
+        });
+        (!own.is_identity(0.0)).then_some(own)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Analysis<'a> {
     Hierarchical,
     Independent,
+    Mixture(&'a mixture::Mixture<'a>),
 }
 
 /// A recorded number `x` stands for `origin + unit * x`.
@@ -69,10 +90,18 @@ trait Chains {
     fn fill(&mut self, rows: &mut [f32]);
 }
 
-fn start(level: Level, triplet: &Triplet, analysis: Analysis, nuisance: bool) -> Box<dyn Chains> {
+/// `length` is the number of iterations that exact draws will get.
+fn start(
+    level: Level,
+    triplet: &Triplet,
+    analysis: Analysis,
+    length: usize,
+    nuisance: bool,
+) -> Box<dyn Chains> {
     dispatch!(level, simd => match analysis {
         Analysis::Hierarchical => Box::new(hierarchical::Hierarchical::new(simd, triplet, nuisance)) as Box<dyn Chains>,
         Analysis::Independent => Box::new(independent::Independent::new(simd, triplet)),
+        Analysis::Mixture(prior) => Box::new(mixture::Posterior::new(simd, triplet, prior, length)),
     })
 }
 
@@ -84,7 +113,7 @@ pub fn sample(
     length: usize,
     cancelled: &AtomicBool,
 ) -> (Vec<f64>, usize) {
-    let mut chains = start(level, triplet, analysis, true);
+    let mut chains = start(level, triplet, analysis, length, true);
     let columns = chains.columns().to_vec();
     let width = columns.len();
     let mut row = vec![0.0; width * LANES];

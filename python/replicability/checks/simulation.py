@@ -120,7 +120,11 @@ def _simulate(
 
     slope = members("beta")
     if not studies.models_rows:
-        return replace(studies, estimate=random.normal(slope, studies.se))
+        noise = random.standard_normal((len(taus), len(refits.order)))
+        if studies.correlation is not None:
+            own = refits.studies.study
+            noise = noise @ np.linalg.cholesky(studies.correlation[np.ix_(own, own)]).T
+        return replace(studies, estimate=slope + studies.se * noise.ravel())
     sigma = np.tile(medians["sigma_s"][np.argsort(refits.order)], len(taus))
     lever, x_norm = 0.0 if refits.priors.centred else studies.mean_x, studies.sigma / studies.se
     fitted_sigma = sigma * np.sqrt(random.chisquare(studies.df) / studies.df)

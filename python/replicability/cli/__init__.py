@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             import_module(f"{__name__}.{options.command}").run(options)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ImportError) as error:
         _complain("error", error)
         return 2
     except KeyboardInterrupt:

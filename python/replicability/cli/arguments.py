@@ -49,7 +49,12 @@ def build_parser() -> ArgumentParser:
         help="many effects, such as variant-gene pairs",
         description="Write the replication probabilities of many effects, one row for each.",
     )
-    batch.add_argument("file", type=Path, metavar="FILE", help="a long table")
+    batch.add_argument(
+        "file",
+        nargs="*",
+        metavar="FILE",
+        help="a long table, or STUDY=FILE for each study's association results",
+    )
     batch.add_argument(
         "--triplet",
         nargs="+",
@@ -65,7 +70,11 @@ def build_parser() -> ArgumentParser:
         help="empirical Bayes priors on each triplet's own scale (default) or on one scale, or "
         "priors scaled from each triplet alone",
     )
+    batch.add_argument(
+        "--fdr", type=_number, help="add the discovery list at this rate, such as 0.05"
+    )
     _add_columns(batch)
+    _add_genome(batch)
     _add_model(batch)
     _add_files(batch, "the results, as .parquet or .csv", required=True)
 
@@ -184,12 +193,45 @@ def _add_model(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="a field of Priors, such as beta_scale=0.5; repeat it for several",
     )
+    group.add_argument(
+        "--error-correlation",
+        metavar="R",
+        help="of studies that share people: a number, a CSV matrix, none, or auto (a batch's "
+        "default)",
+    )
     group.add_argument("--engine", choices=("auto", "stan", "native"), default="auto")
     group.add_argument(
         "--mcse", type=float, default=0.01, help="the largest Monte Carlo error (default: 0.01)"
     )
     group.add_argument("--seed", type=int, default=DEFAULT_SEED, help="(default: %(default)s)")
     group.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+
+
+def _add_genome(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("association results and large runs")
+    group.add_argument(
+        "--min-maf", type=_number, default=0.0, metavar="F", help="leave out rarer rows"
+    )
+    group.add_argument("--phenotype", metavar="ID", help="of files that do not name theirs")
+    group.add_argument("--strip-versions", action="store_true", help="of gene ids")
+    group.add_argument(
+        "--wide", nargs=2, metavar=("ESTIMATES", "SE"), help="matrices of triplets by studies"
+    )
+    group.add_argument("--wide-variances", action="store_true", help="the second holds variances")
+    group.add_argument(
+        "--stream", action="store_true", help="score a long table in resumable parts"
+    )
+    group.add_argument("--scheduler", metavar="ADDRESS", help="score the parts on a Dask cluster")
+    group = parser.add_argument_group("individual genotypes")
+    for name, meaning in [
+        ("genotypes", "PLINK .bed or .pgen, or VCF"),
+        ("phenotypes", "BED, with a column for each sample"),
+        ("samples", "each sample and its study"),
+        ("covariate-file", "covariates by samples, or the reverse"),
+        ("pairs", "each variant and phenotype to test"),
+    ]:
+        group.add_argument(f"--{name}", type=Path, metavar="FILE", help=meaning)
+    group.add_argument("--window", type=int, metavar="BASES", help="test the variants this near")
 
 
 def _add_checks(parser: ArgumentParser) -> None:

@@ -1,44 +1,50 @@
 """`replicability batch`"""
 
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from replicability.batch import BatchReplicabilityEstimator
+from replicability.batch_results import tally
 from replicability.cli import inputs
-from replicability.cli.terminal import say
+from replicability.cli.terminal import say, show_table
+from replicability.discovery import check_fdr
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.io import rows
 from replicability.io.output import check_destination
-from replicability.narrative import SURE, omissions
+from replicability.narrative import level_note
 from replicability.priors import Priors
 
 
 def run(options: Namespace) -> None:
     eps = options.eps_column or inputs.threshold(options)
-    check_destination(options.out, rows.SUFFIXES, options.overwrite)
+    if options.fdr is not None:
+        check_fdr(options.fdr)
     columns = inputs.column_settings(options)
     settings = inputs.model_settings(options) | {"priors": _priors(options)}
     triplet = options.triplet or ["triplet"]
     batch = BatchReplicabilityEstimator(
         eps, triplet=triplet, original=options.original, **columns, **settings
     )
-    own_eps = [options.eps_column] if options.eps_column else []
-    reduced = batch.reduce(inputs.read_columns(options.file, options, columns, triplet, own_eps))
-    batch.fit(reduced)
+    files = _streamed(options)
+    summary = (
+        _in_memory(batch, options, columns) if files is None else _in_parts(batch, files, options)
+    )
 
-    tally: Counter[str] = Counter()
-    context = {"settings": inputs.recorded(batch, options), "priors": asdict(batch.priors_)}
-    rows.write(options.out, _tallied(batch.frames(reduced), tally), context)
-
-    say(f"Wrote {len(reduced.studies.triplets):,} triplets to {options.out}.")
-    say(*(f"{what}: {count:,}" for what, count in tally.items()), indent=2)
-    say(*omissions(reduced))
-    say(f"Priors: {batch.priors_!r}")
+    counts = dict(summary["counts"])
+    say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
+    say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
+    say(f"Priors: {Priors(**summary['priors'])!r}")
+    if summary["error_correlation"]:
+        say("The studies' errors are taken to be correlated:")
+        show_table(pd.DataFrame(summary["error_correlation"]))
 
 
 def _priors(options: Namespace) -> Any:
@@ -49,10 +55,97 @@ def _priors(options: Namespace) -> Any:
     return EmpiricalBayes(standardize=options.learn != "raw")
 
 
-def _tallied(frames: Iterable[pd.DataFrame], tally: Counter[str]) -> Iterator[pd.DataFrame]:
-    for frame in frames:
-        if "status" in frame:
-            tally.update({f"status {s}": n for s, n in frame["status"].value_counts().items()})
-            sure = (frame["status"] == "ok") & (frame["directional"] >= SURE)
-            tally[f"status ok, and directional at least {SURE}"] += int(sure.sum())
-        yield frame
+def _streamed(options: Namespace) -> Any:
+    """The files, if they are to go through buckets on disk."""
+    if sum(map(bool, (options.file, options.wide, options.genotypes))) != 1:
+        raise ValueError("Give one long table, STUDY=FILE for each study, --wide or --genotypes.")
+    named = [word for word in options.file if "=" in word and not Path(word).exists()]
+    if len(options.file) > max(len(named), 1):
+        raise ValueError("Name the study of each file, as in CEU=ceu.parquet FIN=fin.parquet.")
+    if not named and (options.min_maf or options.phenotype or options.strip_versions):
+        raise ValueError("--min-maf, --phenotype and --strip-versions are for STUDY=FILE inputs.")
+    if not (named or options.wide or options.stream or options.scheduler):
+        return None
+    if options.genotypes or options.effect:
+        raise ValueError(
+            "--genotypes and --effect work in memory, without --stream or --scheduler."
+        )
+    from replicability import genome
+
+    if options.wide:
+        return genome.WideFiles(*options.wide, variance=options.wide_variances)
+    if not named:
+        return genome.LongFile(options.file[0])
+    files: dict[str, list[Path]] = defaultdict(list)
+    for label, _, pattern in (word.partition("=") for word in named):
+        path = Path(pattern).expanduser()
+        files[label] += (
+            [path] if path.exists() else sorted(path.parent.glob(path.name or "?")) or [path]
+        )
+    return genome.StudyFiles(
+        files,
+        min_maf=options.min_maf,
+        phenotype=options.phenotype,
+        strip_versions=options.strip_versions,
+    )
+
+
+def _in_parts(batch: Any, files: Any, options: Namespace) -> dict[str, Any]:
+    from replicability.genome import score_to_parts
+
+    try:
+        cluster = (
+            import_module("distributed").Client(options.scheduler)
+            if options.scheduler
+            else nullcontext()
+        )
+    except ImportError:
+        raise ImportError("--scheduler needs Dask: install replicability[dask].") from None
+    with cluster as client:
+        return score_to_parts(
+            batch, files, options.out, fdr=options.fdr, client=client, overwrite=options.overwrite
+        )
+
+
+def _in_memory(batch: Any, options: Namespace, columns: dict[str, Any]) -> dict[str, Any]:
+    check_destination(options.out, rows.SUFFIXES, options.overwrite)
+    reduced = _read(batch, options, columns)
+    batch.fit(reduced)
+    found = None if options.fdr is None else batch.discoveries(reduced, fdr=options.fdr)
+    counts = Counter(reduced.omissions())
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for frame in batch.frames(reduced):
+            if found is not None:
+                own = found.iloc[counts["triplets"] : counts["triplets"] + len(frame)]
+                frame = frame.assign(**{name: own[name].to_numpy() for name in own})
+                counts["discoveries"] += int(own["discovery"].sum())
+            counts.update(tally(frame))
+            yield frame
+
+    context = rows.context(
+        inputs.recorded(batch, options), asdict(batch.priors_), batch.error_correlation_
+    )
+    rows.write(options.out, frames(), context)
+    say(*level_note(reduced.levels))
+    return context | {"counts": counts}
+
+
+def _read(batch: Any, options: Namespace, columns: dict[str, Any]) -> Any:
+    if not options.genotypes:
+        own_eps = [options.eps_column] if options.eps_column else []
+        return batch.reduce(
+            inputs.read_columns(Path(options.file[0]), options, columns, batch.triplet, own_eps)
+        )
+    from replicability.genome import read_individuals
+
+    if not (options.phenotypes and options.samples):
+        raise ValueError("--genotypes needs --phenotypes and --samples.")
+    chosen = {
+        "covariates": options.covariate_file,
+        "window": options.window,
+        "pairs": options.pairs,
+    }
+    return batch.reduce(
+        read_individuals(options.genotypes, options.phenotypes, options.samples, **chosen)
+    )

@@ -50,7 +50,11 @@ def recorded(estimator: Any, options: Namespace) -> dict[str, Any]:
     """The settings that decide a result, for its file."""
     settings = estimator.get_params() | {"file": str(options.file), "effect": options.effect}
     return {
-        name: repr(value) if is_dataclass(value) else value
+        name: repr(value)
+        if is_dataclass(value)
+        else value.to_dict()
+        if isinstance(value, pd.DataFrame)
+        else value
         for name, value in settings.items()
         if name not in ("n_jobs", "verbose")
     }
@@ -91,6 +95,8 @@ def model_settings(options: Namespace) -> dict[str, Any]:
         "n_jobs": options.jobs,
         "verbose": sys.stderr.isatty(),
     }
+    if options.error_correlation is not None:
+        settings["error_correlation"] = _correlation(options.error_correlation, options)
     return settings | ({"priors": _priors(options.prior)} if options.prior else {})
 
 
@@ -118,6 +124,23 @@ def read_columns(
 
 def dialect(options: Namespace) -> Dialect:
     return Dialect(options.decimal, options.encoding, options.sheet)
+
+
+def _correlation(given: str, options: Namespace) -> Any:
+    if given in ("auto", "none"):
+        return "auto" if given == "auto" else None
+    try:
+        return float(given)
+    except ValueError:
+        matrix = pd.read_csv(
+            given,
+            sep=None,
+            engine="python",
+            dtype=str,
+            keep_default_na=False,
+            encoding=options.encoding,
+        )
+        return matrix.set_index(matrix.columns[0]).astype(float)
 
 
 def _priors(assignments: Sequence[str]) -> Priors:

@@ -41,11 +41,14 @@ def score(
     priors: PriorTable,
     eps: Floats,
     k: Ints,
-    analysis: str,
+    analysis: "str | _core._Components",
     sampler: Sampler,
     original: int = -1,
 ) -> Scores:
-    """For usable `studies`. `k` is (triplet, k), and `original` a position in `studies.labels`."""
+    """For usable `studies`. `k` is (triplet, k), and `original` a position in `studies.labels`.
+
+    `analysis` is a name, or a mixture prior.
+    """
     counts = studies.counts
     able = np.flatnonzero(counts >= sampler.least_studies)
     position = np.arange(len(studies.study)) - studies.starts[studies.triplet]
@@ -60,7 +63,8 @@ def score(
     if sampler.engine == "stan" and analysis == "hierarchical" and len(able):
         found = _with_stan(problems, *arguments)
     else:
-        found = _core.score(problems, analysis == "independent", *arguments)
+        wanted = analysis == "independent" if isinstance(analysis, str) else analysis
+        found = _core.score(problems, wanted, *arguments)
 
     def spread(values: NDArray[Any], fill: float) -> NDArray[Any]:
         full = np.full(len(counts), fill, dtype=np.result_type(values, np.array(fill)))

@@ -44,4 +44,4 @@ def without_data(problems: Problems) -> Problems:
     studies[:, 0] = slopes[:, 0]
     studies[:, 1] = UNINFORMATIVE * abs(slopes[:, 1:]).sum(axis=1)
     studies[:, 2] = np.inf
-    return replace(problems, studies=studies)
+    return replace(problems, studies=studies, correlation=None)

@@ -1,7 +1,7 @@
 """What an engine is asked to sample, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +21,9 @@ class Problems:
     priors: Floats
     """(triplet, `priors.NUMBERS`)"""
     keys: NDArray[np.uint64]
+    labels: Ints
+    correlation: Floats | None
+    """Of the errors, by `labels`."""
     studies: Floats
     """(study, `studies.STATISTICS` up to sigma). `mean_x` counts from the intercept's x."""
 
@@ -37,17 +40,17 @@ class Problems:
             seeds=stable_keys(studies.triplets) + np.uint64(seed),
             priors=priors.numbers,
             keys=stable_keys(studies.labels[present])[study],
+            labels=studies.study,
+            correlation=studies.correlation,
             studies=table,
         )
 
     def one(self, triplet: int) -> Self:
         start, end = self.starts[triplet : triplet + 2]
         own = slice(triplet, triplet + 1)
-        starts = np.array([0, end - start])
-        studies = slice(start, end)
-        return type(self)(
-            starts, self.seeds[own], self.priors[own], self.keys[studies], self.studies[studies]
-        )
+        by_triplet = {name: getattr(self, name)[own] for name in ("seeds", "priors")}
+        by_study = {name: getattr(self, name)[start:end] for name in ("keys", "labels", "studies")}
+        return replace(self, starts=np.array([0, end - start]), **by_triplet, **by_study)
 
     @property
     def has_rows(self) -> bool:

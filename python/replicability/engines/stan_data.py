@@ -78,10 +78,14 @@ class Standardised:
                 "sigma_loc": priors[8] / sigma,
                 "sigma_scale": priors[9] / sigma,
             }
+        own = np.ix_(problem.labels, problem.labels)
+        correlation: Any = [] if problem.correlation is None else problem.correlation[own]
         levels = list(self._levels.values())
         self.data: dict[str, Any] = rows | {
             "S": len(se),
             "L": len(levels),
+            "C": len(correlation),
+            "correlation": correlation,
             "slope": slopes.estimates,
             "slope_se": np.clip(se / slopes.unit, 1e-50, 1e50),
         }

@@ -30,7 +30,7 @@ def write(path: Path, kind: str, settings: dict[str, Any], fitted: dict[str, Any
     labels = {
         name: group.indexes["study"] for name, group in groups.items() if "study" in group.dims
     }
-    state = json.dumps(_encode({"settings": settings, "fitted": plain, "labels": labels}))
+    state = json.dumps(encode({"settings": settings, "fitted": plain, "labels": labels}))
     attrs = {MARK: FORMAT_VERSION, "estimator": kind, "version": __version__}
     root = xr.Dataset({"state": ("byte", np.frombuffer(state.encode(), np.uint8))}, attrs=attrs)
     nodes = {"/": root} | {
@@ -73,17 +73,17 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
     return state["settings"], state["fitted"] | groups
 
 
-def _encode(value: Any) -> Any:
+def encode(value: Any) -> Any:
     def typed(kind: str, *parts: Any) -> dict[str, Any]:
-        return {"type": kind, "parts": [_encode(part) for part in parts]}
+        return {"type": kind, "parts": [encode(part) for part in parts]}
 
     match value:
         case np.generic():
-            return _encode(value.item())
+            return encode(value.item())
         case None | bool() | int() | float() | str():
             return value
         case list() | range():
-            return [_encode(item) for item in value]
+            return [encode(item) for item in value]
         case tuple():
             return typed("tuple", *value)
         case dict():
@@ -95,7 +95,7 @@ def _encode(value: Any) -> Any:
         case pd.Series():
             return typed("series", value.tolist(), value.index)
         case pd.DataFrame():
-            return typed("frame", value.to_dict("list"), value.index)
+            return typed("frame", value.to_dict("list"), value.index, value.columns)
         case datetime.date():
             return typed(
                 "time" if isinstance(value, datetime.datetime) else "date", value.isoformat()

@@ -32,9 +32,17 @@ functions {
 
   // With the study effects integrated out, the likelihood is
   //   exp(e[1]) * Normal(beta | e[2], variance e[3]) * Normal(alpha + e[6] beta | e[4], variance e[5]).
-  vector pool(data vector slope, vector slope_noise, vector slope_spread,
+  vector pool(data vector slope, vector slope_noise, vector slope_spread, data matrix errors,
               data vector intercept, data vector mean_x, vector mean_noise, vector intercept_spread) {
     int S = rows(slope);
+    if (rows(errors) > 0) {
+      matrix[S, S] root = cholesky_decompose(add_diag(errors, slope_spread));
+      matrix[S, 2] white = mdivide_left_tri_low(root, append_col(slope, ones_vector(S)));
+      real information = dot_self(col(white, 2));
+      real m = dot_product(col(white, 1), col(white, 2)) / information;
+      real misfit = dot_self(col(white, 1) - m * col(white, 2));
+      return [-sum(log(diagonal(root))) - 0.5 * (log(information) + misfit), m, inv(information)]';
+    }
     vector[S] w = inv(slope_spread + slope_noise);
     real precision = sum(w);
     real total = dot_product(w, slope);
@@ -80,7 +88,7 @@ functions {
   // prior, beta's posterior mean and variance, and the last three entries of `pool`.
   matrix images(vector log_tau, vector log_factor, vector slope_mixing, vector intercept_mixing,
                 vector slope_noise, vector mean_noise,
-                data vector slope, data vector intercept, data vector mean_x,
+                data vector slope, data matrix errors, data vector intercept, data vector mean_x,
                 data vector loc, data vector scale, data vector tau_loc, data vector tau_scale,
                 array[] int tau_sides, data vector tau_mirror,
                 array[] int factor_sides, data vector factor_mirror) {
@@ -93,7 +101,7 @@ functions {
         real ta = L == 2 ? image(log_tau[L], tau_mirror[L], j) : 0;
         real log_prior = log_tau_density(tb, tau_loc[1], tau_scale[1])
                          + (L == 2 ? log_tau_density(ta, tau_loc[L], tau_scale[L]) : 0);
-        vector[3 * L] e = pool(slope, slope_noise, exp(2 * tb) * slope_mixing,
+        vector[3 * L] e = pool(slope, slope_noise, exp(2 * tb) * slope_mixing, errors,
                                intercept, mean_x, mean_noise, exp(2 * ta) * intercept_mixing);
         for (k in 1 : factor_sides[1]) {
           for (l in 1 : factor_sides[2]) {
@@ -117,6 +125,9 @@ data {
   int<lower=1, upper=2> L;
   vector[S] slope;
   vector<lower=0>[S] slope_se;
+  // For summary data with correlated errors C is S, and otherwise 0.
+  int<lower=0> C;
+  matrix[C, C] correlation;
   vector[S * (L - 1)] intercept;
   vector[S * (L - 1)] mean_x;
   vector<lower=0>[S * (L - 1)] mean_se;
@@ -138,6 +149,7 @@ transformed data {
   vector[S + R] mixing_width = rep_vector(sqrt(6), S + R);
   vector[R] sigma_width = sqrt(2 * df);
   vector[S] slope_variance = square(slope_se);
+  matrix[C, C] errors = C > 0 ? quad_form_diag(correlation, slope_se) : correlation;
   vector[R] mean_variance = square(mean_se);
 }
 parameters {
@@ -162,7 +174,7 @@ model {
 
   target += log_sum_exp(images(log_tau, log_factor, head(mixing, S), tail(mixing, R),
                                R > 0 ? slope_variance .* inflation : slope_variance,
-                               mean_variance .* inflation, slope, intercept, mean_x, loc, scale,
+                               mean_variance .* inflation, slope, errors, intercept, mean_x, loc, scale,
                                tau_loc, tau_scale, tau_sides, tau_mirror, factor_sides,
                                factor_mirror)[1]);
 }
@@ -182,7 +194,7 @@ generated quantities {
     vector[R] mean_noise = mean_variance .* square(sigma_s);
     matrix[9, prod(tau_sides) * prod(factor_sides)] options
         = images(log_tau, log_factor, head(mixing, S), tail(mixing, R), slope_noise, mean_noise,
-                 slope, intercept, mean_x, loc, scale, tau_loc, tau_scale, tau_sides, tau_mirror,
+                 slope, errors, intercept, mean_x, loc, scale, tau_loc, tau_scale, tau_sides, tau_mirror,
                  factor_sides, factor_mirror);
     vector[9] chosen = col(options, categorical_logit_rng(options[1]'));
     tau_beta = exp(chosen[2]);
@@ -194,7 +206,14 @@ generated quantities {
       tau_alpha[1] = exp(chosen[3]);
       alpha[1] = normal_rng(measured + share * (loc[L] - measured), sqrt(share * chosen[4]));
     }
-    for (s in 1 : S) {
+    if (C > 0) {
+      // Effects and errors from their priors, corrected by what they leave of the estimates.
+      vector[S] spread = square(tau_beta) * head(mixing, S);
+      vector[S] noise = slope_se .* multi_normal_rng(zeros_vector(S), correlation);
+      vector[S] rest = slope - to_vector(normal_rng(beta, sqrt(spread))) - noise;
+      beta_s = -noise - errors * mdivide_left_spd(add_diag(errors, spread), rest);
+    }
+    for (s in 1 : (S - C)) {
       real spread = square(tau_beta) * mixing[s];
       real pull = slope_noise[s] / (slope_noise[s] + spread);
       real m = pull * (beta - slope[s]);

@@ -1,0 +1,61 @@
+"""Ten million triplets in four shuffled tensorQTL files, through the command. Takes ten minutes."""
+
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from common import best, command, finish, target
+from replicability import BatchReplicabilityEstimator
+from replicability.genome import StudyFiles, buckets, runs
+
+TRIPLETS = int(float(sys.argv[1])) if len(sys.argv) > 1 else 10_000_000
+
+
+def write_files(folder):
+    random = np.random.default_rng(0)
+    effect = random.normal(0, 0.4, TRIPLETS) * (random.random(TRIPLETS) < 0.1)
+    for n in (120, 600, 350, 200):
+        rows = random.permutation(TRIPLETS)[: int(0.98 * TRIPLETS)]
+        frequency = random.uniform(0.1, 0.5, len(rows))
+        se = 1 / np.sqrt(2 * frequency * (1 - frequency) * n)
+        numbers = {"af": frequency, "slope": random.normal(effect[rows], se), "slope_se": se}
+        pl.DataFrame({"row": rows} | {k: v.astype(np.float32) for k, v in numbers.items()}).select(
+            *numbers,
+            phenotype_id=pl.format(
+                "ENSG{}.1", (pl.col("row") // 2000).cast(pl.String).str.zfill(11)
+            ),
+            variant_id=pl.format("chr{}_{}_G_A_b38", pl.col("row") % 22 + 1, pl.col("row") * 7),
+        ).write_parquet(folder / f"n{n}.parquet")
+    return {path.stem: path for path in folder.glob("*.parquet")}
+
+
+def read_and_join(files, folder):
+    """The steps of a run that come before sampling."""
+    source, roles = StudyFiles(files), BatchReplicabilityEstimator().roles()
+    count = -(-source.expected_rows() // runs.BUCKET_ROWS)
+    folder.mkdir()
+    buckets.write_buckets(source.batches(roles, Counter()), source.key(roles), count, folder)
+    return sum(
+        len(source.reduce_rows(buckets.read_bucket(folder, i), roles, 2).notes)
+        for i in range(count)
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        files = write_files(folder)
+        named = [f"{label}={path}" for label, path in files.items()]
+        seconds, megabytes = command("batch", *named, "--eps", 0.1, "--out", folder / "out")
+        joining, joined = best(lambda: read_and_join(files, folder / "buckets"), 1)
+        assert (
+            pl.scan_parquet(folder / "out" / "*.parquet").select(pl.len()).collect().item()
+            == joined
+        )
+    print(f"{joined:,} triplets x 4 files: {seconds:.0f} s; reading and joining {joining:.0f} s")
+    target("peak memory in MB", megabytes, most=2000)
+    target("share of reading and joining", joining / seconds, most=0.2)
+    finish()
