@@ -8,6 +8,7 @@ from replicability import (
     ReplicabilityEstimator,
     replication_probabilities,
 )
+from replicability.datasets import simulate_eqtl
 from replicability.discovery import discovery_columns
 from scenarios import HARD, MAIN, estimator, outcome, simulate
 from scipy import stats
@@ -61,6 +62,12 @@ def test_list_keeps_its_error_rate_where_effects_belong_to_one_study():
     error, ours, theirs = outcome(*simulate(0, 3, **MAIN["10% shared, 10% in one study"]))
     assert error < 0.065
     assert ours > 1.7 * theirs
+
+
+def test_tiny_studies_of_no_effect_make_no_discoveries():
+    table = simulate_eqtl(5000, (6, 6, 6), shared=0, random_state=0)
+    batch = BatchReplicabilityEstimator(0.1, outcome="y", random_state=0).fit(table)
+    assert not batch.discoveries(table).discovery.any()
 
 
 def test_list_ignores_row_order_and_survives_saving(tmp_path):

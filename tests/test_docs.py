@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import replicability
+from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -20,6 +21,7 @@ FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")
     assert doctest.testfile(str(page), False, optionflags=FLAGS, encoding="utf-8").failed == 0
 
 

@@ -65,6 +65,19 @@ def test_other_containers(tmp_path):
     )
 
 
+def test_labels_that_look_alike_are_one(tmp_path):
+    text = "site,y,se\nS\u00e3o Paulo,1,1\nSa\u0303o\u00a0Paulo,1,1\n"
+    assert read(saved(tmp_path, text))["site"] == ["São Paulo"] * 2
+
+
+@pytest.mark.parametrize(
+    ("label", "message"), [("Total", "line 4 looks like a summary"), ("OSLO", "only in case")]
+)
+def test_row_that_is_no_further_study_is_refused(command, tmp_path, label, message):
+    path = saved(tmp_path, f"study,estimate,se\nOslo,1,1\nKyoto,2,1\n{label},3,2\n")
+    assert message in command("fit", path, "--se", "se", "--eps", 0.1, code=2)
+
+
 def test_merged_label_names_all_its_rows(tmp_path):
     frame = pd.DataFrame(EXPECTED).assign(site=["a", "a", "b"], row=[1, 2, 3])
     frame.set_index(["site", "row"]).to_excel(tmp_path / "t.xlsx", merge_cells=True)

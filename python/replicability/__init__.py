@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from replicability._core import __version__
 
 if TYPE_CHECKING:
-    from replicability import checks, classical, datasets, genome, planning, scorers
+    from replicability import checks, classical, datasets, genome, planning, plots, report, scorers
     from replicability.batch import BatchReplicabilityEstimator
     from replicability.draws import replication_probabilities
     from replicability.empirical_bayes import EmpiricalBayes
@@ -33,7 +33,9 @@ __all__ = [
     "datasets",
     "genome",
     "planning",
+    "plots",
     "replication_probabilities",
+    "report",
     "scorers",
 ]
 

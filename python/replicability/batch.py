@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -138,7 +139,7 @@ random_state, n_jobs, verbose
         studies = reduced.studies.usable()
         request = self._request(reduced, studies, self.eps, self.k)
         self.priors_ = priors if isinstance(priors, Priors) else priors.learn(studies)
-        if self._learns_correlation:
+        if isinstance(self.error_correlation, str) and self.error_correlation == "auto":
             self.error_correlation_ = learn_correlation(studies)
         else:
             self.error_correlation_ = check_correlation(self.error_correlation, studies)
@@ -236,7 +237,7 @@ random_state, n_jobs, verbose
         fdr = discovery.check_fdr(fdr)
         probability = self.mixture_probabilities(X, y)
         return pd.DataFrame(
-            discovery.discovery_columns(probability.to_numpy(np.float64), fdr), probability.index
+            discovery.discovery_columns(np.asarray(probability, np.float64), fdr), probability.index
         )
 
     def mixture_probabilities(self, X: Any, y: Any = None) -> "pd.Series[float]":
@@ -294,10 +295,6 @@ random_state, n_jobs, verbose
             super().roles(), triplet=keys, eps=self.eps if isinstance(self.eps, str) else None
         )
 
-    @property
-    def _learns_correlation(self) -> bool:
-        return isinstance(self.error_correlation, str) and self.error_correlation == "auto"
-
     def _prepare(self, X: Any, y: Any, eps: Any, k: Any) -> tuple[Reduced, Studies, Request]:
         check_is_fitted(self)
         self._check_settings()
@@ -305,12 +302,11 @@ random_state, n_jobs, verbose
             self._check_features(X)
         reduced = self.reduce(X, y)
         studies = reduced.studies.usable()
-        if not self._learns_correlation:
-            check_correlation(self.error_correlation, studies)
-        if not studies.has_rows:
-            studies = replace(
-                studies, correlation=for_labels(self.error_correlation_, studies.labels)
-            )
+        correlation = None if studies.has_rows else self.error_correlation_
+        # A number or a labelled matrix also speaks of studies that `fit` did not see.
+        if isinstance(self.error_correlation, Real | pd.DataFrame):
+            correlation = check_correlation(self.error_correlation, studies)
+        studies = replace(studies, correlation=for_labels(correlation, studies.labels))
         request = self._request(
             reduced, studies, self.eps if eps is None else eps, self.k if k is None else k
         )

@@ -12,11 +12,10 @@ from replicability import probabilities
 from replicability.engines import many
 from replicability.priors import Priors, resolve
 from replicability.probabilities import BY_STUDY, Shares, Variables
-from replicability.settings import Floats, Ints, check_size, majority
+from replicability.settings import SURE, Floats, Ints, check_size, majority
 from replicability.studies import REASONS, Studies
 
 ENTRIES_PER_THREAD = 20_000
-SURE = 0.95
 COMMON = ("eps", "k", "n_studies")
 """The same in every analysis."""
 

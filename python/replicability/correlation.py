@@ -81,7 +81,10 @@ def learn_correlation(studies: Studies) -> pd.DataFrame | None:
     order = np.argsort(stable_keys(studies.labels))
     z = z[:, order]
     null = abs(z) < NULL_LOOKING
-    for a, b in zip(*np.triu_indices(count, 1), strict=True):
+    # Most pairs show too little agreement to be worth a fit.
+    inside = np.where(null, z, 0)
+    promising = abs(inside.T @ inside) > (CLEAR - 1) * np.sqrt((inside**2).T @ inside**2)
+    for a, b in zip(*np.nonzero(np.triu(promising, 1)), strict=True):
         if (rows := np.flatnonzero(null[:, a] & null[:, b])).size >= LEAST_NULLS:
             matrix[a, b] = matrix[b, a] = _pair(z[rows, a], z[rows, b], cluster[rows])
     if np.count_nonzero(matrix) == count:

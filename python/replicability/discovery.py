@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import optimize
+from scipy import optimize, special
 
 from replicability import _core
 from replicability.engines import many
@@ -43,7 +43,16 @@ class Components:
     """Columns: own SD, pattern, amplitude SD, class, log weight."""
 
 
+def _as_normal(studies: Studies) -> Floats:
+    """Errors with which a normal gives each slope the p-value that Student's t gives it."""
+    t = np.maximum(abs(studies.estimate / studies.se), 1e-3)
+    z = -special.ndtri(np.maximum(special.stdtr(studies.df, -t), 1e-300))
+    return np.asarray(studies.se * t / z)
+
+
 def _standardised(studies: Studies) -> tuple[Studies, Floats]:
+    if studies.has_rows:
+        studies = replace(studies, se=_as_normal(studies))
     unit = np.ones(len(studies.triplets))
     for triplets, entries in studies.blocks():
         unit[triplets] = np.median(studies.se[entries], axis=1)

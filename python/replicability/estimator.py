@@ -11,9 +11,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from replicability.base import BaseReplicability, warn_of_minority
+from replicability.base import ANALYSES, BaseReplicability, warn_of_minority
 from replicability.correlation import check_correlation, for_labels
 from replicability.draws import find_study, replication_probabilities
 from replicability.engines import native
@@ -33,6 +34,7 @@ from replicability.settings import (
     majority,
     quoted,
 )
+from replicability.story import tell
 from replicability.studies import Studies
 from replicability.thresholds import Rule, resolve_eps
 
@@ -334,12 +336,24 @@ class ReplicabilityEstimator(BaseReplicability):
     def refits(self, eps: ArrayLike | Rule | None = None) -> Refits:
         """The fitted studies and settings, from which checks and plans start."""
         check_is_fitted(self)
-        robust = self.priors_.sigma_scale is None
+        robust = "sigma" in self.studies_ and self.priors_.sigma_scale is None
         studies = Studies.from_frame(self.studies_, robust).usable()
         studies = replace(studies, correlation=for_labels(self.error_correlation_, studies.labels))
         thresholds = np.array(resolve_eps(self.eps if eps is None else eps, studies)[0])
         k = int(self._headline_k(studies))
         return Refits(studies, self.priors_, thresholds, k, self._sampler(self.seed_))
+
+    def _repr_html_(self) -> str:
+        """In a notebook: the four answers once fitted, and scikit-learn's diagram before."""
+        if not hasattr(self, "posterior_"):
+            return str(estimator_html_repr(self))
+        refits = self.refits()
+        at: dict[str, Any] = {"eps": refits.eps.flat[0], "k": [refits.k]}
+        results = (self.probabilities(analysis, **at).squeeze("k") for analysis in ANALYSES[:2])
+        return tell(*results).to_html()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _draws(self, analysis: str, refits: Refits) -> tuple[xr.Dataset, str]:
         """Also how their sampling went."""

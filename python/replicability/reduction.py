@@ -12,6 +12,8 @@ from replicability import _core, columns
 from replicability.settings import MAX_STUDIES, Floats, Ints, check_size, listing, quoted
 from replicability.studies import REASONS, STATISTICS, Studies, stable_keys
 
+SLOPE_RANGE = 1e306
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -126,6 +128,11 @@ def arrange(
 def from_fits(fits: Floats, layout: dict[str, Any], robust: bool) -> Studies:
     """From the (field, study) table of the Rust reduction."""
     reason, *statistics = fits
+    size = abs(statistics[0]) + statistics[1]
+    if np.any((size > SLOPE_RANGE) | (statistics[1] < 1 / SLOPE_RANGE)):
+        raise ValueError(
+            "The slopes are beyond the range of floating-point numbers. Rescale x or y."
+        )
     return Studies(
         **layout,
         has_rows=True,

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -16,6 +17,8 @@ Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 MAX_STUDIES = 5_000
 MAX_VALUES = 250_000_000
 """The most numbers in one result, or in the draws of one fit: 2 GB."""
+SURE = 0.95
+"""The probability from which a summary says that something holds."""
 MIN_MCSE = 1e-4
 
 
@@ -74,12 +77,18 @@ def check_mcse(mcse: Any) -> float:
     return float(mcse)
 
 
+@cache
+def _cores() -> int:
+    """Counting them reads several files, which takes longer than a small job."""
+    return int(joblib.cpu_count())
+
+
 def thread_count(n_jobs: Any) -> int:
     """None and -1 are every core that this process may use, -2 all but one, and so on."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or int(n_jobs) == 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     jobs = -1 if n_jobs is None else int(n_jobs)
-    cores = int(joblib.cpu_count())
+    cores = _cores()
     return min(jobs, 4 * cores) if jobs > 0 else max(cores + 1 + jobs, 1)
 
 
@@ -94,6 +103,11 @@ def draw_seed(random_state: Any) -> int:
             "random_state must be None, a whole number from 0 up or a NumPy generator, "
             f"not {random_state!r}."
         ) from None
+
+
+def short(value: float) -> str:
+    """Three significant digits, with 5000 as 5000."""
+    return f"{float(f'{value:.3g}'):g}"
 
 
 def listing(items: Iterable[Any], most: int = 12) -> str:

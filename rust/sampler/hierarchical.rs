@@ -1,7 +1,7 @@
 //! A partially collapsed Gibbs sampler for the hierarchical model.
 //!
-//! An iteration moves the spreads by Metropolis under the marginal likelihood, draws all locations
-//! exactly, and then draws the mixing variables and moves the sigmas given the locations.
+//! An iteration moves the sigmas and then the spreads by Metropolis, with locations integrated out,
+//! draws all locations exactly, and draws the mixing variables given the locations.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -11,7 +11,7 @@ use super::evidence::{self, Evidence, MeanOutcome};
 use super::level::{Level, Spreads};
 use super::moves::{Bump, Scale, accept, size};
 use super::{Chains, Column, Prior, Study, Triplet};
-use crate::simd::math::{ln, splat};
+use crate::simd::math::{Product, ln, splat};
 use crate::simd::random::Random;
 use crate::simd::{LANES, Lanes};
 
@@ -71,8 +71,11 @@ impl<S: Simd> Hierarchical<S> {
             }
             nuisance = Some(part);
         }
-        let modes =
-            slopes.jumps.is_some() || nuisance.as_ref().is_some_and(|part| !part.mean_x.is_empty());
+        let modes = slopes.jumps.is_some()
+            || slopes.tau_moves.wide
+            || nuisance.as_ref().is_some_and(|part| {
+                !part.mean_x.is_empty() || part.sigmas.iter().any(|sigma| sigma.moves.wide)
+            });
         let errors = triplet.correlation().map(|correlation| {
             let se = slopes.members.iter().map(|member| f64::from(member.noise[0]).sqrt());
             Errors::new(&correlation, &se.collect::<Vec<_>>())
@@ -117,6 +120,9 @@ impl<S: Simd> Hierarchical<S> {
         }
         let mut due =
             self.nuisance.as_mut().filter(|part| part.period == 1 || iteration % LAZY_PERIOD == 1);
+        if let Some(part) = &mut due {
+            part.move_sigmas(random, &mut self.slopes, iteration);
+        }
         match &mut due {
             Some(part) if !part.mean_x.is_empty() => {
                 part.step_coupled(random, &mut self.slopes, iteration)
@@ -128,9 +134,6 @@ impl<S: Simd> Hierarchical<S> {
                 }
             }
         }
-        if let Some(part) = due {
-            part.move_sigmas(random, &mut self.slopes, iteration);
-        }
     }
 
     #[inline(always)]
@@ -138,7 +141,7 @@ impl<S: Simd> Hierarchical<S> {
         let mut cells = row.as_chunks_mut::<LANES>().0.iter_mut();
         let slopes = &self.slopes;
         for (member, cell) in slopes.members.iter().zip(&mut cells) {
-            *cell = *member.offset;
+            *cell = *slopes.recorded(member);
         }
         for (value, cell) in [slopes.mean, slopes.mean, slopes.spreads.tau].iter().zip(&mut cells) {
             *cell = **value;
@@ -148,7 +151,7 @@ impl<S: Simd> Hierarchical<S> {
             let values = level
                 .members
                 .iter()
-                .map(|member| member.offset)
+                .map(|member| level.recorded(member))
                 .chain([level.mean, level.spreads.tau]);
             for (value, cell) in
                 values.chain(part.sigmas.iter().map(|sigma| sigma.value)).zip(cells)
@@ -171,7 +174,9 @@ impl<S: Simd> Chains for Hierarchical<S> {
 
 /// The frames of a level's members, its mean and its tau.
 fn level_columns<S: Simd>(level: &Level<S>, measured: &[(f64, f64)]) -> Vec<Column> {
-    let members = measured.iter().map(|&(origin, _)| Column { origin, ..level.frame });
+    let members = measured.iter().zip(&level.members).map(|(&(origin, _), member)| {
+        if member.remote { Column { origin, ..level.frame } } else { level.frame }
+    });
     members.chain([level.frame, Column { origin: 0.0, ..level.frame }]).collect()
 }
 
@@ -367,38 +372,48 @@ impl<S: Simd> Nuisance<S> {
             slope.redraw_mixing(random, trust.mul_add(gap, change), slope_inverse);
             let deviation =
                 intercept.draw(intercept_gap - slope.offset * x, intercept_between, z_intercept);
+            intercept.offset -= slope.offset * x;
             intercept.redraw_mixing(random, deviation, intercept_inverse);
         }
         slopes.redraw_prior_variance(random);
         intercepts.redraw_prior_variance(random);
     }
 
-    /// Expects each intercept's offset to be from the line through the study's means, and leaves it
-    /// as the offset from the least-squares intercept.
+    /// With each study's own slope and intercept integrated out, so that a sigma that few rows
+    /// measure can move far in one step.
     #[inline(always)]
     fn move_sigmas(&mut self, random: &mut Random<S>, slopes: &mut Level<S>, iteration: usize) {
-        let members = slopes.members.iter_mut().zip(&mut self.intercepts.members);
-        for (sigma, (slope, intercept)) in self.sigmas.iter_mut().zip(members) {
-            let excess = slope.offset * slope.offset * sigma.slope_noise.recip()
-                + intercept.offset * intercept.offset * sigma.mean_noise.recip();
+        let intercepts = &mut self.intercepts;
+        let slope_between = slopes.spreads.tau * slopes.spreads.tau;
+        let intercept_between = intercepts.spreads.tau * intercepts.spreads.tau;
+        let members = slopes.members.iter_mut().zip(&mut intercepts.members);
+        for (index, (sigma, (slope, intercept))) in self.sigmas.iter_mut().zip(members).enumerate()
+        {
             let proposal = if iteration.is_multiple_of(2) {
                 sigma.moves.walk(random, sigma.value)
             } else {
                 sigma.moves.guess(random, sigma.value)
             };
-            // Each log is taken near 1, and the difference of squares is factored, to keep digits.
             let (from, to) = (sigma.value, proposal.value);
+            // Each log is taken near 1, and the difference of squares is factored, to keep digits.
             let precision_drop = (to - from) * (to + from) / ((to * from) * (to * from));
-            let gain =
-                (excess + sigma.df) * precision_drop * 0.5 - (ln(to) - ln(from)) * (sigma.df + 2.0);
+            let mut gain = (precision_drop * 0.5 - (ln(to) - ln(from))) * sigma.df;
+
+            let x = self.mean_x.get(index).copied().unwrap_or(0.0);
+            let (gap, spread) = (slope.estimate - slopes.mean, slope_between * slope.mixing);
+            for (value, sign) in [(from, 0.5), (to, -0.5)] {
+                let noise = value * value * sigma.slope_noise;
+                let lever = noise / (spread + noise) * x;
+                let own =
+                    intercept_between.mul_add(intercept.mixing, value * value * sigma.mean_noise);
+                let variance = (lever * x).mul_add(spread, own);
+                let outcome = lever.mul_add(gap, intercept.estimate - intercepts.mean);
+                let misfit = gap * gap / (spread + noise) + outcome * outcome / variance;
+                gain += (Product::of(spread + noise).times(variance).ln() + misfit) * sign;
+            }
             sigma.value = accept(random, proposal.odds, gain).select(to, from);
             slope.noise = sigma.value * sigma.value * sigma.slope_noise;
             intercept.noise = sigma.value * sigma.value * sigma.mean_noise;
-        }
-        for ((slope, intercept), &x) in
-            slopes.members.iter().zip(&mut self.intercepts.members).zip(&self.mean_x)
-        {
-            intercept.offset -= slope.offset * x;
         }
     }
 }

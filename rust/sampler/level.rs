@@ -12,6 +12,9 @@ use crate::simd::Lanes;
 use crate::simd::math::splat;
 use crate::simd::random::Random;
 
+/// In standard errors.
+const REMOTE: f64 = 100.0;
+
 /// What the marginal likelihood is a function of.
 #[derive(Clone, Copy)]
 pub struct Spreads<S: Simd> {
@@ -35,7 +38,12 @@ pub struct Member<S: Simd> {
     pub mixing: Lanes<S>,
     /// The study's value less its estimate. Held so, it keeps its digits in a very precise study.
     pub offset: Lanes<S>,
+    /// The study's value less the level's mean.
+    pub deviation: Lanes<S>,
     pub estimate: f32,
+    /// Whether the estimate, at its own precision, lies far from the level's origin. If not, it may
+    /// be much cruder than the posterior, and the offset alone would lose digits.
+    pub remote: bool,
 }
 
 pub struct Level<S: Simd> {
@@ -127,7 +135,15 @@ impl<S: Simd> Level<S> {
         let mut members = Vec::with_capacity(measured.len());
         for (&estimate, &variance) in estimates.iter().zip(&variances) {
             let (noise, mixing) = (splat(simd, variance as f32), splat(simd, 1.0));
-            members.push(Member { noise, mixing, offset: zero, estimate: estimate as f32 });
+            let remote = estimate * estimate > REMOTE * REMOTE * variance;
+            members.push(Member {
+                noise,
+                mixing,
+                offset: zero,
+                deviation: zero,
+                estimate: estimate as f32,
+                remote,
+            });
         }
         Self {
             frame: Column { origin, unit },
@@ -159,6 +175,17 @@ impl<S: Simd> Level<S> {
         }
     }
 
+    /// A member's value, counted from its estimate if it is remote and otherwise from the origin.
+    #[inline(always)]
+    pub fn recorded(&self, member: &Member<S>) -> Lanes<S> {
+        if member.remote {
+            return member.offset;
+        }
+        // The smaller correction loses fewer digits.
+        let near_estimate = member.offset.abs().simd_lt(member.deviation.abs());
+        near_estimate.select(member.offset + member.estimate, self.mean + member.deviation)
+    }
+
     #[inline(always)]
     pub fn redraw_prior_variance(&mut self, random: &mut Random<S>) {
         let gap = self.mean - self.loc;
@@ -187,6 +214,7 @@ impl<S: Simd> Member<S> {
         deviation: Lanes<S>,
         inverse_between: Lanes<S>,
     ) {
+        self.deviation = deviation;
         self.mixing =
             (deviation * deviation).mul_add(inverse_between, 3.0) / random.chi_squared_4();
     }

@@ -12,6 +12,9 @@ const RANGE: f64 = 1e14;
 /// The walk's longest step multiplies by (1 + REACH) / (1 - REACH).
 const REACH: f32 = 0.9;
 
+/// The ratio of two scales beyond which ordinary steps are too slow to cross between them.
+const WIDE: f64 = 30.0;
+
 /// Beyond the range a size is as good as zero or infinite.
 pub fn size(value: f64) -> f32 {
     value.clamp(1.0 / RANGE, RANGE) as f32
@@ -107,6 +110,8 @@ pub struct Scale {
     loc: f32,
     precision: f32,
     stride: f32,
+    /// Whether the prior and the data are so far apart that the posterior may span the gap.
+    pub wide: bool,
     /// On the prior, and on where the data put the scale.
     pub guesses: Mixture<2>,
 }
@@ -117,6 +122,7 @@ impl Scale {
             loc: prior.loc as f32,
             precision: size(prior.scale).recip(),
             stride: (1.2 * from_data.width / from_data.centre).min(REACH),
+            wide: (Bump::like(prior).median() / from_data.median()).ln().abs() > WIDE.ln(),
             guesses: Mixture([Bump::like(prior), from_data]),
         }
     }
@@ -127,7 +133,11 @@ impl Scale {
         let v = random.signed();
         let fourth = (v * v) * (v * v);
         let step = v * (fourth * fourth).mul_add(REACH - self.stride, self.stride);
-        let factor = (1.0 + step) / (1.0 - step);
+        let mut factor = (1.0 + step) / (1.0 - step);
+        if self.wide {
+            let leap = (1.0 + v * REACH) / (1.0 - v * REACH);
+            factor = random.signed().simd_gt(0.0).select((leap * leap) * (leap * leap), factor);
+        }
         self.weigh(Proposal { value: current * factor, odds: factor }, current)
     }
 

@@ -42,10 +42,13 @@ def density_overlap(model: ReplicabilityEstimator, analysis: str | None = None) 
     )
 
 
-def smoothed_cdf(draws: Floats, points: Floats) -> Floats:
+def smoothed_cdf(draws: Floats, points: Floats, smoothing: float = 1.0) -> Floats:
     """(column, point), from a Gaussian kernel on quantiles of each column of `draws`."""
     centres = np.quantile(draws, (np.arange(KERNELS) + 0.5) / KERNELS, axis=0).T
     spread = (centres[:, 3 * KERNELS // 4] - centres[:, KERNELS // 4]) / 1.349
-    widths = np.maximum(0.9 * spread * len(draws) ** -0.2, np.spacing(abs(centres).max(axis=1)))
-    pairs = zip(centres, widths, strict=True)
+    widths = np.maximum(
+        0.9 * smoothing * spread * len(draws) ** -0.2, np.spacing(abs(centres).max(axis=1))
+    )
+    # In the tails, where quantiles lie far apart, the kernels widen to meet.
+    pairs = zip(centres, np.maximum(widths[:, None], np.gradient(centres, axis=1)), strict=True)
     return np.array([special.ndtr((points[:, None] - c) / w).mean(axis=1) for c, w in pairs])

@@ -40,7 +40,11 @@ def relative_effect_size(original: ArrayLike, replication: ArrayLike) -> Floats:
     """replication / original; NaN where the original is 0."""
     common_index(original, replication)
     o, r = finite("original", original), finite("replication", replication)
-    return r / (o if o.all() else np.where(o == 0, np.nan, o))
+    try:
+        with np.errstate(divide="raise", invalid="raise"):
+            return r / o
+    except FloatingPointError:
+        return r / np.where(o == 0, np.nan, o)
 
 
 def q_test(

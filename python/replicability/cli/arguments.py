@@ -185,6 +185,7 @@ def _add_columns(parser: ArgumentParser) -> None:
 
 
 def _add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write a one-file .html report")
     group = parser.add_argument_group("model")
     group.add_argument(
         "--prior",

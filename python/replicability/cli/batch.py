@@ -18,13 +18,16 @@ from replicability.cli.terminal import say, show_table
 from replicability.discovery import check_fdr
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.io import rows
-from replicability.io.output import check_destination
+from replicability.io.output import check_destination, write_text
 from replicability.narrative import level_note
 from replicability.priors import Priors
 
 
 def run(options: Namespace) -> None:
     eps = options.eps_column or inputs.threshold(options)
+    inputs.check_report(options)
+    if options.report and isinstance(eps, list):
+        raise ValueError("A batch's report takes one --eps; its slider shows others.")
     if options.fdr is not None:
         check_fdr(options.fdr)
     columns = inputs.column_settings(options)
@@ -34,9 +37,11 @@ def run(options: Namespace) -> None:
         eps, triplet=triplet, original=options.original, **columns, **settings
     )
     files = _streamed(options)
-    summary = (
-        _in_memory(batch, options, columns) if files is None else _in_parts(batch, files, options)
-    )
+    seen: list[Any] = []
+    if files is None:
+        summary = _in_memory(batch, options, columns, seen)
+    else:
+        summary = _in_parts(batch, files, options, seen)
 
     counts = dict(summary["counts"])
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
@@ -45,6 +50,14 @@ def run(options: Namespace) -> None:
     if summary["error_correlation"]:
         say("The studies' errors are taken to be correlated:")
         show_table(pd.DataFrame(summary["error_correlation"]))
+    if options.report:
+        from replicability.report import batch_report
+
+        if not seen:
+            raise ValueError(
+                "This run was finished before. Add --overwrite to redo it with a report."
+            )
+        write_text(options.report, batch_report(seen[0], seen[1], counts=summary["counts"]))
 
 
 def _priors(options: Namespace) -> Any:
@@ -90,7 +103,7 @@ def _streamed(options: Namespace) -> Any:
     )
 
 
-def _in_parts(batch: Any, files: Any, options: Namespace) -> dict[str, Any]:
+def _in_parts(batch: Any, files: Any, options: Namespace, seen: list[Any]) -> dict[str, Any]:
     from replicability.genome import score_to_parts
 
     try:
@@ -103,14 +116,22 @@ def _in_parts(batch: Any, files: Any, options: Namespace) -> dict[str, Any]:
         raise ImportError("--scheduler needs Dask: install replicability[dask].") from None
     with cluster as client:
         return score_to_parts(
-            batch, files, options.out, fdr=options.fdr, client=client, overwrite=options.overwrite
+            batch,
+            files,
+            options.out,
+            fdr=options.fdr,
+            client=client,
+            overwrite=options.overwrite,
+            on_sample=(lambda *sample: seen.extend(sample)) if options.report else None,
         )
 
 
-def _in_memory(batch: Any, options: Namespace, columns: dict[str, Any]) -> dict[str, Any]:
+def _in_memory(
+    batch: Any, options: Namespace, columns: dict[str, Any], seen: list[Any]
+) -> dict[str, Any]:
     check_destination(options.out, rows.SUFFIXES, options.overwrite)
     reduced = _read(batch, options, columns)
-    batch.fit(reduced)
+    seen += [batch.fit(reduced), reduced]
     found = None if options.fdr is None else batch.discoveries(reduced, fdr=options.fdr)
     counts = Counter(reduced.omissions())
 

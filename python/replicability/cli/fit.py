@@ -10,13 +10,15 @@ from replicability.cli import checks, inputs
 from replicability.cli.terminal import say, show_table
 from replicability.estimator import ReplicabilityEstimator
 from replicability.io import fit_results
-from replicability.io.output import check_destination
+from replicability.io.output import check_destination, write_text
+from replicability.story import tell
 
 SAVED = (".nc",)
 
 
 def run(options: Namespace) -> None:
     inputs.check_out(options, fit_results.SUFFIXES)
+    inputs.check_report(options)
     if options.save:
         check_destination(options.save, SAVED, options.overwrite)
     model, table = _load(options) if options.file.suffix.lower() in SAVED else _fit(options)
@@ -27,7 +29,7 @@ def run(options: Namespace) -> None:
     analyses = ("hierarchical", "independent")
     results = {name: model.probabilities(name, eps=eps, k="all") for name in analyses}
     for threshold in eps:
-        story = narrative.tell(*(result.sel(eps=threshold, k=k) for result in results.values()))
+        story = tell(*(result.sel(eps=threshold, k=k) for result in results.values()))
         say(story.verdict, "")
         for number, facet in enumerate(story.facets, 1):
             say(f"{number}. {facet.question}")
@@ -59,6 +61,11 @@ def run(options: Namespace) -> None:
             "studies": model.studies_.reset_index(),
         }
         fit_results.write(options.out, results, context | details)
+    if options.report:
+        from replicability.report import fit_report
+
+        title = f"Does the effect in {options.file.name} replicate?"
+        write_text(options.report, fit_report(model, title, results))
 
 
 def _fit(options: Namespace) -> tuple[ReplicabilityEstimator, pd.DataFrame]:

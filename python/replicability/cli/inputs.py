@@ -11,6 +11,7 @@ import pandas as pd
 
 from replicability.classical import effect_sizes
 from replicability.cli.arguments import EFFECTS
+from replicability.io.cells import check_studies
 from replicability.io.output import check_destination, is_result
 from replicability.io.tables import Dialect, read_table
 from replicability.priors import NUMBERS, Priors
@@ -24,6 +25,12 @@ def check_out(options: Namespace, suffixes: tuple[str, ...]) -> None:
     """For quick commands, which may replace their own earlier results."""
     if options.out:
         check_destination(options.out, suffixes, options.overwrite or is_result(options.out))
+
+
+def check_report(options: Namespace) -> None:
+    if options.report:
+        overwrite = options.overwrite or is_result(options.report)
+        check_destination(options.report, (".html",), overwrite)
 
 
 def recorded_options(options: Namespace) -> dict[str, Any]:
@@ -114,12 +121,15 @@ def read_columns(
         if len(names) != len(needed):
             raise ValueError(f"--effect {kind} needs the columns of {', '.join(needed)}, in order.")
         table = read_table(path, [*labels, options.study], [*names, *numbers], dialect(options))
+        check_studies(table[options.study])
         computed = getattr(effect_sizes, kind.replace("-", "_"))(*(table[name] for name in names))
         return table.assign(**dict(zip(COMPUTED, computed.to_numpy().T, strict=True)))
     roles = ("predictor", "outcome", "se", "variance")
     measured = [settings[role] for role in roles if role in settings]
     measured += [*(settings.get("covariates") or ()), *numbers]
-    return read_table(path, [*labels, settings["study"]], measured, dialect(options))
+    table = read_table(path, [*labels, options.study], measured, dialect(options))
+    check_studies(table[options.study])
+    return table
 
 
 def dialect(options: Namespace) -> Dialect:

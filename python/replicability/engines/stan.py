@@ -1,12 +1,13 @@
 """Runs the compiled Stan program that ships with the package. No CmdStan is needed."""
 
 import logging
+import os
 import sys
 import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,17 @@ def _model() -> "CmdStanModel":
         lambda _: not threading.current_thread().name.startswith(THREAD_NAME)
     )
     return CmdStanModel(exe_file=program)
+
+
+def _parse_without_polars() -> None:
+    """cmdstanpy parses with polars, whose threads do not survive a fork: a child would hang."""
+    parser = sys.modules.get("cmdstanpy.utils.stancsv")
+    if parser is not None and "polars" in sys.modules:
+        parser.csv_bytes_list_to_numpy = partial(np.loadtxt, delimiter=",", ndmin=2)  # type: ignore[attr-defined]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_parse_without_polars)
 
 
 def sample(

@@ -10,7 +10,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -31,7 +31,7 @@ from replicability.discovery import check_fdr, discovery_columns
 from replicability.genome.buckets import read_bucket, write_buckets
 from replicability.genome.sources import Streamed
 from replicability.io import rows, saved
-from replicability.io.output import FORMAT_VERSION, MARK, atomic, check_destination
+from replicability.io.output import FORMAT_VERSION, MARK, atomic, check_destination, write_text
 from replicability.reduction import Reduced
 from replicability.settings import thread_count
 
@@ -49,6 +49,7 @@ def score_to_parts(
     fdr: float | None = None,
     client: Any = None,
     overwrite: bool = False,
+    on_sample: Callable[[BatchReplicabilityEstimator, Reduced], object] | None = None,
 ) -> dict[str, Any]:
     """Fits and scores `files` in bounded memory. Called again after a failure, it resumes.
 
@@ -66,6 +67,8 @@ def score_to_parts(
         Its workers score the parts, and must see the folder that holds `out`.
     overwrite : bool
         Replace a finished result, or an unfinished run with other settings or inputs.
+    on_sample : callable, optional
+        Called near the end with the fitted estimator and a random part of the data.
 
     Returns
     -------
@@ -100,6 +103,9 @@ def score_to_parts(
     progress = {"total": staged["buckets"], "initial": staged["buckets"] - len(missing)}
     for _ in tqdm(done, **progress, unit="part", leave=False, disable=not estimator.verbose):
         pass
+    if on_sample is not None:
+        batch = BatchReplicabilityEstimator.load(work / "estimator.nc")
+        on_sample(batch, _reduce(batch, files, _sample(work, staged["buckets"], BUCKET_ROWS // 2)))
     return _publish(work, out, identity, staged, fdr)
 
 
@@ -181,12 +187,16 @@ def _reduce(batch: Any, files: Streamed, bucket: pl.DataFrame) -> Reduced:
     return files.reduce_rows(bucket, batch.roles(), thread_count(batch.n_jobs))
 
 
-def _fit(batch: Any, files: Streamed, work: Path, buckets: int, fdr: float | None) -> None:
+def _sample(work: Path, buckets: int, least_rows: int) -> pl.DataFrame:
     """Buckets are dealt by a hash, so the first few are a random sample."""
     sample: list[pl.DataFrame] = []
-    while len(sample) < buckets and sum(map(len, sample)) < TRAINING_ROWS:
+    while len(sample) < buckets and sum(map(len, sample)) < least_rows:
         sample.append(read_bucket(work / "buckets", len(sample)))
-    reduced = _reduce(batch, files, pl.concat(sample))
+    return pl.concat(sample)
+
+
+def _fit(batch: Any, files: Streamed, work: Path, buckets: int, fdr: float | None) -> None:
+    reduced = _reduce(batch, files, _sample(work, buckets, TRAINING_ROWS))
     if reduced.studies.counts.max() < 2:
         raise ValueError(
             "No triplet is in two studies. Check that the files name variants and phenotypes "
@@ -278,6 +288,5 @@ def _read(path: Path) -> Any:
 
 
 def _write(path: Path, content: dict[str, Any]) -> dict[str, Any]:
-    with atomic(path) as draft:
-        draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
+    write_text(path, json.dumps(content, indent=1))
     return dict(_read(path))

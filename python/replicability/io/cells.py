@@ -1,19 +1,54 @@
 """Turns text cells into labels and numbers, as people write them."""
 
+import unicodedata
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from replicability.columns import place
+from replicability.settings import listing
+
 MISSING = ("", ".", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>")
+_TOTAL = r"(grand |sub)?totals?:?|sum|mean|average|overall|pooled|combined|all( studies| sites)?"
 _GROUP = {".": "[, '’]", ",": "[. '’]"}  # noqa: RUF001
 _ANY_NUMBER = r"^[-+]?[.,]?\d[\d.,'’ ]*([eE][-+]?\d+)?$"  # noqa: RUF001
 
 
 def labels(cells: Any) -> Any:
     """Only an empty cell is missing: a site may be called NA, and 007 is not 7."""
-    cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.utf8_trim_whitespace(_one_spelling(cells))
     return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def check_studies(column: "pd.Series[Any]") -> None:
+    """Refuses labels that would silently count as one study more."""
+    names = pd.Series(column.dropna().unique()).astype(str)
+    folded = names.str.casefold()
+    if len(alike := names[folded == folded[folded.duplicated()].min()]):
+        raise ValueError(
+            f"Column {column.name!r} has {listing(alike)}, which differ only in case. Spell one "
+            "study in one way, and name different studies differently."
+        )
+    if len(names) > 1 and (totals := names[folded.str.fullmatch(_TOTAL)]).size:
+        rows = np.flatnonzero(column == totals.iloc[0])
+        if len(rows) == 1:
+            raise ValueError(
+                f"{totals.iloc[0]!r} in {place(column, rows[0])} looks like a summary of the other "
+                "rows, not a study. Remove that row, or rename the study."
+            )
+
+
+def _one_spelling(cells: Any) -> Any:
+    """Text that looks the same becomes the same: one kind of space, and accents composed."""
+    if pc.all(pc.string_is_ascii(cells)).as_py():
+        return cells
+    distinct = pc.unique(cells).drop_null()
+    spelled = [unicodedata.normalize("NFC", text) for text in distinct.to_pylist()]
+    spaced = pc.replace_substring_regex(pa.array(spelled, pa.string()), r"\p{Zs}", " ")
+    return spaced.take(pc.index_in(cells, distinct))
 
 
 def numbers(
@@ -41,7 +76,7 @@ def _plain(cells: Any) -> Any:
 
 def _tidy(cells: Any) -> Any:
     cells = pc.replace_substring_regex(cells, r"^\s*[\x{2212}\x{2013}]", "-")
-    cells = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r"\p{Zs}", " "))
+    cells = pc.utf8_trim_whitespace(_one_spelling(cells))
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
 
 

@@ -42,6 +42,11 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.replace(path)
 
 
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
 def for_spreadsheet(frame: pd.DataFrame) -> pd.DataFrame:
     """With a version, and an apostrophe before text that a spreadsheet would run as a formula."""
     formula = r"^([=@\t\r]|[-+](?:[^\d.]|[\d.]+[^\d.]))"

@@ -1,0 +1,22 @@
+"""Plots on matplotlib. Each takes an optional `ax`, and returns the axes that it drew on."""
+
+from replicability.plots.batch import effect_against_effect, probability_distribution
+from replicability.plots.checks import leave_one_out, sensitivity, simulation
+from replicability.plots.classical import forecast_curves, miller_curves, shrinkage_curves
+from replicability.plots.fit import densities, eps_curves, forest, prior_posterior, table_by_k
+
+__all__ = [
+    "densities",
+    "effect_against_effect",
+    "eps_curves",
+    "forecast_curves",
+    "forest",
+    "leave_one_out",
+    "miller_curves",
+    "prior_posterior",
+    "probability_distribution",
+    "sensitivity",
+    "shrinkage_curves",
+    "simulation",
+    "table_by_k",
+]
