@@ -70,6 +70,10 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
         names = ("study", "predictor", "outcome", "se", "variance", "covariates", "robust")
         return Roles(**{name: getattr(self, name) for name in names})
 
+    def deciding_settings(self) -> dict[str, Any]:
+        """The settings on which a result depends."""
+        return {k: v for k, v in self.get_params().items() if k not in ("n_jobs", "verbose")}
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fitted estimator to a versioned netCDF file, whole or not at all."""
         check_is_fitted(self)

@@ -31,7 +31,8 @@ def run(options: Namespace) -> None:
     if options.fdr is not None:
         check_fdr(options.fdr)
     columns = inputs.column_settings(options)
-    settings = inputs.model_settings(options) | {"priors": _priors(options)}
+    settings = inputs.model_settings(options)
+    settings["priors"] = _priors(options, settings.get("priors", Priors()))
     triplet = options.triplet or ["triplet"]
     batch = BatchReplicabilityEstimator(
         eps, triplet=triplet, original=options.original, **columns, **settings
@@ -60,11 +61,11 @@ def run(options: Namespace) -> None:
         write_text(options.report, batch_report(seen[0], seen[1], counts=summary["counts"]))
 
 
-def _priors(options: Namespace) -> Any:
+def _priors(options: Namespace, given: Priors) -> Any:
     if options.prior and options.learn not in (None, "none"):
         raise ValueError("--prior gives the priors and --learn learns them. Use one.")
     if options.prior or options.learn == "none":
-        return inputs.model_settings(options).get("priors", Priors())
+        return given
     return EmpiricalBayes(standardize=options.learn != "raw")
 
 

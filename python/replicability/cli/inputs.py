@@ -55,7 +55,7 @@ def threshold(options: Namespace) -> Rule | float | list[float]:
 
 def recorded(estimator: Any, options: Namespace) -> dict[str, Any]:
     """The settings that decide a result, for its file."""
-    settings = estimator.get_params() | {"file": str(options.file), "effect": options.effect}
+    settings = estimator.deciding_settings() | {"file": str(options.file), "effect": options.effect}
     return {
         name: repr(value)
         if is_dataclass(value)
@@ -63,7 +63,6 @@ def recorded(estimator: Any, options: Namespace) -> dict[str, Any]:
         if isinstance(value, pd.DataFrame)
         else value
         for name, value in settings.items()
-        if name not in ("n_jobs", "verbose")
     }
 
 

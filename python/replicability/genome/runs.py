@@ -136,7 +136,7 @@ def _on_workers(client: Any, score: Any, missing: list[int]) -> Iterator[None]:
 
 
 def _identity(estimator: Any, files: Streamed, fdr: float | None) -> dict[str, Any]:
-    settings = {k: v for k, v in estimator.get_params().items() if k not in ("n_jobs", "verbose")}
+    settings = estimator.deciding_settings()
     digests = []
     for path in files.paths():
         with path.open("rb") as file:
@@ -211,8 +211,7 @@ def _fit(batch: Any, files: Streamed, work: Path, buckets: int, fdr: float | Non
 
 
 def _context(batch: Any) -> dict[str, Any]:
-    settings = {k: v for k, v in batch.get_params().items() if k not in ("n_jobs", "verbose")}
-    return rows.context(settings, asdict(batch.priors_), batch.error_correlation_)
+    return rows.context(batch.deciding_settings(), asdict(batch.priors_), batch.error_correlation_)
 
 
 def _publish(
