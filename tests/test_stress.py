@@ -11,6 +11,9 @@ from oracles import assert_agree, names
 from replicability import BatchReplicabilityEstimator, Priors, ReplicabilityEstimator
 from replicability.datasets import simulate_eqtl
 
+# In the last four, one study is a million times as precise as the rest.
+STAN_SEEDS = (*range(0, 60, 5), 1, 33, 89, 141)
+
 
 def hostile_table(random):
     """Each study is sound or has one vice."""
@@ -30,7 +33,7 @@ def hostile_table(random):
 
 
 @pytest.mark.parametrize(
-    ("engine", "seed"), [*product(["native"], range(60)), *product(["stan"], range(0, 60, 5))]
+    ("engine", "seed"), [*product(["native"], range(60)), *product(["stan"], STAN_SEEDS)]
 )
 def test_hostile_tables_in_any_unit(engine, seed):
     random = np.random.default_rng(seed)
@@ -48,9 +51,7 @@ def test_hostile_tables_in_any_unit(engine, seed):
     result = model.fit(scaled).probabilities()
     for name in names(result):
         assert (result[name].notnull() | (result.get(f"{name}_draws", 1) == 0)).all()
-    # Stan can miss a mode where scales differ a millionfold, as docs/limits.md says.
-    if model.engine == "native":
-        assert_agree(plain.drop_vars("eps"), result.drop_vars("eps"), limit=4.5)
+    assert_agree(plain.drop_vars("eps"), result.drop_vars("eps"), limit=4.5)
 
 
 def test_slope_beyond_the_range_of_floats_is_refused():

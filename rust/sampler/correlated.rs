@@ -63,17 +63,17 @@ impl Errors {
     pub fn evidence<S: Simd>(&self, level: &Level<S>, spreads: Spreads<S>) -> Evidence<S> {
         let (lower, one) = (self.factor(level, spreads.tau), splat(level.mean.simd, 1.0));
         let size = level.members.len();
-        let (mut gaps, mut levers) = (vec![one; size], vec![one; size]);
-        for (gap, member) in gaps.iter_mut().zip(&level.members) {
-            *gap = member.estimate - level.mean;
+        let (mut values, mut levers) = (vec![one; size], vec![one; size]);
+        for (value, member) in values.iter_mut().zip(&level.members) {
+            *value *= member.estimate;
         }
-        solve_lower(&lower, &mut gaps);
+        solve_lower(&lower, &mut values);
         solve_lower(&lower, &mut levers);
         let mut sums = Measurements::of_prior(level, spreads);
         for i in 0..size {
             let inverse = lower[i * size + i];
             sums.determinant = sums.determinant.times(1.0 / (inverse * inverse));
-            sums.weigh(gaps[i], levers[i], one);
+            sums.weigh(values[i], levers[i], one);
         }
         sums.integrate()
     }

@@ -1,7 +1,7 @@
 //! The marginal likelihood of the spreads, with every location integrated out.
 //!
-//! Sums run over distances from the current `beta` and `alpha`. That changes nothing but the
-//! rounding: the terms stay near 1, so single precision suffices in one pass.
+//! A proposal can make one study a trillion times as precise as the rest. A sum of squares less a
+//! squared sum would then be all rounding, so the misfit is summed term by term, as Welford does.
 
 use fearless_simd::{mask32x16, prelude::*};
 
@@ -13,8 +13,8 @@ use crate::simd::math::{Product, splat};
 #[derive(Clone, Copy)]
 pub struct Evidence<S: Simd> {
     pub log_likelihood: Lanes<S>,
-    /// The posterior of the mean is Normal(its current value + `shift`, `variance`).
-    pub shift: Lanes<S>,
+    /// Of the normal posterior of the level's mean.
+    pub mean: Lanes<S>,
     pub variance: Lanes<S>,
 }
 
@@ -22,27 +22,27 @@ impl<S: Simd> Evidence<S> {
     #[inline(always)]
     pub fn replace(&mut self, lanes: mask32x16<S>, other: Self) {
         self.log_likelihood = lanes.select(other.log_likelihood, self.log_likelihood);
-        self.shift = lanes.select(other.shift, self.shift);
+        self.mean = lanes.select(other.mean, self.mean);
         self.variance = lanes.select(other.variance, self.variance);
     }
 }
 
-/// Independent normal measurements `gap ~ Normal(lever * shift, variance)` of one shift.
+/// Independent normal measurements `value ~ Normal(lever * mean, variance)` of one mean.
 pub struct Measurements<S: Simd> {
     precision: Lanes<S>,
+    variance: Lanes<S>,
     total: Lanes<S>,
-    squares: Lanes<S>,
+    misfit: Lanes<S>,
     pub determinant: Product<S>,
 }
 
 impl<S: Simd> Measurements<S> {
     #[inline(always)]
     pub fn of_prior(level: &Level<S>, spreads: Spreads<S>) -> Self {
-        let zero = splat(level.mean.simd, 0.0);
-        let determinant = Product::of(zero + 1.0);
-        let mut sums = Self { precision: zero, total: zero, squares: zero, determinant };
-        sums.add(level.loc - level.mean, spreads.prior_variance);
-        sums
+        let variance = spreads.prior_variance;
+        let (precision, misfit) = (1.0 / variance, splat(variance.simd, 0.0));
+        let (total, determinant) = (precision * level.loc, Product::of(variance));
+        Self { precision, variance, total, misfit, determinant }
     }
 
     #[inline(always)]
@@ -50,32 +50,27 @@ impl<S: Simd> Measurements<S> {
         let mut sums = Self::of_prior(level, spreads);
         let between = spreads.tau * spreads.tau;
         for member in &level.members {
-            sums.add(member.estimate - level.mean, between.mul_add(member.mixing, member.noise));
+            let variance = between.mul_add(member.mixing, member.noise);
+            let (value, lever) = (splat(variance.simd, member.estimate), splat(variance.simd, 1.0));
+            sums.determinant = sums.determinant.times(variance);
+            sums.weigh(value, lever, 1.0 / variance);
         }
         sums
     }
 
     #[inline(always)]
-    fn add(&mut self, gap: Lanes<S>, variance: Lanes<S>) {
-        let weight = 1.0 / variance;
-        self.determinant = self.determinant.times(variance);
-        self.weigh(gap, splat(gap.simd, 1.0), weight);
-    }
-
-    #[inline(always)]
-    pub fn weigh(&mut self, gap: Lanes<S>, lever: Lanes<S>, weight: Lanes<S>) {
+    pub fn weigh(&mut self, value: Lanes<S>, lever: Lanes<S>, weight: Lanes<S>) {
+        let (gap, before) = (value - lever * (self.total * self.variance), self.precision);
         self.precision = (weight * lever).mul_add(lever, self.precision);
-        self.total = (weight * gap).mul_add(lever, self.total);
-        self.squares = (weight * gap).mul_add(gap, self.squares);
+        self.total = (weight * lever).mul_add(value, self.total);
+        self.variance = 1.0 / self.precision;
+        self.misfit = (weight * self.variance * before * gap).mul_add(gap, self.misfit);
     }
 
     #[inline(always)]
     pub fn integrate(self) -> Evidence<S> {
-        let variance = 1.0 / self.precision;
-        let shift = self.total * variance;
-        let misfit = self.squares - shift * self.total;
-        let log_likelihood = (self.determinant.times(self.precision).ln() + misfit) * -0.5;
-        Evidence { log_likelihood, shift, variance }
+        let log_likelihood = (self.determinant.times(self.precision).ln() + self.misfit) * -0.5;
+        Evidence { log_likelihood, mean: self.total * self.variance, variance: self.variance }
     }
 }
 
@@ -88,7 +83,7 @@ pub fn alone<S: Simd>(level: &Level<S>, spreads: Spreads<S>) -> Evidence<S> {
 /// Given its slope estimate, a study's mean outcome measures alpha + lever * beta.
 #[derive(Clone, Copy)]
 pub struct MeanOutcome<S: Simd> {
-    pub gap: Lanes<S>,
+    pub value: Lanes<S>,
     pub lever: Lanes<S>,
     pub weight: Lanes<S>,
 }
@@ -109,27 +104,27 @@ pub fn coupled<S: Simd>(
     let weight = 1.0 / intercept_spreads.prior_variance;
     sums.determinant = sums.determinant.times(intercept_spreads.prior_variance);
     outcomes.clear();
-    outcomes.push(MeanOutcome { gap: intercepts.loc - intercepts.mean, lever: zero, weight });
+    outcomes.push(MeanOutcome { value: zero + intercepts.loc, lever: zero, weight });
     for ((slope, intercept), &x) in slopes.members.iter().zip(&intercepts.members).zip(mean_x) {
         let spread = slope_between * slope.mixing;
         let lever = slope.noise / (spread + slope.noise) * x;
         let variance = (lever * x)
             .mul_add(spread, intercept_between.mul_add(intercept.mixing, intercept.noise));
-        let gap = lever.mul_add(slope.estimate - slopes.mean, intercept.estimate - intercepts.mean);
+        let value = lever.mul_add(slope.estimate, intercept.estimate);
         sums.determinant = sums.determinant.times(variance);
-        outcomes.push(MeanOutcome { gap, lever, weight: 1.0 / variance });
+        outcomes.push(MeanOutcome { value, lever, weight: 1.0 / variance });
     }
     // Integrating alpha out centres the rest.
-    let mut pooled = MeanOutcome { gap: zero, lever: zero, weight: zero };
+    let mut pooled = MeanOutcome { value: zero, lever: zero, weight: zero };
     for outcome in outcomes.iter() {
-        pooled.gap = outcome.weight.mul_add(outcome.gap, pooled.gap);
+        pooled.value = outcome.weight.mul_add(outcome.value, pooled.value);
         pooled.lever = outcome.weight.mul_add(outcome.lever, pooled.lever);
         pooled.weight += outcome.weight;
     }
-    pooled.gap /= pooled.weight;
+    pooled.value /= pooled.weight;
     pooled.lever /= pooled.weight;
     for outcome in outcomes.iter() {
-        sums.weigh(outcome.gap - pooled.gap, outcome.lever - pooled.lever, outcome.weight);
+        sums.weigh(outcome.value - pooled.value, outcome.lever - pooled.lever, outcome.weight);
     }
     sums.determinant = sums.determinant.times(pooled.weight);
     (sums.integrate(), pooled)

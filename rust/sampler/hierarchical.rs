@@ -231,7 +231,7 @@ fn step_alone<S: Simd>(random: &mut Random<S>, level: &mut Level<S>, iteration: 
         |spreads| evidence::alone(level, spreads),
     );
     let (z, spare) = random.normals();
-    level.mean += current.variance.sqrt().mul_add(z, current.shift);
+    level.mean = current.variance.sqrt().mul_add(z, current.mean);
     level.draw_members(random, spare);
     level.redraw_prior_variance(random);
 }
@@ -254,7 +254,7 @@ fn step_correlated<S: Simd>(
         #[inline(always)]
         |spreads| errors.evidence(level, spreads),
     );
-    level.mean += current.variance.sqrt().mul_add(random.normals().0, current.shift);
+    level.mean = current.variance.sqrt().mul_add(random.normals().0, current.mean);
     errors.draw_members(level, random);
     level.redraw_prior_variance(random);
 }
@@ -345,9 +345,9 @@ impl<S: Simd> Nuisance<S> {
             outcomes,
         );
         let (z_beta, z_alpha) = random.normals();
-        let shift = beta.variance.sqrt().mul_add(z_beta, beta.shift);
-        slopes.mean += shift;
-        intercepts.mean += pooled.gap - pooled.lever * shift + z_alpha / pooled.weight.sqrt();
+        slopes.mean = beta.variance.sqrt().mul_add(z_beta, beta.mean);
+        intercepts.mean =
+            pooled.value - pooled.lever * slopes.mean + z_alpha / pooled.weight.sqrt();
 
         let slope_between = slopes.spreads.tau * slopes.spreads.tau;
         let intercept_between = intercepts.spreads.tau * intercepts.spreads.tau;
