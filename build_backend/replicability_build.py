@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import licences
 import maturin
 from maturin import (
     build_sdist,
@@ -26,7 +27,12 @@ __all__ = [
     "prepare_metadata_for_build_wheel",
 ]
 
-STAN = Path("python/replicability/stan")
+PACKAGE = Path("python/replicability")
+
+
+def _add_built_files() -> None:
+    install_program(PACKAGE / "stan" / "hierarchical.stan", PACKAGE / "stan" / "bin")
+    (PACKAGE / "_core.LICENSES.txt").write_text(licences.of_rust(), encoding="utf-8")
 
 
 def build_wheel(
@@ -34,7 +40,7 @@ def build_wheel(
     config_settings: Mapping[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    install_program(STAN / "hierarchical.stan", STAN / "bin")
+    _add_built_files()
     return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
 
 
@@ -43,5 +49,5 @@ def build_editable(
     config_settings: Mapping[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    install_program(STAN / "hierarchical.stan", STAN / "bin")
+    _add_built_files()
     return str(maturin.build_editable(wheel_directory, config_settings, metadata_directory))

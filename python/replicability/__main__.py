@@ -1,3 +1,3 @@
-from replicability.cli import main
+from replicability.cli import program
 
-raise SystemExit(main())
+program()

@@ -1,11 +1,24 @@
 """The `replicability` command. Numerical libraries load only once the arguments are parsed."""
 
+import gc
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
 from replicability.cli.arguments import build_parser
+
+
+def program() -> None:
+    """`main` as a process of its own."""
+    # A scheduler's stop then ends Stan's chains and removes drafts, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Importing and exiting make and drop a million objects, but hardly any garbage.
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

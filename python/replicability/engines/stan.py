@@ -5,13 +5,15 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from replicability.engines.problems import Problems, Run
 from replicability.engines.stan_data import Standardised
@@ -50,18 +52,10 @@ def _model() -> "CmdStanModel":
     logging.getLogger("cmdstanpy").addFilter(
         lambda _: not threading.current_thread().name.startswith(THREAD_NAME)
     )
+    if sys.platform == "win32":
+        # Without it, cmdstanpy looks for TBB in an installed CmdStan, and fails.
+        os.environ.setdefault("STAN_TBB", str(program.parent))
     return CmdStanModel(exe_file=program)
-
-
-def _parse_without_polars() -> None:
-    """cmdstanpy parses with polars, whose threads do not survive a fork: a child would hang."""
-    parser = sys.modules.get("cmdstanpy.utils.stancsv")
-    if parser is not None and "polars" in sys.modules:
-        parser.csv_bytes_list_to_numpy = partial(np.loadtxt, delimiter=",", ndmin=2)  # type: ignore[attr-defined]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_parse_without_polars)
 
 
 def sample(
@@ -96,18 +90,42 @@ def sample(
                 f"Stan stopped; engine='native' may do better.\n{console}"
             ) from error
         advance(length)
-        method = fit.method_variables()
-        stats: dict[str, Any] = {
-            name: method[own].ravel().astype(kind) for name, (own, kind) in STATISTICS.items()
-        }
-        return Run(fit.stan_variables(), stats)
+        return _read(fit.csv_files[0])
 
     with tempfile.TemporaryDirectory(prefix="replicability-") as folder:
         write_stan_json(str(Path(folder, "data.json")), standardised.data)
-        folders = [Path(folder, str(index)) for index in range(CHAINS)]
         streams = np.random.default_rng(problem.seeds[0]).spawn(CHAINS)
-        # Leaving `map` early cancels the chains that have not started.
+        chains: list[Future[Run]] = []
         with ThreadPoolExecutor(min(threads, CHAINS), THREAD_NAME) as pool:
-            runs = list(pool.map(chain, folders, streams))
+            try:
+                for index, stream in enumerate(streams):
+                    chains.append(pool.submit(chain, Path(folder, str(index)), stream))
+                runs = [future.result() for future in chains]
+            except BaseException:
+                _stop(chains, folder)
+                raise
     draws_and_stats = Run.join(runs, np.stack)
     return Run(standardised.restore(draws_and_stats.draws), draws_and_stats.stats)
+
+
+def _read(file: str) -> Run:
+    """cmdstanpy would parse with polars, whose threads do not survive a fork."""
+    table = pd.read_csv(file, comment="#", usecols=lambda name: "_raw." not in name, dtype=float)
+    names, values = table.columns.str.partition(".").get_level_values(0), table.to_numpy()
+    column = {name: values[:, names == name] for name in names.unique()}
+    stats: dict[str, Any] = {
+        name: column.pop(own).ravel().astype(kind) for name, (own, kind) in STATISTICS.items()
+    }
+    return Run({name: v if name.endswith("_s") else v[:, 0] for name, v in column.items()}, stats)
+
+
+def _stop(chains: Sequence[Future[Run]], folder: str) -> None:
+    """cmdstanpy keeps no handle on its processes; ours are those that write to `folder`."""
+    import psutil
+
+    running = [future for future in chains if not future.cancel()]
+    while wait(running, timeout=0.02).not_done:
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if any(folder in word for word in child.cmdline()):
+                    child.kill()
