@@ -8,7 +8,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-CARRIED_ON_LINUX = re.compile(r"lib(tbb|stdc\+\+|gcc_s)")
 LINUX_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 CARRIED_ON_WINDOWS = re.compile(r"tbb|lib(stdc\+\+|gcc_s|winpthread|c\+\+|unwind|ssp)", re.I)
 
@@ -25,19 +24,14 @@ def bundle(program: Path, folders: Sequence[Path]) -> None:
 
 def _for_linux(program: Path) -> None:
     listing = subprocess.run(["ldd", program], capture_output=True, text=True, check=True).stdout
-    # Under names of their own, neither the loader nor auditwheel takes them for the system's.
-    renamed = {}
     for name, path in re.findall(r"(\S+) => (/.+) \(0x", listing):
-        if CARRIED_ON_LINUX.match(name) and ("tbb" in name or not path.startswith(LINUX_FOLDERS)):
-            renamed[name] = name.replace(".so", "-stan.so")
-            shutil.copyfile(path, program.with_name(renamed[name]))
-    for file in list(program.parent.iterdir()):
+        # A user's own CmdStan may also bring a C++ runtime.
+        if name.startswith("libtbb") or not path.startswith(LINUX_FOLDERS):
+            shutil.copyfile(path, program.with_name(name))
+    for file in program.parent.iterdir():
         subprocess.run(["strip", file], check=True)
-        edits = [["--replace-needed", *names] for names in renamed.items()]
-        edits += [["--force-rpath", "--set-rpath", "$ORIGIN"]]
-        edits += [["--set-soname", file.name]] * (file != program)
-        for edit in edits:
-            subprocess.run(["patchelf", *edit, file], check=True)
+        # An RPATH, unlike a RUNPATH, wins over a user's LD_LIBRARY_PATH.
+        subprocess.run(["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", file], check=True)
 
 
 def _for_macos(program: Path) -> None:

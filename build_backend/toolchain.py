@@ -9,6 +9,14 @@ from pathlib import Path
 
 CMDSTAN_VERSION = "2.39.0"
 WINDOWS = sys.platform == "win32"
+LINUX_SETTINGS = """
+TBB_CXX_TYPE = gcc
+PRECOMPILED_HEADERS = false
+LDLIBS_TBB =
+LDFLAGS_OPTIM_TBB = -static-libstdc++ -static-libgcc
+LDFLAGS += -pthread -static-libstdc++ -static-libgcc
+"""
+"""conda-forge's TBB needs a newer libstdc++ than manylinux allows, so CmdStan builds its own."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +35,16 @@ class Toolchain:
                 )
             return cls(Path(own))
         prefix = cache / f"cmdstan-{CMDSTAN_VERSION}"
-        if not (complete := prefix / ".complete").exists():
+        cmdstan = prefix / ("Library/bin" if WINDOWS else "bin") / "cmdstan"
+        if not (complete := prefix / ".ready").exists():
             asyncio.run(_fetch(prefix))
+            if sys.platform == "linux":
+                # Unlinked first, because the package's files are hard links into a shared cache.
+                for stale in ("make/local", "src/cmdstan/main.o", "src/cmdstan/main.d"):
+                    (cmdstan / stale).unlink(missing_ok=True)
+                (cmdstan / "make/local").write_text(LINUX_SETTINGS, encoding="utf-8")
             complete.touch()
-        return cls(prefix / ("Library/bin" if WINDOWS else "bin") / "cmdstan", prefix)
+        return cls(cmdstan, prefix)
 
     def compile(self, source: Path) -> Path:
         program = source.with_suffix(".exe" if WINDOWS else "")
@@ -40,7 +54,8 @@ class Toolchain:
                 "Set XDG_CACHE_HOME to a folder without one."
             )
         script = source.with_name("build.bat" if WINDOWS else "build.sh")
-        script.write_text(f"{self._activation()}\nmake {program.as_posix()}\n", encoding="utf-8")
+        make = f"make --silent --jobs 2 {program.as_posix()}"
+        script.write_text(f"{self._activation()}\n{make}\n", encoding="utf-8")
         shell = ["cmd", "/d", "/c"] if WINDOWS else ["bash"]
         subprocess.run([*shell, script], cwd=self.cmdstan, check=True)
         return program
