@@ -18,7 +18,7 @@ from replicability.base import ANALYSES, BaseReplicability, warn_of_minority
 from replicability.correlation import check_correlation, for_labels
 from replicability.draws import find_study, replication_probabilities
 from replicability.engines import native
-from replicability.engines.problems import Problems
+from replicability.engines.problems import TOO_WIDE, Problems, too_wide
 from replicability.engines.sampling import RHAT_LIMIT, Posterior, sample_until_precise
 from replicability.export import to_datatree
 from replicability.leave_one_out import leave_one_out
@@ -184,6 +184,8 @@ class ReplicabilityEstimator(BaseReplicability):
         correlation = check_correlation(self.error_correlation, studies)
         studies = replace(studies, correlation=for_labels(correlation, studies.labels))
         priors = resolve(self.priors or Priors(), studies)
+        if too_wide(studies, priors, eps.min().reshape(1)).item():
+            raise ValueError(TOO_WIDE)
         refits = Refits(
             studies, priors.to_priors(), eps, int(k), self._sampler(draw_seed(self.random_state))
         )

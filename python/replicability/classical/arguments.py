@@ -1,6 +1,8 @@
-"""Checks of array arguments, at the cost of two quick passes each."""
+"""Checks of array arguments, at the cost of a quick pass or two each."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,50 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from replicability import columns
-from replicability.settings import Floats, quoted
+from replicability.settings import Floats, check_size, quoted
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def in_range(measure: Callable[P, R]) -> Callable[P, R]:
+    """An overflow on the way would give a NaN or a wrong number, so it is an error."""
+
+    @wraps(measure)
+    def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                return measure(*arguments, **keywords)
+        except FloatingPointError:
+            raise ValueError(
+                f"The arguments of {measure.__name__} differ by too many orders of magnitude to "
+                "compute with. Check that estimates and errors are in the same units."
+            ) from None
+
+    return checked
+
+
+def elementwise(measure: Callable[P, R]) -> Callable[P, R]:
+    """`in_range`, for a measure all of whose arguments broadcast against one another."""
+    guarded = in_range(measure)
+
+    @wraps(measure)
+    def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
+        given = *arguments, *keywords.values()
+        common_index(*given)
+        shapes = [np.shape(values) for values in given]  # type: ignore[call-overload]
+        try:
+            size = np.prod(np.broadcast_shapes(*shapes), dtype=float)
+        except ValueError:
+            raise ValueError(
+                f"The arguments of {measure.__name__} have the shapes "
+                f"{', '.join(str(shape) for shape in shapes if shape)}. Give each one value, or "
+                "one for every finding."
+            ) from None
+        check_size(size, "The result", "Is one argument a column and another a row?")
+        return guarded(*arguments, **keywords)
+
+    return checked
 
 
 def within(name: str, values: ArrayLike, low: float, high: float, closed: bool = False) -> Floats:
@@ -21,7 +66,11 @@ def within(name: str, values: ArrayLike, low: float, high: float, closed: bool =
         raise ValueError(f"{name} must hold numbers. {error}") from None
     least = low if closed and np.isfinite(low) else np.nextafter(low, high)
     most = high if closed and np.isfinite(high) else np.nextafter(high, low)
-    if array.size and not (array.min() >= least and array.max() <= most):
+    with np.errstate(over="ignore", invalid="ignore"):
+        flat = array.ravel("K")
+        # A finite sum of squares proves both infinite bounds in one pass.
+        bounded = np.isfinite(flat @ flat) if high == np.inf else flat.max(initial=low) <= most
+    if not (bounded and (low == -np.inf or flat.min(initial=most) >= least)):
         wrong = np.flatnonzero((array < least) | (array > most))
         if len(wrong):
             rules = ["finite"]
@@ -78,7 +127,6 @@ def common_index(*arguments: Any) -> pd.Index | None:
 def pair(
     original: ArrayLike, se_original: ArrayLike, replication: ArrayLike, se_replication: ArrayLike
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    common_index(original, se_original, replication, se_replication)
     return (
         finite("original", original),
         positive("se_original", se_original),

@@ -15,6 +15,7 @@ from scipy import special
 from replicability.classical.arguments import (
     at_least,
     common_index,
+    elementwise,
     finite,
     interval_z,
     place,
@@ -37,6 +38,7 @@ def _groups(*given: ArrayLike) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     return difference, *spreads, at_least("n1", n1, 2), at_least("n2", n2, 2)
 
 
+@elementwise
 def mean_difference(
     mean1: ArrayLike, sd1: ArrayLike, n1: ArrayLike, mean2: ArrayLike, sd2: ArrayLike, n2: ArrayLike
 ) -> pd.DataFrame:
@@ -46,6 +48,7 @@ def mean_difference(
     return _table(difference, np.hypot(s1 / np.sqrt(a), s2 / np.sqrt(b)), *given)
 
 
+@elementwise
 def hedges_g(
     mean1: ArrayLike, sd1: ArrayLike, n1: ArrayLike, mean2: ArrayLike, sd2: ArrayLike, n2: ArrayLike
 ) -> pd.DataFrame:
@@ -62,6 +65,7 @@ def hedges_g(
     return _table(g, np.sqrt(1 / a + 1 / b + g * g / (2 * (a + b))), *given)
 
 
+@elementwise
 def fisher_z(r: ArrayLike, n: ArrayLike) -> pd.DataFrame:
     """atanh of a correlation, with the variance 1 / (n - 3).
 
@@ -92,6 +96,7 @@ def _cells(*given: ArrayLike) -> list[Floats]:
     return [cell + half for cell in cells]
 
 
+@elementwise
 def log_odds_ratio(
     events1: ArrayLike, n1: ArrayLike, events2: ArrayLike, n2: ArrayLike
 ) -> pd.DataFrame:
@@ -104,6 +109,7 @@ def log_odds_ratio(
     return _table(np.log(a * d / (b * c)), np.sqrt(1 / a + 1 / b + 1 / c + 1 / d), *given)
 
 
+@elementwise
 def log_risk_ratio(
     events1: ArrayLike, n1: ArrayLike, events2: ArrayLike, n2: ArrayLike
 ) -> pd.DataFrame:
@@ -113,6 +119,7 @@ def log_risk_ratio(
     return _table(np.log(a / (a + b) * (c + d) / c), np.sqrt(variance), *given)
 
 
+@elementwise
 def risk_difference(
     events1: ArrayLike, n1: ArrayLike, events2: ArrayLike, n2: ArrayLike
 ) -> pd.DataFrame:
@@ -122,6 +129,7 @@ def risk_difference(
     return _table(a / (a + b) - c / (c + d), np.sqrt(variance), *given)
 
 
+@elementwise
 def log_ratio(
     ratio: ArrayLike, lower: ArrayLike, upper: ArrayLike, *, confidence: ArrayLike = 0.95
 ) -> pd.DataFrame:

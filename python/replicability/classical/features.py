@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from replicability.classical.arguments import at_least, common_index, finite, positive
+from replicability.classical.arguments import at_least, common_index, finite, in_range, positive
 from replicability.settings import Floats, check_size
 
 
+@in_range
 def across_features(
     estimates: Any, se: Any = None, strengths: Sequence[float] = (0, 1, 2, 3, 5)
 ) -> xr.Dataset:

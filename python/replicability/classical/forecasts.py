@@ -21,8 +21,8 @@ from scipy import special
 
 from replicability.classical.arguments import (
     at_least,
-    common_index,
     critical,
+    elementwise,
     finite,
     interval_z,
     pair,
@@ -61,7 +61,6 @@ class _Effect(NamedTuple):
 
 def _effect(original: ArrayLike, se_original: ArrayLike, tau: ArrayLike, prior: str) -> _Effect:
     check_choice("prior", prior, PRIORS)
-    common_index(original, se_original, tau)
     unit = positive("se_original", se_original)
     t, tau = finite("original", original) / unit, at_least("tau", tau, 0)
     one = np.ones(())
@@ -75,6 +74,7 @@ def _effect(original: ArrayLike, se_original: ArrayLike, tau: ArrayLike, prior: 
     return _Effect(s * t, s * spread + d, unit, s)
 
 
+@elementwise
 def shrinkage(original: ArrayLike, se_original: ArrayLike, *, tau: ArrayLike = 0) -> Floats:
     """The factor s of the sceptical prior.
 
@@ -86,6 +86,7 @@ def shrinkage(original: ArrayLike, se_original: ArrayLike, *, tau: ArrayLike = 0
     return _effect(original, se_original, tau, "sceptical").shrinkage
 
 
+@elementwise
 def prediction_interval(
     original: ArrayLike,
     se_original: ArrayLike,
@@ -96,13 +97,13 @@ def prediction_interval(
     confidence: ArrayLike = 0.95,
 ) -> Interval:
     """The central interval of the replication's estimate."""
-    common_index(original, se_replication)
     effect = _effect(original, se_original, tau, prior)
     se = positive("se_replication", se_replication) / effect.unit
     mean, half = effect.mean * effect.unit, interval_z(confidence) * effect.sd(se) * effect.unit
     return Interval(mean - half, np.broadcast_arrays(mean, half)[0][()], mean + half)
 
 
+@elementwise
 def significance_probability(
     original: ArrayLike,
     se_original: ArrayLike,
@@ -114,7 +115,6 @@ def significance_probability(
     either_direction: bool = False,
 ) -> Floats:
     """Of a significant replication in the original's direction: Phi((|mean| - z se_r) / SD)."""
-    common_index(original, se_replication)
     effect = _effect(original, se_original, tau, prior)
     se = positive("se_replication", se_replication) / effect.unit
     mean, bound, sd = abs(effect.mean), critical(alpha) * se, effect.sd(se)
@@ -122,6 +122,7 @@ def significance_probability(
     return same + special.ndtr((-mean - bound) / sd) if either_direction else same
 
 
+@elementwise
 def sample_size(
     original: ArrayLike,
     se_original: ArrayLike,
@@ -149,6 +150,7 @@ def sample_size(
         return SampleSize(np.where(m <= q * np.sqrt(v), np.inf, 1 / (se * se))[()], limit)
 
 
+@elementwise
 def evaluate(
     original: ArrayLike,
     se_original: ArrayLike,

@@ -7,11 +7,20 @@ from numpy.typing import ArrayLike
 from scipy import special
 from scipy.optimize.elementwise import find_root
 
-from replicability.classical.arguments import at_least, common_index, finite, interval_z, positive
+from replicability.classical.arguments import (
+    at_least,
+    common_index,
+    finite,
+    in_range,
+    interval_z,
+    positive,
+)
 from replicability.settings import Floats, check_choice, majority
 
 METHODS = ("REML", "DL", "FE")
 GRID = 24
+FARTHEST = 1e60
+"""In least standard errors. Beyond it the squared weights underflow."""
 
 
 class MetaAnalysis(NamedTuple):
@@ -46,6 +55,7 @@ def _studies(estimates: ArrayLike, se: ArrayLike) -> tuple[Floats, Floats, tuple
     return y_rows, error_rows, y.shape[:-1]
 
 
+@in_range
 def meta_analysis(
     estimates: ArrayLike, se: ArrayLike, method: str = "REML", *, confidence: float = 0.95
 ) -> MetaAnalysis:
@@ -64,10 +74,12 @@ def meta_analysis(
     check_choice("method", method, METHODS)
     y, error, shape = _studies(estimates, se)
     count = np.isfinite(error).sum(axis=0)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         unit = error.min(axis=0)
         origin = np.take_along_axis(y, error.argmin(axis=0)[None], axis=0)[0]
         y, variance = (y - origin) / unit, (error / unit) ** 2
+        if abs(y[np.isfinite(error)]).max(initial=0) > FARTHEST:
+            raise FloatingPointError
         df = np.where(count > 1, count - 1, np.nan)
         weights, _, residuals = _pooled(y, variance, 0)
         q = (weights * residuals**2).sum(axis=0) + 0 * df
@@ -132,6 +144,7 @@ def _reml(y: Floats, variance: Floats) -> Floats:
     return tau2
 
 
+@in_range
 def partial_conjunction(
     estimates: ArrayLike,
     se: ArrayLike,

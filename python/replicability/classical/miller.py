@@ -14,6 +14,7 @@ from scipy.optimize.elementwise import find_root
 from replicability.classical.arguments import (
     at_least,
     critical,
+    elementwise,
     finite,
     interval_z,
     place,
@@ -39,6 +40,7 @@ def _field(gamma: ArrayLike, power: ArrayLike, alpha: ArrayLike) -> tuple[Floats
     )
 
 
+@elementwise
 def aggregate(
     gamma: ArrayLike,
     power: ArrayLike,
@@ -66,12 +68,14 @@ def aggregate(
     return (real * w**repeats + false * (a / 2 if two_sided else a) ** repeats) / (real + false)
 
 
+@elementwise
 def false_positive_share(gamma: ArrayLike, power: ArrayLike, alpha: ArrayLike = 0.05) -> Floats:
     """Of significant results: (1 - gamma) alpha / (gamma power + (1 - gamma) alpha)."""
     g, w, a = _field(gamma, power, alpha)
     return (1 - g) * a / (g * w + (1 - g) * a)
 
 
+@elementwise
 def same_outcome(gamma: ArrayLike, power: ArrayLike, alpha: ArrayLike = 0.05) -> Floats:
     """That two one-sided tests are both significant or both not: 1 - 2 E[rate (1 - rate)]."""
     g, w, a = _field(gamma, power, alpha)
@@ -91,6 +95,7 @@ def _weigh(gamma: ArrayLike, log_likelihoods: list[Any], successes: list[Any]) -
     ]
 
 
+@elementwise
 def aggregate_given_p(
     p_value: ArrayLike,
     gamma: ArrayLike,
@@ -122,6 +127,7 @@ def aggregate_given_p(
     return _weigh(gamma, [real + z * delta, real - z * delta, null], successes)
 
 
+@elementwise
 def aggregate_given_binomial_p(
     p_value: ArrayLike,
     gamma: ArrayLike,
@@ -172,6 +178,7 @@ def aggregate_given_binomial_p(
     return _weigh(gamma, likelihoods, successes)
 
 
+@elementwise
 def individual(
     p_value: ArrayLike,
     n_per_group: ArrayLike | None = None,

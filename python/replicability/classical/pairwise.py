@@ -8,8 +8,8 @@ from scipy import special
 
 from replicability.classical.arguments import (
     at_least,
-    common_index,
     critical,
+    elementwise,
     finite,
     hypot,
     pair,
@@ -20,6 +20,7 @@ from replicability.settings import Floats, check_choice
 GOLDEN_RATIO = (1 + np.sqrt(5)) / 2
 
 
+@elementwise
 def significant_same_direction(
     original: ArrayLike, replication: ArrayLike, se_replication: ArrayLike, alpha: ArrayLike = 0.05
 ) -> Floats:
@@ -30,15 +31,18 @@ def significant_same_direction(
     >>> significant_same_direction([1, -1, 1], [0.5, 0.5, 0.1], 0.2)
     array([1., 0., 0.])
     """
-    common_index(original, replication, se_replication)
-    z = finite("replication", replication) / positive("se_replication", se_replication)
-    margin = np.sign(finite("original", original)) * z - critical(alpha)
-    return np.maximum(np.sign(margin), 0)
+    o, r = finite("original", original), finite("replication", replication)
+    z = np.sign(o) * r / positive("se_replication", se_replication)
+    bound = critical(alpha)
+    found = np.asarray(z > bound, dtype=np.float64)
+    for missing in filter(np.any, (np.isnan(z), np.isnan(bound))):
+        np.copyto(found, np.nan, where=missing)
+    return found[()]
 
 
+@elementwise
 def relative_effect_size(original: ArrayLike, replication: ArrayLike) -> Floats:
     """replication / original; NaN where the original is 0."""
-    common_index(original, replication)
     o, r = finite("original", original), finite("replication", replication)
     try:
         with np.errstate(divide="raise", invalid="raise"):
@@ -47,6 +51,7 @@ def relative_effect_size(original: ArrayLike, replication: ArrayLike) -> Floats:
         return r / np.where(o == 0, np.nan, o)
 
 
+@elementwise
 def q_test(
     original: ArrayLike, se_original: ArrayLike, replication: ArrayLike, se_replication: ArrayLike
 ) -> Floats:
@@ -55,6 +60,7 @@ def q_test(
     return 2 * special.ndtr(-abs(o - r) / hypot(se_o, se_r))
 
 
+@elementwise
 def sceptical_p(
     original: ArrayLike,
     se_original: ArrayLike,
@@ -103,6 +109,7 @@ def _root_null_tail(square: Floats, c: Floats) -> Floats:
     return np.asarray(np.exp(-square * least / 2) * np.sqrt(2 / np.pi * end * total))
 
 
+@elementwise
 def bayes_factor(
     original: ArrayLike,
     se_original: ArrayLike,
@@ -121,6 +128,7 @@ def bayes_factor(
     return _exp_unless(log, 0.5 * ((r / se_r) ** 2 - ((r - o) / sd) ** 2) + np.log(se_r / sd))
 
 
+@elementwise
 def bayes_factor_t(
     t_original: ArrayLike,
     n_original: ArrayLike,
@@ -137,7 +145,6 @@ def bayes_factor_t(
     paired unless the size of its second group is given. Each t is a normal over a chi, which turns
     the marginal likelihood into one integral over the ratio of the two chis.
     """
-    common_index(t_original, n_original, t_replication, n_replication, n2_original, n2_replication)
     t_o, t_r = finite("t_original", t_original), finite("t_replication", t_replication)
     size_o, df_o = _t_design("original", n_original, n2_original)
     size_r, df_r = _t_design("replication", n_replication, n2_replication)

@@ -28,7 +28,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             import_module(f"{__name__}.{options.command}").run(options)
-    except (ValueError, OSError, ImportError) as error:
+    except MemoryError:
+        _complain("error", "Out of memory. Split the input, or for a batch add --stream.")
+        return 2
+    except (ValueError, OSError, ImportError, RuntimeError) as error:
         _complain("error", error)
         return 2
     except KeyboardInterrupt:

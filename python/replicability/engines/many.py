@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from replicability import _core, draws, probabilities
 from replicability.engines import native
-from replicability.engines.problems import Problems
+from replicability.engines.problems import Problems, too_wide
 from replicability.engines.sampling import sample_until_precise
 from replicability.priors import PriorTable
 from replicability.probabilities import BY_K, BY_STUDY, GENERATIVE, Layout, Shares
@@ -50,7 +50,9 @@ def score(
     `analysis` is a name, or a mixture prior.
     """
     counts = studies.counts
-    able = np.flatnonzero(counts >= sampler.least_studies)
+    enough = counts >= sampler.least_studies
+    wide = too_wide(studies, priors, eps) & (analysis == "hierarchical")
+    able = np.flatnonzero(enough & ~wide)
     position = np.arange(len(studies.study)) - studies.starts[studies.triplet]
     originals = np.full(len(counts), -1)
     originals[studies.triplet[studies.study == original]] = position[studies.study == original]
@@ -72,6 +74,7 @@ def score(
         return full
 
     status = spread(found["status"], STATUSES.index("too_few_studies"))
+    status[enough & wide] = STATUSES.index("numerical_failure")
     valid = spread(found["status"] != STATUSES.index("numerical_failure"), False)
     layout = Layout(counts, counts - 1, originals >= 0)
     start = spread(np.cumsum(layout.size[able]) - layout.size[able], 0)

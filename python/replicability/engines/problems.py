@@ -11,6 +11,25 @@ from replicability.priors import PriorTable
 from replicability.settings import Floats, Ints
 from replicability.studies import STATISTICS, Studies, stable_keys
 
+MAX_SPAN = 1e10
+TOO_WIDE = (
+    "The estimates, standard errors and priors span too many orders of magnitude to be sampled. "
+    "Check that all studies, the priors and eps are in the same units."
+)
+
+
+def too_wide(studies: Studies, priors: PriorTable, eps: Floats) -> NDArray[np.bool_]:
+    """The triplets whose most precise study the samplers' rounding would blur."""
+    found = np.zeros(len(studies.triplets), dtype=bool)
+    heterogeneity = priors["tau_beta_loc"].clip(0) + priors["tau_beta_scale"]
+    for triplets, entries in studies.blocks():
+        estimate, se = studies.estimate[entries], studies.se[entries]
+        origin = np.take_along_axis(estimate, se.argmin(axis=1)[:, None], axis=1)
+        reach = abs(estimate - origin) + np.minimum(se, heterogeneity[triplets, None])
+        detail = np.maximum(abs(origin[:, 0]) + se.min(axis=1), eps[triplets])
+        found[triplets] = reach.max(axis=1) / MAX_SPAN > detail
+    return found
+
 
 @dataclass(frozen=True)
 class Problems:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from replicability import draws as counting
 from replicability.engines import native, stan
 from replicability.engines.convergence import rhat_and_ess
-from replicability.engines.problems import Problems, Run
+from replicability.engines.problems import TOO_WIDE, Problems, Run
 from replicability.probabilities import BY_K, CONDITIONS, Layout
 from replicability.settings import MAX_VALUES, Floats, check_size
 
@@ -73,10 +73,7 @@ def _judge(runs: list[Run], eps: Floats, mcse: float, threads: int) -> Posterior
     run = Run.join(runs, partial(np.concatenate, axis=1))
     draws = run.draws
     if not all(np.isfinite(values).all() for values in draws.values()):
-        raise ValueError(
-            "The estimates, standard errors and priors span too many orders of magnitude to be "
-            "sampled. Check that the priors are in the units of the data."
-        )
+        raise ValueError(TOO_WIDE)
     arrays = {name: np.atleast_3d(values) for name, values in draws.items()}
     worst = max(_worst_mcse(arrays, threshold, threads) for threshold in eps.flat)
     # A parameter known to more digits than a float has is constant, and has no R-hat.

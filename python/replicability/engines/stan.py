@@ -4,10 +4,9 @@ import logging
 import os
 import sys
 import tempfile
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,7 +33,6 @@ STATISTICS = {
     "diverging": ("divergent__", bool),
     "energy": ("energy__", float),
 }
-THREAD_NAME = "replicability-stan"
 PROGRAM = Path(__file__).parents[1] / "stan" / "bin" / "hierarchical"
 
 
@@ -48,10 +46,6 @@ def _model() -> "CmdStanModel":
             f"This installation has no compiled Stan program at {program}. Reinstall with pip "
             "(`maturin build` and `maturin develop` do not compile it), or use engine='native'."
         )
-    # Our own diagnostics judge the chains. Other users of cmdstanpy keep their messages.
-    logging.getLogger("cmdstanpy").addFilter(
-        lambda _: not threading.current_thread().name.startswith(THREAD_NAME)
-    )
     if sys.platform == "win32":
         # Without it, cmdstanpy looks for TBB in an installed CmdStan, and fails.
         os.environ.setdefault("STAN_TBB", str(program.parent))
@@ -80,7 +74,7 @@ def sample(
                 iter_warmup=WARM_UP * (1 + care),
                 iter_sampling=length,
                 adapt_delta=ACCEPTANCE[care],
-                sig_figs=10,
+                sig_figs=14,
                 refresh=length,
                 show_progress=False,
             )
@@ -92,11 +86,11 @@ def sample(
         advance(length)
         return _read(fit.csv_files[0])
 
-    with tempfile.TemporaryDirectory(prefix="replicability-") as folder:
+    with _quiet(), tempfile.TemporaryDirectory(prefix="replicability-") as folder:
         write_stan_json(str(Path(folder, "data.json")), standardised.data)
         streams = np.random.default_rng(problem.seeds[0]).spawn(CHAINS)
         chains: list[Future[Run]] = []
-        with ThreadPoolExecutor(min(threads, CHAINS), THREAD_NAME) as pool:
+        with ThreadPoolExecutor(min(threads, CHAINS)) as pool:
             try:
                 for index, stream in enumerate(streams):
                     chains.append(pool.submit(chain, Path(folder, str(index)), stream))
@@ -106,6 +100,21 @@ def sample(
                 raise
     draws_and_stats = Run.join(runs, np.stack)
     return Run(standardised.restore(draws_and_stats.draws), draws_and_stats.stats)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Our own diagnostics judge the chains. A filter for each fit lets fits overlap."""
+
+    def drop(_: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("cmdstanpy")
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
 
 
 def _read(file: str) -> Run:
