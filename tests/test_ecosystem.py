@@ -3,7 +3,7 @@
 import warnings
 from pathlib import Path
 
-import h5netcdf
+import netCDF4
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -226,7 +226,7 @@ def test_damaged_draws_are_refused(saved):
 
 
 def test_newer_file_is_refused(saved):
-    with h5netcdf.File(saved, "r+") as file:
-        file.attrs["format_version"] = 2
+    with netCDF4.Dataset(saved, "r+") as file:
+        file.format_version = 2
     with pytest.raises(ValueError, match=r"newer release.*Upgrade"):
         ReplicabilityEstimator.load(saved)

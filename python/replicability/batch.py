@@ -32,6 +32,7 @@ from replicability.settings import (
     Seed,
     check_eps,
     check_k,
+    check_size,
     draw_seed,
     thread_count,
 )
@@ -189,7 +190,10 @@ random_state, n_jobs, verbose
         A Pipeline passes no y here, so the outcome must be a column of X: `outcome`, or else the
         one with the name of the y that `fit` saw. Several k or eps become suffixes of the columns.
         """
-        return pd.concat(self.frames(X, y, [self.analysis]))
+        reduced = self._checked(X, y)
+        size = len(reduced.studies.triplets) * len(self.columns_out_)
+        check_size(size, "The result", "Use frames(), or score fewer triplets at a time.")
+        return pd.concat(self.frames(reduced, None, [self.analysis]))
 
     def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
         return self.fit(X, y).transform(X, y)
@@ -246,7 +250,7 @@ random_state, n_jobs, verbose
         request.require_single("The discovery list")
         mixture, sampler = self.mixture_, replace(self._sampler(self.seed_), engine="native")
         found = []
-        for triplets in batch_results.split(studies, sampler):
+        for triplets in batch_results.split(studies, sampler, request):
             part = studies.select(triplets)
             eps, k = request.eps[triplets].ravel(), request.ks(part)
             found.append(discovery.mixture_scores(mixture, part, eps, k, sampler))
@@ -295,12 +299,15 @@ random_state, n_jobs, verbose
             super().roles(), triplet=keys, eps=self.eps if isinstance(self.eps, str) else None
         )
 
-    def _prepare(self, X: Any, y: Any, eps: Any, k: Any) -> tuple[Reduced, Studies, Request]:
+    def _checked(self, X: Any, y: Any) -> Reduced:
         check_is_fitted(self)
         self._check_settings()
         if not isinstance(X, Source | Reduced):
             self._check_features(X)
-        reduced = self.reduce(X, y)
+        return self.reduce(X, y)
+
+    def _prepare(self, X: Any, y: Any, eps: Any, k: Any) -> tuple[Reduced, Studies, Request]:
+        reduced = self._checked(X, y)
         studies = reduced.studies.usable()
         correlation = None if studies.has_rows else self.error_correlation_
         # A number or a labelled matrix also speaks of studies that `fit` did not see.
@@ -337,7 +344,7 @@ random_state, n_jobs, verbose
         with tqdm(
             total=total, unit="triplet", delay=1, leave=False, disable=not self.verbose
         ) as bar:
-            for triplets in batch_results.split(studies, sampler):
+            for triplets in batch_results.split(studies, sampler, request):
                 part = studies.select(triplets)
                 found = [
                     batch_results.score(

@@ -48,9 +48,11 @@ class Request:
         return () if self.k is None else ("k",) * self.k.ndim
 
 
-def split(studies: Studies, sampler: many.Sampler) -> Iterator[Ints]:
-    """Runs of triplets that take a fraction of a second each."""
-    step = 1 if sampler.engine == "stan" else ENTRIES_PER_THREAD * sampler.threads
+def split(studies: Studies, sampler: many.Sampler, request: Request) -> Iterator[Ints]:
+    """Runs of triplets that take a fraction of a second, and little memory, each."""
+    ks = 1 if request.k is None else request.k.size
+    tables = request.eps[0].size * -(-ks // max(studies.counts.max(), 1))
+    step = 1 if sampler.engine == "stan" else -(-ENTRIES_PER_THREAD * sampler.threads // tables)
     total = len(studies.triplets)
     cuts = np.flatnonzero(np.diff(studies.starts[:-1] // step, prepend=-1))
     for start, end in zip(cuts, [*cuts[1:], total], strict=True):

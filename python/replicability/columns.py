@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from replicability.settings import Floats, Ints, listing, quoted, suggestion
+from replicability.settings import Floats, Ints, check_rows, listing, quoted, suggestion
 
 MAX_LEVELS = 500
 
 
 def as_frame(table: Any, name: str = "X") -> pd.DataFrame:
     """From pandas, polars, Arrow, a dict of columns or a 2-d array."""
+    check_rows((getattr(table, "shape", None) or (0,))[0], name)
     if hasattr(table, "to_pandas"):
         table = table.to_pandas()
     if hasattr(table, "toarray"):
         raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
     if isinstance(table, pd.DataFrame | dict):
-        return pd.DataFrame(table, copy=False)
+        frame = pd.DataFrame(table, copy=False)
+        check_rows(len(frame), name)
+        return frame
     array = np.asarray(table, dtype=object if isinstance(table, list) else None)
     if array.ndim != 2 and array.dtype.names is None:
         raise ValueError(

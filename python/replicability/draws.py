@@ -23,6 +23,8 @@ from replicability.settings import (
 )
 
 Array = NDArray[np.floating[Any]]
+MAX_DRAWS, MAX_COLUMNS = 4_000_000_000, 1_000_000
+"""Within what the kernel can count."""
 SAMPLE_DIMS = ("chain", "draw", "sample")
 
 
@@ -204,12 +206,18 @@ def _study_draws(beta_s: Any) -> tuple[Array, pd.Index, xr.DataArray | None]:
         leading = (dim for dim in SAMPLE_DIMS if dim in beta_s.dims)
         template = beta_s = beta_s.transpose(*leading, ..., study)
         labels = beta_s.get_index(study)
-    effects = _floats("beta_s", beta_s)
+    effects = np.asanyarray(beta_s)
     if effects.ndim not in (2, 3) or effects.shape[-1] < 2 or effects.size == 0:
         raise ValueError(
             "beta_s must be (draw, study) or (chain, draw, study), with at least one draw and two "
             f"studies, but has shape {effects.shape}."
         )
+    if effects[..., 0].size > MAX_DRAWS or effects.shape[-1] > MAX_COLUMNS:
+        raise ValueError(
+            f"beta_s has shape {effects.shape}; the limits are {MAX_DRAWS:,} draws and "
+            f"{MAX_COLUMNS:,} studies. Thin the draws, and put the studies on the last axis."
+        )
+    effects = _floats("beta_s", effects)
     labels = pd.RangeIndex(effects.shape[-1]) if labels is None else labels.to_flat_index()
     if not labels.is_unique:
         raise ValueError(f"Study {quoted(labels[labels.duplicated()][0])} is given twice.")

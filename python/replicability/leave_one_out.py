@@ -15,6 +15,7 @@ from replicability.settings import Floats, majority
 from replicability.studies import Studies
 
 CLASSES = ("pos", "neg", "null")
+ENTRIES_AT_ONCE = 40_000
 
 
 def own_classes(studies: Studies, eps: float) -> dict[str, Floats]:
@@ -38,9 +39,13 @@ def leave_one_out(
     kept = np.isin(np.arange(count), entries(evidence)) & (np.arange(count) != held[:, None])
     if len(held) == 0 or not kept.any(axis=1).all():
         raise ValueError("Each target needs at least one other study as its evidence.")
-    others = refits.copies(len(held)).take(kept.ravel())
-    parts = [_at(refits, others, refits.studies.take(held), eps) for eps in refits.eps.flat]
-    result = xr.concat(parts, "eps") if refits.eps.ndim else parts[0]
+    step, found = max(ENTRIES_AT_ONCE // count, refits.sampler.threads), []
+    for start in range(0, len(held), step):
+        own = slice(start, start + step)
+        others = refits.copies(range(len(held))[own]).take(kept[own].ravel())
+        parts = [_at(refits, others, refits.studies.take(held[own]), e) for e in refits.eps.flat]
+        found.append(xr.concat(parts, "eps") if refits.eps.ndim else parts[0])
+    result = xr.concat(found, "study")
     labels = refits.studies.labels[refits.studies.study[held]].to_flat_index()
     return result.assign_coords(study=labels.to_numpy())
 

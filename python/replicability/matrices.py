@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from replicability import _core, columns
-from replicability.reduction import Reduced, Roles, Source, arrange, covariate, from_fits
+from replicability.reduction import Reduced, Roles, Source, arrange, covariate_columns, from_fits
 from replicability.settings import Floats, Ints, check_size, listing, quoted
 
 VALUES_AT_ONCE = 1 << 21
@@ -64,7 +64,7 @@ class Matrices(Source):
         adjusted = []
         if "covariates" in tables:
             by_sample = tables["covariates"].iloc[:, own["covariates"]].T.infer_objects()
-            adjusted = [values for _, column in by_sample.items() for values in covariate(column)]
+            adjusted = covariate_columns(column for _, column in by_sample.items())
 
         triplets, variant, gene = self._pairs()
         codes, labels = columns.labels(study)

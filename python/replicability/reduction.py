@@ -1,7 +1,7 @@
 """From a long table of rows, or of summary data, to `Studies`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,8 @@ from replicability.settings import MAX_STUDIES, Floats, Ints, check_size, listin
 from replicability.studies import REASONS, STATISTICS, Studies, stable_keys
 
 SLOPE_RANGE = 1e306
+MAX_COVARIATES = 2_000
+"""With the indicators of text columns. The time grows with their square."""
 
 
 @dataclass(frozen=True)
@@ -241,7 +243,7 @@ def _regressors(
         chosen = [column for column in chosen if not _holds(column, y)]
     else:
         chosen = [table.claim(name, "covariates") for name in as_list(roles.covariates)]
-    return x, names, [values for column in chosen for values in covariate(column)]
+    return x, names, covariate_columns(chosen)
 
 
 def as_list(names: Any) -> list[Hashable]:
@@ -269,14 +271,25 @@ def _predictor(column: "pd.Series[Any]") -> tuple[Floats, tuple[str, ...]]:
     return columns.indicators(codes, names, column.name)[0], tuple(map(str, names))
 
 
-def covariate(column: "pd.Series[Any]") -> list[Floats]:
-    """The column itself, or an indicator for each of its levels but one."""
-    factor = columns.levels(column)
-    if factor is None:
-        return [columns.numbers(column)]
-    remedy = "Leave it out of the covariates."
-    check_size(len(column) * len(factor[1]), f"The indicators of {quoted(column.name)}", remedy)
-    return columns.indicators(*factor, column.name)
+def covariate_columns(chosen: Iterable["pd.Series[Any]"]) -> list[Floats]:
+    """Each column itself, or an indicator for each of its levels but one."""
+    found: list[Floats] = []
+    for column in chosen:
+        factor = columns.levels(column)
+        count = len(found) + (1 if factor is None else len(factor[1]))
+        what = f"With column {quoted(column.name)}, the covariates"
+        if count > MAX_COVARIATES:
+            raise ValueError(
+                f"{what} have {count:,} columns and levels; the limit is {MAX_COVARIATES:,}. "
+                "Leave some out."
+            )
+        check_size(len(column) * count, what, "Leave some out.")
+        found += (
+            [columns.numbers(column)]
+            if factor is None
+            else columns.indicators(*factor, column.name)
+        )
+    return found
 
 
 def _from_summaries(

@@ -8,7 +8,7 @@ import xarray as xr
 
 from replicability.engines import many
 from replicability.priors import Priors, PriorTable, resolve
-from replicability.settings import Floats, Ints, check_size
+from replicability.settings import Floats, Ints
 from replicability.studies import Studies
 
 
@@ -36,11 +36,10 @@ class Refits:
             raise ValueError("This takes one eps, but the estimator has several. Pass eps=.")
         return self.eps.item()
 
-    def copies(self, count: int) -> Studies:
-        """The studies as `count` triplets."""
-        check_size(10.0 * count * len(self.studies.study), "The refits", "Ask for fewer.")
-        repeated = self.studies.select(np.zeros(count, dtype=np.int64))
-        return replace(repeated, triplets=pd.RangeIndex(count))
+    def copies(self, numbers: range) -> Studies:
+        """The studies as a triplet for each of `numbers`, which decide their seeds."""
+        repeated = self.studies.select(np.zeros(len(numbers), dtype=np.int64))
+        return replace(repeated, triplets=pd.Index(numbers))
 
     def prior_table(self) -> PriorTable:
         return resolve(self.priors, self.studies)

@@ -15,6 +15,9 @@ Ints: TypeAlias = NDArray[np.int64]
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
 MAX_STUDIES = 5_000
+MAX_ROWS = 200_000_000
+"""Of a table that is held in memory."""
+MAX_THRESHOLDS = 1_000
 MAX_VALUES = 250_000_000
 """The most numbers in one result, or in the draws of one fit: 2 GB."""
 SURE = 0.95
@@ -29,13 +32,21 @@ def check_size(values: float, what: str, remedy: str) -> None:
         )
 
 
+def check_rows(rows: int, what: object) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(
+            f"{what} has over {MAX_ROWS:,} rows, the limit for a table in memory. Reduce each "
+            "study to an estimate and its error, or score a batch in parts (--stream)."
+        )
+
+
 def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {listing(choices, 40)}, not {value!r}.")
     return value
 
 
-def check_eps(eps: Any) -> Floats:
+def check_eps(eps: Any, most: int = MAX_THRESHOLDS) -> Floats:
     """One threshold as a 0-d array, or several as a 1-d array."""
     if eps is None:
         raise ValueError(
@@ -45,6 +56,11 @@ def check_eps(eps: Any) -> Floats:
     values = np.asarray(eps)
     if values.dtype.kind not in "iuf" or values.ndim > 1 or values.size == 0:
         raise ValueError(f"eps must be a number or a list of numbers, not {eps!r}.")
+    if values.size > most:
+        raise ValueError(
+            f"eps has {values.size:,} values; the limit is {most:,}. To give each triplet its own, "
+            "pass a column's name, or a Series indexed by triplet."
+        )
     wrong = ~np.isfinite(values) | (values < 0)
     if wrong.any():
         raise ValueError(f"eps must be finite and not negative, not {values[wrong][0]}.")

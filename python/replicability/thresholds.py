@@ -118,4 +118,4 @@ def require_eps(values: Any, triplets: pd.Index) -> Floats:
             f"eps is missing for triplet {quoted(triplets[missing.argmax()])}. "
             "Give every triplet a threshold."
         )
-    return check_eps(values)
+    return check_eps(values, len(triplets))

@@ -12,7 +12,7 @@ from replicability.engines.problems import Problems
 from replicability.engines.sampling import sample_until_precise
 from replicability.estimator import ReplicabilityEstimator
 from replicability.priors import Priors, positive_quantile, resolve
-from replicability.settings import Floats, check_choice
+from replicability.settings import Floats, check_choice, check_size
 
 HETEROGENEITIES = ("tau_beta", "tau_alpha")
 
@@ -60,6 +60,8 @@ def prior_sensitivity(
     sizes = prior_sizes(priors, parameter, percentiles)
     stretched = ("scale",) if parameter == "beta" else ("loc", "scale")
     weak = refits.studies.is_weak(refits.eps.max().reshape(1), np.array([[refits.k]])).item()
+    pairs = 2.5 * len(refits.order) ** 2 * refits.eps.size
+    check_size(len(sizes) * pairs, "The result", "Ask for fewer percentiles or thresholds.")
     results = []
     for size, factor in zip(sizes, sizes / prior_sizes(priors, parameter, 50), strict=True):
         fields = (f"{parameter}_{part}" for part in stretched)

@@ -15,7 +15,7 @@ from replicability.estimator import ReplicabilityEstimator
 from replicability.priors import resolve
 from replicability.probabilities import BY_STUDY, Shares
 from replicability.refits import Refits
-from replicability.settings import Floats, check_choice
+from replicability.settings import Floats, check_choice, check_size
 from replicability.studies import Studies
 
 LEVELS = {"low": 10, "medium": 50, "high": 90}
@@ -62,6 +62,8 @@ def simulation_calibration(
         taus = np.asarray(values, dtype=np.float64).ravel()
         if len(taus) == 0 or not (np.isfinite(taus) & (taus >= 0)).all():
             raise ValueError(f"values must be finite and not negative, not {values!r}.")
+    size = 100.0 * len(taus) * n_simulations * len(refits.order)
+    check_size(size, "The simulations' probabilities", "Ask for fewer simulations.")
     studies = _simulate(model, refits, parameter, np.repeat(taus, n_simulations))
     total, ks = len(studies.triplets), np.arange(2, len(refits.order) + 1)
     scores = many.score(
@@ -109,7 +111,7 @@ def _simulate(
 ) -> Studies:
     """Draws each study's least-squares fit from its exact distribution, so no rows are needed."""
     random = np.random.default_rng([refits.sampler.seed, 1])
-    studies = refits.copies(len(taus))
+    studies = refits.copies(range(len(taus)))
     medians = {name: np.median(draws, axis=(0, 1)) for name, draws in model.posterior_.items()}
     truth = medians | {parameter: taus[studies.triplet]}
 

@@ -11,6 +11,7 @@ from replicability.cli.terminal import say, show_table
 from replicability.estimator import ReplicabilityEstimator
 from replicability.io import fit_results
 from replicability.io.output import check_destination, write_text
+from replicability.settings import check_size
 from replicability.story import tell
 
 SAVED = (".nc",)
@@ -27,7 +28,11 @@ def run(options: Namespace) -> None:
 
     eps, k = model.eps_.ravel().tolist(), model.refits().k
     analyses = ("hierarchical", "independent")
-    results = {name: model.probabilities(name, eps=eps, k="all") for name in analyses}
+    if options.out:
+        size = 40.0 * len(eps) * model.posterior_.sizes["study"] ** 2
+        check_size(size, "The table of every probability", "Use --save in place of --out.")
+    ks = "all" if options.out else [k]
+    results = {name: model.probabilities(name, eps=eps, k=ks) for name in analyses}
     for threshold in eps:
         story = tell(*(result.sel(eps=threshold, k=k) for result in results.values()))
         say(story.verdict, "")

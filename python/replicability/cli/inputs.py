@@ -11,8 +11,10 @@ import pandas as pd
 
 from replicability.classical import effect_sizes
 from replicability.cli.arguments import EFFECTS
+from replicability.columns import numbers as as_numbers
 from replicability.io.cells import check_studies
 from replicability.io.output import check_destination, is_result
+from replicability.io.streams import Stream
 from replicability.io.tables import Dialect, read_table
 from replicability.priors import NUMBERS, Priors
 from replicability.settings import check_choice, check_eps
@@ -102,7 +104,7 @@ def model_settings(options: Namespace) -> dict[str, Any]:
         "verbose": sys.stderr.isatty(),
     }
     if options.error_correlation is not None:
-        settings["error_correlation"] = _correlation(options.error_correlation, options)
+        settings["error_correlation"] = _correlation(options.error_correlation)
     return settings | ({"priors": _priors(options.prior)} if options.prior else {})
 
 
@@ -135,21 +137,17 @@ def dialect(options: Namespace) -> Dialect:
     return Dialect(options.decimal, options.encoding, options.sheet)
 
 
-def _correlation(given: str, options: Namespace) -> Any:
+def _correlation(given: str) -> Any:
     if given in ("auto", "none"):
         return "auto" if given == "auto" else None
     try:
         return float(given)
     except ValueError:
-        matrix = pd.read_csv(
-            given,
-            sep=None,
-            engine="python",
-            dtype=str,
-            keep_default_na=False,
-            encoding=options.encoding,
-        )
-        return matrix.set_index(matrix.columns[0]).astype(float)
+        table = Stream.open(Path(given)).whole(1)
+    # No correlation reaches a thousand, so a comma can only be a decimal mark.
+    cells = table.iloc[:, 1:].replace(",", ".", regex=True)
+    matrix = {name: as_numbers(column) for name, column in cells.items()}
+    return pd.DataFrame(matrix, pd.Index(table.iloc[:, 0]))
 
 
 def _priors(assignments: Sequence[str]) -> Priors:

@@ -1,18 +1,18 @@
 """Runs the compiled Stan program that ships with the package. No CmdStan is needed."""
 
 import logging
+import multiprocessing
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from replicability.engines.problems import Problems, Run
 from replicability.engines.stan_data import Standardised
@@ -33,6 +33,7 @@ STATISTICS = {
     "diverging": ("divergent__", bool),
     "energy": ("energy__", float),
 }
+IMPORTED_BY = os.getpid()
 PROGRAM = Path(__file__).parents[1] / "stan" / "bin" / "hierarchical"
 
 
@@ -52,21 +53,31 @@ def _model() -> "CmdStanModel":
     return CmdStanModel(exe_file=program)
 
 
+def _parse_without_polars() -> None:
+    """cmdstanpy parses with polars, whose threads do not survive a fork: a child would hang."""
+    from cmdstanpy.utils import stancsv
+
+    stancsv.csv_bytes_list_to_numpy = partial(np.loadtxt, delimiter=",", ndmin=2)
+
+
 def sample(
     problem: Problems, draws: int, care: int, threads: int, advance: Callable[[int], object]
 ) -> Run:
     """At least `draws` draws. `advance` hears of the draws of each finished chain."""
     from cmdstanpy import write_stan_json
 
+    if multiprocessing.parent_process() or os.getpid() != IMPORTED_BY:
+        _parse_without_polars()
     model, standardised = _model(), Standardised(problem)
-    length = -(-draws // CHAINS)
+    length, streams = -(-draws // CHAINS), np.random.default_rng(problem.seeds[0]).spawn(CHAINS)
 
-    def chain(folder: Path, random: np.random.Generator) -> Run:
+    def chain(parent: Path, index: int) -> Run:
+        folder, random = parent / str(index), streams[index]
         folder.mkdir()
         write_stan_json(str(folder / "start.json"), standardised.start(random))
         try:
             fit = model.sample(
-                data=str(folder.parent / "data.json"),
+                data=str(parent / "data.json"),
                 inits=str(folder / "start.json"),
                 output_dir=folder,
                 seed=int(random.integers(2**31)),
@@ -84,20 +95,15 @@ def sample(
                 f"Stan stopped; engine='native' may do better.\n{console}"
             ) from error
         advance(length)
-        return _read(fit.csv_files[0])
+        method = fit.method_variables()
+        stats: dict[str, Any] = {
+            name: method[own].ravel().astype(kind) for name, (own, kind) in STATISTICS.items()
+        }
+        return Run(fit.stan_variables(), stats)
 
     with _quiet(), tempfile.TemporaryDirectory(prefix="replicability-") as folder:
         write_stan_json(str(Path(folder, "data.json")), standardised.data)
-        streams = np.random.default_rng(problem.seeds[0]).spawn(CHAINS)
-        chains: list[Future[Run]] = []
-        with ThreadPoolExecutor(min(threads, CHAINS)) as pool:
-            try:
-                for index, stream in enumerate(streams):
-                    chains.append(pool.submit(chain, Path(folder, str(index)), stream))
-                runs = [future.result() for future in chains]
-            except BaseException:
-                _stop(chains, folder)
-                raise
+        runs = _run_chains(chain, Path(folder), threads)
     draws_and_stats = Run.join(runs, np.stack)
     return Run(standardised.restore(draws_and_stats.draws), draws_and_stats.stats)
 
@@ -117,24 +123,37 @@ def _quiet() -> Iterator[None]:
         logger.removeFilter(drop)
 
 
-def _read(file: str) -> Run:
-    """cmdstanpy would parse with polars, whose threads do not survive a fork."""
-    table = pd.read_csv(file, comment="#", usecols=lambda name: "_raw." not in name, dtype=float)
-    names, values = table.columns.str.partition(".").get_level_values(0), table.to_numpy()
-    column = {name: values[:, names == name] for name in names.unique()}
-    stats: dict[str, Any] = {
-        name: column.pop(own).ravel().astype(kind) for name, (own, kind) in STATISTICS.items()
-    }
-    return Run({name: v if name.endswith("_s") else v[:, 0] for name, v in column.items()}, stats)
+def _run_chains(chain: Callable[[Path, int], Run], folder: Path, threads: int) -> list[Run]:
+    """An interruption ends all chains before it goes on."""
+    # Futures exist before any thread does, so that an interruption can lose none.
+    futures: list[Future[Run]] = [Future() for _ in range(CHAINS)]
+
+    def run(index: int) -> None:
+        if futures[index].set_running_or_notify_cancel():
+            try:
+                futures[index].set_result(chain(folder, index))
+            except BaseException as error:
+                futures[index].set_exception(error)
+
+    with ThreadPoolExecutor(min(threads, CHAINS)) as pool:
+        try:
+            for index in range(CHAINS):
+                pool.submit(run, index)
+            # A wait without a timeout can sleep through a signal.
+            while wait(futures, timeout=0.1).not_done:
+                pass
+            return [future.result() for future in futures]
+        finally:
+            running = [future for future in futures if not future.cancel()]
+            while wait(running, timeout=0.02).not_done:
+                _kill_writers(folder)
 
 
-def _stop(chains: Sequence[Future[Run]], folder: str) -> None:
+def _kill_writers(folder: Path) -> None:
     """cmdstanpy keeps no handle on its processes; ours are those that write to `folder`."""
     import psutil
 
-    running = [future for future in chains if not future.cancel()]
-    while wait(running, timeout=0.02).not_done:
-        for child in psutil.Process().children():
-            with suppress(psutil.Error):
-                if any(folder in word for word in child.cmdline()):
-                    child.kill()
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(folder.name in word for word in child.cmdline()):
+                child.kill()

@@ -113,11 +113,12 @@ class Standardised:
 
     def restore(self, draws: dict[str, Floats]) -> dict[str, Floats]:
         """From the program's generated quantities, each with the chain and the draw in front."""
+        shape = draws["beta"].shape
         values = {}
         for name, level in self._levels.items():
             values[f"{name}_s"] = self._estimates[name] + level.unit * draws[f"{name}_s"]
-            values[name] = level.origin + level.unit * draws[name]
-            values[f"tau_{name}"] = level.unit * draws[f"tau_{name}"]
+            values[name] = level.origin + level.unit * draws[name].reshape(shape)
+            values[f"tau_{name}"] = level.unit * draws[f"tau_{name}"].reshape(shape)
         slopes = self._levels["beta"]
         values["beta_new"] = slopes.origin + slopes.unit * draws["beta_new"]
         if "alpha" in self._levels:

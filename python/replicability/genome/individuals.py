@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from replicability.columns import numbers
 from replicability.genome.sources import File
-from replicability.genome.streams import MISSING, Stream
+from replicability.io.streams import Stream
 from replicability.matrices import Matrices
-from replicability.settings import Ints, check_size, listing
+from replicability.settings import Ints, check_size
 
 VARIANT_COLUMNS = ["chromosome", "position", "id", "other_allele", "effect_allele"]
 AS_TEXT: dict[str, Any] = {"dtype": str, "keep_default_na": False}
@@ -94,26 +95,7 @@ def _indexed(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _table(file: File, labels: int) -> pd.DataFrame:
-    """Its first columns are text, in which NA and 007 stay as they are."""
-    stream = Stream.open(Path(file))
-    if len(stream.header) < labels or len(set(stream.header)) < len(stream.header):
-        raise ValueError(
-            f"{file} needs {labels} or more columns with different names, not "
-            f"{listing(stream.header)}."
-        )
-    if stream.separator is None:
-        return pd.read_parquet(file)
-    missing = dict.fromkeys(stream.header[labels:], MISSING)
-    kinds = dict.fromkeys(stream.header[:labels], str)
-    return pd.read_csv(
-        file,
-        sep=stream.separator,
-        header=0,
-        names=stream.header,
-        dtype=kinds,
-        keep_default_na=False,
-        na_values=missing,
-    )
+    return Stream.open(Path(file)).whole(labels)
 
 
 def _chromosome(names: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -124,15 +106,20 @@ def _cis_pairs(variants: pd.DataFrame, bed: pd.DataFrame, window: int) -> pd.Dat
     by_chromosome = dict(
         list(variants.sort_values("position", kind="stable").groupby("chromosome"))
     )
-    spans = zip(
-        _chromosome(bed.iloc[:, 0]), *(bed.iloc[:, i].astype(np.int64) for i in (1, 2)), strict=True
-    )
+    starts, ends = (numbers(bed.iloc[:, column]) for column in (1, 2))
+    if (unplaced := np.isnan(starts + ends)).any():
+        raise ValueError(
+            f"Phenotype {bed.iloc[int(unplaced.argmax()), 3]!r} needs a start and an end."
+        )
+    spans = zip(_chromosome(bed.iloc[:, 0]), starts, ends, strict=True)
     near = []
     for chromosome, start, end in spans:
         own = by_chromosome.get(chromosome, variants[:0])
         # A BED's start counts from 0, and a variant's position from 1.
-        first, last = own["position"].searchsorted([start + 1 - window, end + 1 + window])
+        bounds = np.clip([start + 1 - window, end + 1 + window], 0, 2**53).astype(np.int64)
+        first, last = own["position"].searchsorted(bounds)
         near.append(own["id"].iloc[first:last])
+    check_size(20.0 * sum(map(len, near)), "The pairs' fits", "Narrow the window.")
     if not any(map(len, near)):
         raise ValueError(
             "No variant lies in any phenotype's window. Check the chromosomes and the build."

@@ -17,8 +17,8 @@ from scipy import special
 
 from replicability.genome import alleles
 from replicability.genome.formats import NUMERIC_ROLES, recognise
-from replicability.genome.streams import Stream
 from replicability.io.header import Header, position
+from replicability.io.streams import Stream
 from replicability.reduction import (
     Reduced,
     Roles,
@@ -28,7 +28,7 @@ from replicability.reduction import (
     from_estimates,
     reduce_table,
 )
-from replicability.settings import listing
+from replicability.settings import check_rows, listing
 
 File: TypeAlias = str | os.PathLike[str]
 MASHR_MISSING_SE = 1e6
@@ -58,6 +58,7 @@ class Streamed(Source):
         return sum(Stream.open(path).rows for path in self.paths())
 
     def reduce(self, roles: Roles, threads: int) -> Reduced:
+        check_rows(self.expected_rows(), listing(map(str, self.paths())))
         counts: Counter[str] = Counter()
         rows = [batch for batch in self.batches(roles, counts) if len(batch)]
         if not rows:

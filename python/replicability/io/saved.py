@@ -43,7 +43,7 @@ def write(path: Path, kind: str, settings: dict[str, Any], fitted: dict[str, Any
         key: {name: {"fletcher32": True} for name in node.data_vars} for key, node in nodes.items()
     }
     with atomic(path) as draft:
-        xr.DataTree.from_dict(nodes).to_netcdf(draft, engine="h5netcdf", encoding=checksums)
+        xr.DataTree.from_dict(nodes).to_netcdf(draft, engine="netcdf4", encoding=checksums)
 
 
 def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -51,7 +51,7 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     try:
-        with xr.open_datatree(path, engine="h5netcdf") as tree:
+        with xr.open_datatree(path, engine="netcdf4") as tree:
             tree.load()
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         raise ValueError(

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from replicability.io import cells
 from replicability.io.header import SEARCHED_LINES, Header, find_header, position
-from replicability.settings import listing
+from replicability.settings import MAX_ROWS, check_rows, listing
 
 SEPARATORS = (",", "\t", ";", "|", " ")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -79,6 +79,7 @@ def _parquet(path: Path, wanted: list[str], _: Dialect) -> tuple[Header, dict[st
     from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
+        check_rows(file.metadata.num_rows, path)
         header = Header(0, file.schema_arrow.names)
         own = {name: header.cells[position(name, header, path)] for name in wanted}
         table = file.read(list(dict.fromkeys(own.values())))
@@ -97,6 +98,7 @@ def _delimited(path: Path, wanted: list[str], dialect: Dialect) -> tuple[Header,
     own = {name: str(position(name, header, path)) for name in wanted}
     if len(lines) == header.line:
         raise ValueError(f"{path} has a header but no rows.")
+    _check_lines(path)
     ragged, blank = [], []
 
     def on_ragged(row: Any) -> str:
@@ -143,6 +145,16 @@ def _delimited(path: Path, wanted: list[str], dialect: Dialect) -> tuple[Header,
         rows = pc.subtract(pc.cumulative_sum(kept.cast(pa.int64())), 1)
         table = table.take(pc.if_else(kept, rows, None))
     return header, {name: table[column] for name, column in own.items()}
+
+
+def _check_lines(path: Path) -> None:
+    """Counts them, in constant memory, unless the file is too small to pass the limit."""
+    with pa.input_stream(path) as stream:
+        if isinstance(stream, pa.CompressedInputStream) or path.stat().st_size > 2 * MAX_ROWS:
+            lines = 0
+            while block := stream.read(1 << 22):
+                lines += block.count(b"\n")
+                check_rows(lines, path)
 
 
 def _workbook(path: Path, wanted: list[str], dialect: Dialect) -> tuple[Header, dict[str, Any]]:

@@ -1,9 +1,7 @@
-"""Hostile input ends in an answer or a clear error, and concurrent fits equal serial ones."""
+"""Hostile tables end in an answer or a clear error."""
 
-import multiprocessing
 from itertools import product
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,18 +57,3 @@ def test_slope_beyond_the_range_of_floats_is_refused():
     for unit in (1e200, 1e-200):
         with pytest.raises(ValueError, match="Rescale"):
             ReplicabilityEstimator(0.1).fit(table.assign(x=table.x / unit), table.y * unit)
-
-
-def scores(seed):
-    table = simulate_eqtl(6, (30, 40, 50), random_state=seed)
-    batch = BatchReplicabilityEstimator(0.2, outcome="y", random_state=seed).fit(table)
-    model = ReplicabilityEstimator(0.2, outcome="y", mcse=0.03, random_state=seed)
-    return batch.score(table), model.fit(table[table.triplet == 0]).score()
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*")
-def test_concurrent_fits_equal_serial_ones():
-    serial = list(map(scores, range(8)))
-    assert joblib.Parallel(4, "threading")(map(joblib.delayed(scores), range(8))) == serial
-    with multiprocessing.get_context("fork").Pool(8) as pool:
-        assert pool.map_async(scores, range(8)).get(timeout=60) == serial

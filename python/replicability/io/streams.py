@@ -1,4 +1,4 @@
-"""Reads a large text or Parquet file a batch of rows at a time."""
+"""Reads text or Parquet files whose first line is the header, as programs write them."""
 
 import csv
 import io
@@ -6,13 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import polars as pl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from replicability.io.tables import PARQUET
+from replicability.settings import listing
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MISSING = ["", ".", "NA", "#NA", "N/A", "NaN", "nan", "-nan", "null"]
 BATCH_BYTES = 1 << 23
@@ -21,12 +26,12 @@ SAMPLED_BYTES = 1 << 20
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(path: Path, *more: type[Exception]) -> Iterator[None]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     try:
         yield
-    except (pa.ArrowException, UnicodeError, OSError, pl.exceptions.PolarsError) as error:
+    except (pa.ArrowException, ValueError, OSError, csv.Error, *more) as error:
         raise ValueError(f"{path} cannot be read: {error}") from None
 
 
@@ -46,15 +51,40 @@ class Stream:
                     return cls(path, file.schema_arrow.names, file.metadata.num_rows)
             with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig") as text:
                 first, *lines = text.readlines(SAMPLED_BYTES) or [""]
-        separator = next((mark for mark in "\t,;" if mark in first), " ")
-        header = next(csv.reader([first.rstrip("\n")], delimiter=separator), [])
+            separator = next((mark for mark in "\t;," if mark in first), " ")
+            header = next(csv.reader([first.rstrip("\n")], delimiter=separator), [])
         size = path.stat().st_size * (5 if path.suffix in (".gz", ".zst", ".bz2") else 1)
         return cls(path, header, size * len(lines) // max(sum(map(len, lines)), 1), separator)
 
-    def batches(self, texts: Sequence[str], numbers: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def whole(self, labels: int) -> pd.DataFrame:
+        """Indexed by line. The first columns are text, in which NA and 007 stay as they are."""
+        if len(self.header) < labels or len(set(self.header)) < len(self.header):
+            raise ValueError(
+                f"{self.path} needs {labels} or more columns with different names, not "
+                f"{listing(self.header)}."
+            )
+        with _naming(self.path):
+            if self.separator is None:
+                return pd.read_parquet(self.path)
+            table = pd.read_csv(
+                self.path,
+                sep=self.separator,
+                header=0,
+                names=self.header,
+                dtype=dict.fromkeys(self.header[:labels], str),
+                keep_default_na=False,
+                na_values=dict.fromkeys(self.header[labels:], MISSING),
+            )
+        if not isinstance(table.index, pd.RangeIndex):
+            raise ValueError(f"The rows of {self.path} have more cells than its header. Name each.")
+        return table.set_axis(pd.RangeIndex(2, len(table) + 2, name="line"))
+
+    def batches(self, texts: Sequence[str], numbers: Sequence[str]) -> Iterator["pl.DataFrame"]:
+        import polars as pl
+
         types = dict.fromkeys(texts, pa.string()) | dict.fromkeys(numbers, pa.float64())
         schema = pl.Schema({name: pl.Float64 if name in numbers else pl.String for name in types})
-        with _naming(self.path):
+        with _naming(self.path, pl.exceptions.PolarsError):
             if self.separator is None:
                 file = pyarrow.parquet.ParquetFile(
                     self.path, pre_buffer=False, buffer_size=BATCH_BYTES
