@@ -104,6 +104,12 @@ def test_shared_effects_are_not_taken_for_correlated_errors(shared):
     assert estimator().fit(simulate(2, 5, shared=shared)[0]).error_correlation_ is None
 
 
+def test_many_independent_studies_show_no_correlation_by_chance():
+    for seed in range(20):
+        table, _ = simulate(seed, 90, 2000, shared=0.1)
+        assert estimator().fit(table).error_correlation_ is None
+
+
 @pytest.mark.parametrize("engine", ["stan", "native"])
 def test_correlated_posterior_equals_importance_sampling(engine):
     priors = Priors(beta_scale=0.3, tau_beta_scale=0.15)

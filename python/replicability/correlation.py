@@ -18,6 +18,8 @@ MOST_VALUES = 1_000_000
 CLUSTERS = 64
 CLEAR = 4.0
 """In standard errors."""
+FALSE_ALARMS = 1e-3
+"""The chance that independent studies, however many, are taken for correlated."""
 NEGLIGIBLE = 0.05
 MOST_INFLATION = 1.5
 
@@ -77,7 +79,7 @@ def learn_correlation(studies: Studies) -> pd.DataFrame | None:
         return None
     sample = studies.sample(MOST_VALUES // count)
     z, cluster = sample.by_label(sample.estimate / sample.se), _clusters(sample.triplets)
-    matrix = np.eye(count)
+    matrix, clearest = np.eye(count), 0.0
     order = np.argsort(stable_keys(studies.labels))
     z = z[:, order]
     null = abs(z) < NULL_LOOKING
@@ -86,8 +88,12 @@ def learn_correlation(studies: Studies) -> pd.DataFrame | None:
     promising = abs(inside.T @ inside) > (CLEAR - 1) * np.sqrt((inside**2).T @ inside**2)
     for a, b in zip(*np.nonzero(np.triu(promising, 1)), strict=True):
         if (rows := np.flatnonzero(null[:, a] & null[:, b])).size >= LEAST_NULLS:
-            matrix[a, b] = matrix[b, a] = _pair(z[rows, a], z[rows, b], cluster[rows])
-    if np.count_nonzero(matrix) == count:
+            correlation, clarity = _pair(z[rows, a], z[rows, b], cluster[rows])
+            matrix[a, b] = matrix[b, a] = correlation * (clarity >= CLEAR)
+            clearest = max(clearest, clarity)
+    # Among a thousand pairs one looks clear by chance. Errors from clusters give Student's tails.
+    needed = -special.stdtrit(CLUSTERS - 1, FALSE_ALARMS / (count * (count - 1)))
+    if clearest < max(needed, CLEAR):
         return None
     # Pairs fitted one by one need not make a correlation matrix; shrinking them all repairs that.
     least = np.linalg.eigvalsh(matrix)[0]
@@ -108,12 +114,13 @@ def _statistics(a: Floats, b: Floats) -> Floats:
     return np.stack([-a * a / 2, -b * b / 2, -a * b]).reshape(3, -1)
 
 
-_NODES, _WEIGHTS = special.roots_legendre(40)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 _GRID = _statistics(*np.meshgrid(NULL_LOOKING * _NODES, NULL_LOOKING * _NODES))
 _LOG_AREAS = np.log(np.outer(_WEIGHTS, _WEIGHTS)).ravel()
 
 
-def _pair(a: Floats, b: Floats, cluster: np.ndarray) -> float:
+def _pair(a: Floats, b: Floats, cluster: np.ndarray) -> tuple[float, float]:
+    """Their correlation, and its distance from zero in standard errors."""
     observed = _statistics(a, b)
     target, precision = observed.mean(axis=1), np.array([1.0, 1.0, 0.0])
     for _ in range(30):
@@ -126,10 +133,10 @@ def _pair(a: Floats, b: Floats, cluster: np.ndarray) -> float:
             break
     determinant = precision[0] * precision[1] - precision[2] ** 2
     if min(determinant, precision[0]) <= 0:
-        return 0.0
+        return 0.0, 0.0
     var_b, var_a, covariance = precision * [1, 1, -1] / determinant
     if max(var_a, var_b) > MOST_INFLATION:
-        return 0.0
+        return 0.0, 0.0
     sign = np.sign(covariance)
     excess = abs(covariance) - np.sqrt(max(var_a - 1, 0) * max(var_b - 1, 0))
     # The excess is about 1 - var(a - b) / 2, whose gradient in the precision is this.
@@ -138,6 +145,7 @@ def _pair(a: Floats, b: Floats, cluster: np.ndarray) -> float:
         observed - target[:, None]
     )
     error = max(np.linalg.norm(np.bincount(cluster, influence)), np.linalg.norm(influence)) / len(a)
-    if excess < max(NEGLIGIBLE, CLEAR * error):
-        return 0.0
-    return float(sign * min(excess / np.sqrt(min(var_a, 1) * min(var_b, 1)), 1))
+    if excess < NEGLIGIBLE:
+        return 0.0, 0.0
+    correlation = sign * min(excess / np.sqrt(min(var_a, 1) * min(var_b, 1)), 1)
+    return float(correlation), float(excess / error)

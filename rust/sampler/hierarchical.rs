@@ -48,7 +48,7 @@ pub struct Hierarchical<S: Simd> {
     iteration: usize,
     slopes: Level<S>,
     nuisance: Option<Nuisance<S>>,
-    errors: Option<Errors>,
+    errors: Option<Errors<S>>,
     columns: Vec<Column>,
 }
 
@@ -76,10 +76,7 @@ impl<S: Simd> Hierarchical<S> {
             || nuisance.as_ref().is_some_and(|part| {
                 !part.mean_x.is_empty() || part.sigmas.iter().any(|sigma| sigma.moves.wide)
             });
-        let errors = triplet.correlation().map(|correlation| {
-            let se = slopes.members.iter().map(|member| f64::from(member.noise[0]).sqrt());
-            Errors::new(&correlation, &se.collect::<Vec<_>>())
-        });
+        let errors = triplet.correlation().map(|correlation| Errors::new(&correlation, &slopes));
         let mut chains = Self { simd, random, iteration: 0, slopes, nuisance, errors, columns };
         let warm_up = if modes || record_nuisance { LONG_WARM_UP } else { WARM_UP };
         chains.run(simd, warm_up, &mut []);
@@ -115,7 +112,7 @@ impl<S: Simd> Hierarchical<S> {
     fn step(&mut self, random: &mut Random<S>) {
         self.iteration += 1;
         let iteration = self.iteration;
-        if let Some(errors) = &self.errors {
+        if let Some(errors) = &mut self.errors {
             return step_correlated(self.simd, random, &mut self.slopes, errors, iteration);
         }
         let mut due =
@@ -242,7 +239,7 @@ fn step_correlated<S: Simd>(
     _simd: S,
     random: &mut Random<S>,
     level: &mut Level<S>,
-    errors: &Errors,
+    errors: &mut Errors<S>,
     iteration: usize,
 ) {
     let mut current = errors.evidence(level, level.spreads);
