@@ -12,6 +12,7 @@ WINDOWS = sys.platform == "win32"
 LINUX_SETTINGS = """
 TBB_CXX_TYPE = gcc
 PRECOMPILED_HEADERS = false
+CXXFLAGS_OPTIM_TBB = -w
 LDLIBS_TBB =
 LDFLAGS_OPTIM_TBB = -static-libstdc++ -static-libgcc
 LDFLAGS += -pthread -static-libstdc++ -static-libgcc

@@ -12,13 +12,14 @@ use numpy::{
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::counting::WORD;
 use crate::counting::classify::Float;
 use crate::counting::draws::{self, Draws};
 use crate::counting::events::{BY_K, CLASSES, Given, Query};
 use crate::counting::moments::{Dependence, MAX_DRAWS};
 use crate::counting::total::MAX_STUDIES;
 use crate::reduction::{Design, FLAWS, Fit};
-use crate::sampler::fused::{self, RHAT_LIMIT, STATUSES};
+use crate::sampler::fused::{self, STATUSES};
 use crate::sampler::mixture::{Component, Mixture};
 use crate::sampler::{self, Analysis, Prior, Study, Triplet};
 use crate::simd::{self, LANES};
@@ -271,13 +272,14 @@ fn sample<'py>(
     problem: Problems,
     independent: bool,
     length: usize,
+    thin: usize,
 ) -> PyResult<Bound<'py, PyArray3<f64>>> {
     let studies = problem.studies()?;
     let triplets = problem.triplets(&studies)?;
     require(triplets.len() == 1, "one triplet")?;
     let level = level()?;
     let (draws, width) = interruptible(py, |cancelled| {
-        sampler::sample(level, &triplets[0], analysis(independent), length, cancelled)
+        sampler::sample(level, &triplets[0], analysis(independent), (length, thin), cancelled)
     })?;
     let draws = Array3::from_shape_vec((LANES, length, width), draws);
     Ok(draws.map_err(|error| PyValueError::new_err(error.to_string()))?.into_pyarray(py))
@@ -357,8 +359,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("CLASSES", CLASSES)?;
     module.add("FLAWS", FLAWS)?;
     module.add("LANES", LANES)?;
-    module.add("RHAT_LIMIT", RHAT_LIMIT)?;
     module.add("STATUSES", STATUSES)?;
+    module.add("WORD", WORD)?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     module.add_function(wrap_pyfunction!(count, module)?)?;
     module.add_function(wrap_pyfunction!(regress, module)?)?;

@@ -120,7 +120,7 @@ def test_rhat_and_ess_on_known_chains():
     for t in range(1, noise.shape[1]):
         noise[:, t, 1] += 0.8 * noise[:, t - 1, 1]
     noise[0, :, 2] += 1
-    rhat, ess = rhat_and_ess(noise)
+    rhat, ess = rhat_and_ess([noise])
     np.testing.assert_allclose(ess[:2], [80_000, 80_000 * 0.2 / 1.8], rtol=0.1)
     assert rhat[:2].max() < 1.002 < 1.08 < rhat[2]
 

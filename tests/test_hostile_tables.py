@@ -38,7 +38,7 @@ def test_hostile_tables_in_any_unit(engine, seed):
     table, (x_unit, y_unit) = hostile_table(random), 10.0 ** random.choice([-150, 0, 140], 2)
     scaled = table.assign(x=table.x * x_unit, y=table.y * y_unit)
     settings = {"outcome": "y", "covariates": ["z", "twice"][: seed % 3], "random_state": seed}
-    batch = BatchReplicabilityEstimator(0.7, priors=Priors(), k="all", **settings)
+    batch = BatchReplicabilityEstimator(0.7, priors=Priors(), k="all", mcse=0.004, **settings)
     plain = batch.fit(table).probabilities(table).squeeze("triplet", drop=True)
     model = ReplicabilityEstimator(0.7 * y_unit / x_unit, engine=engine, **settings)
     if plain.n_studies < 2:

@@ -9,8 +9,8 @@ BY_K: list[tuple[str, str | None]]
 CLASSES: list[str]
 FLAWS: list[str]
 LANES: int
-RHAT_LIMIT: float
 STATUSES: list[str]
+WORD: int
 
 _Floats = NDArray[np.float64]
 _Draws = NDArray[np.floating[Any]]
@@ -61,7 +61,7 @@ def regress(
     robust: bool,
     threads: int,
 ) -> _Floats: ...
-def sample(problem: _Problems, independent: bool, length: int) -> _Floats: ...
+def sample(problem: _Problems, independent: bool, length: int, thin: int) -> _Floats: ...
 def class_masses(problems: _Problems, components: _Components, threads: int) -> _Floats: ...
 def score(
     problems: _Problems,

@@ -15,7 +15,7 @@ use crate::counting::tally::{Scratch, Tally};
 use crate::simd::LANES;
 
 /// For sixteen short chains; it asks for about ten effective draws in each.
-pub const RHAT_LIMIT: f64 = 1.05;
+const RHAT_LIMIT: f64 = 1.05;
 /// A triplet gets at most this many times the draws of its first look.
 const PATIENCE: usize = 64;
 

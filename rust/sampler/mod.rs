@@ -105,12 +105,13 @@ fn start(
     })
 }
 
-/// Every parameter's draws as (chain, draw, column), and the number of columns.
+/// Every parameter's draws as (chain, draw, column), and the number of columns. One iteration in
+/// `thin` is kept.
 pub fn sample(
     level: Level,
     triplet: &Triplet,
     analysis: Analysis,
-    length: usize,
+    (length, thin): (usize, usize),
     cancelled: &AtomicBool,
 ) -> (Vec<f64>, usize) {
     let mut chains = start(level, triplet, analysis, length, true);
@@ -119,7 +120,7 @@ pub fn sample(
     let mut row = vec![0.0; width * LANES];
     let mut draws = vec![0.0; LANES * length * width];
     for draw in (0..length).take_while(|_| !cancelled.load(Ordering::Relaxed)) {
-        chains.fill(&mut row);
+        (0..thin.max(1)).for_each(|_| chains.fill(&mut row));
         for (index, (column, lanes)) in columns.iter().zip(row.chunks(LANES)).enumerate() {
             for (lane, &x) in lanes.iter().enumerate() {
                 draws[(lane * length + draw) * width + index] =

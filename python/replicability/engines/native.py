@@ -9,14 +9,14 @@ from replicability.engines.problems import Problems, Run
 from replicability.priors import SLOPE_NUMBERS
 from replicability.settings import Floats
 
-WORD = 64
-"""The draws that the counting kernel takes at a time."""
 UNINFORMATIVE = 1e6
 
 
 def sample(problem: Problems, draws: int) -> Run:
     """At least `draws` draws of the hierarchical model."""
-    table = _core.sample(problem, False, -(-draws // _core.LANES))
+    # An iteration costs less than storing it, and tau mixes more slowly among more studies.
+    thin = max(int(np.ceil(np.sqrt(len(problem.keys) / 4))), 2)
+    table = _core.sample(problem, False, -(-draws // _core.LANES), thin)
     names = ["beta_s", "beta", "beta_new", "tau_beta"]
     if problem.has_rows:
         names += ["alpha_s", "alpha", "tau_alpha", "sigma_s"]
@@ -33,8 +33,8 @@ def sample_independent(problem: Problems, mcse: float) -> Floats:
 
     The number of draws suits a probability of one half, so it does not depend on the data.
     """
-    words = int(np.ceil(0.25 / mcse**2 / (_core.LANES * WORD)))
-    return _core.sample(problem, True, words * WORD)[..., : len(problem.keys)]
+    words = int(np.ceil(0.25 / mcse**2 / (_core.LANES * _core.WORD)))
+    return _core.sample(problem, True, words * _core.WORD, 1)[..., : len(problem.keys)]
 
 
 def without_data(problems: Problems) -> Problems:

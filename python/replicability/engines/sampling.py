@@ -17,9 +17,9 @@ from replicability.settings import MAX_VALUES, Floats, check_size
 
 RHAT_LIMIT = 1.01
 MIN_DRAWS = 2_000
-PATIENCE = {"stan": 16, "native": 64}
+PATIENCE = {"stan": 16, "native": 128}
 """The most draws that a fit gets, in multiples of its first round."""
-FIRST_ROUND = {"stan": 2.0, "native": 6.0}
+FIRST_ROUND = {"stan": 2.0, "native": 3.0}
 """In multiples of the independent draws that a probability of one half would need."""
 _NEXT_SEED = np.uint64(0x9E3779B97F4A7C15)
 
@@ -61,7 +61,9 @@ def sample_until_precise(
                 runs.pop()
                 care += 1
                 continue
-            posterior = _judge(runs, eps, mcse, threads)
+            if len(runs) > 1:
+                runs = [Run.join(runs, partial(np.concatenate, axis=1))]
+            posterior = _judge(runs[0], eps, mcse, threads)
             done = posterior.draws["beta"].size
             if posterior.status in ("ok", "divergences") or done >= most:
                 return posterior
@@ -69,16 +71,13 @@ def sample_until_precise(
             wanted = max(min(int(done * np.clip(missing, 0.25, 3)), most - done), MIN_DRAWS // 2)
 
 
-def _judge(runs: list[Run], eps: Floats, mcse: float, threads: int) -> Posterior:
-    run = Run.join(runs, partial(np.concatenate, axis=1))
+def _judge(run: Run, eps: Floats, mcse: float, threads: int) -> Posterior:
     draws = run.draws
     if not all(np.isfinite(values).all() for values in draws.values()):
         raise ValueError(TOO_WIDE)
     arrays = {name: np.atleast_3d(values) for name, values in draws.items()}
     worst = max(_worst_mcse(arrays, threshold, threads) for threshold in eps.flat)
-    # A parameter known to more digits than a float has is constant, and has no R-hat.
-    varying = [values[..., np.ptp(values, axis=(0, 1)) > 0] for values in arrays.values()]
-    rhat, ess = rhat_and_ess(np.concatenate(varying, axis=2))
+    rhat, ess = rhat_and_ess(arrays.values(), threads)
     divergences = run.divergences
     faults = {
         "divergences": divergences > 0,

@@ -13,8 +13,13 @@
 functions {
   // A positive coordinate in which a chi distribution is close to a standard normal. On the log
   // scale its upper tail is a wall, where NUTS diverges.
-  vector chi_like(vector u, vector width) {
+  vector chi_like(vector u, data vector width) {
     return log1p_exp(width + u) ./ width;
+  }
+
+  // The log Jacobian, sum(log_inv_logit(width + u)), from the value and less a constant.
+  real log_stretch(vector u, vector value, data vector width) {
+    return sum(u) - dot_product(width, value);
   }
 
   real image(real position, real mirror, int side) {
@@ -162,14 +167,14 @@ model {
   vector[S + R] root_weight = chi_like(mixing_raw, mixing_width);
   vector[S + R] mixing = inv_square(root_weight);
   target += 2 * sum(log(root_weight)) - 1.5 * dot_self(root_weight)
-            + sum(log_inv_logit(mixing_width + mixing_raw));
+            + log_stretch(mixing_raw, root_weight, mixing_width);
 
   vector[R] inverse_sigma = chi_like(sigma_raw, sigma_width);
   vector[R] sigma = inv(inverse_sigma);
   vector[R] inflation = square(sigma);
   // The residuals' likelihood and the Jacobian. Subtracting 1 keeps digits when df is large.
   target += dot_product(df - 2, log(inverse_sigma)) - 0.5 * dot_product(df, square(inverse_sigma) - 1)
-            + sum(log_inv_logit(sigma_width + sigma_raw));
+            + log_stretch(sigma_raw, inverse_sigma, sigma_width);
   sigma ~ student_t(3, sigma_loc, sigma_scale);
 
   target += log_sum_exp(images(log_tau, log_factor, head(mixing, S), tail(mixing, R),
