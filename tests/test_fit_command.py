@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 import pytest
 from replicability import ReplicabilityEstimator
-from replicability.datasets import load_bcg
+from replicability.datasets import load_bcg, simulate_eqtl
 
 QUICK = ("--engine", "native")
 
@@ -95,9 +95,27 @@ def test_bad_options_are_named(command, bcg, options, message):
     assert message in command(*bcg, *options, code=2)
 
 
+def modules_loaded(*words):
+    script = "import sys; from replicability.cli import main\ntry: assert not main()\n"
+    script += "finally: print(*sys.modules, file=sys.stderr)"
+    arguments = [sys.executable, "-c", script, *map(str, words)]
+    loaded = set(
+        subprocess.run(arguments, capture_output=True, text=True, check=True).stderr.split()
+    )
+    assert "replicability.cli" in loaded
+    return loaded
+
+
 def test_help_loads_no_numerical_library():
-    arguments = [sys.executable, "-X", "importtime", "-m", "replicability", "--help"]
-    run = subprocess.run(arguments, capture_output=True, text=True, check=True)
-    loaded = {line.split("|")[-1].strip().split(".")[0] for line in run.stderr.splitlines()}
-    assert "replicability" in loaded
-    assert not loaded & {"numpy", "pandas", "scipy", "xarray", "sklearn", "pyarrow", "matplotlib"}
+    libraries = {"numpy", "pandas", "scipy", "xarray", "sklearn", "pyarrow", "matplotlib"}
+    assert not modules_loaded("--help") & libraries
+
+
+@pytest.mark.parametrize(
+    "words", ["fit --eps 0.1 --check all --report r.html", "batch --eps 0.1 --out o.csv", "meta"]
+)
+def test_commands_do_without_the_slowest_imports(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    simulate_eqtl(9 if "batch" in words else 1, summary=True, random_state=0).to_csv("t.csv")
+    name, *options = words.split()
+    assert not modules_loaded(name, "t.csv", "--se", "se", *options) & {"sklearn", "scipy.stats"}

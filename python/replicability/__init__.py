@@ -11,10 +11,9 @@ from replicability._core import __version__
 
 if TYPE_CHECKING:
     from replicability import checks, classical, datasets, genome, planning, plots, report, scorers
-    from replicability.batch import BatchReplicabilityEstimator
     from replicability.draws import replication_probabilities
     from replicability.empirical_bayes import EmpiricalBayes
-    from replicability.estimator import ReplicabilityEstimator
+    from replicability.estimator import BatchReplicabilityEstimator, ReplicabilityEstimator
     from replicability.matrices import Matrices
     from replicability.priors import Priors
     from replicability.thresholds import FractionOfBaseline, StandardizedEffect
@@ -41,7 +40,7 @@ __all__ = [
 
 # Names load on first use, so that the command starts without the numerical libraries.
 _HOMES = {
-    "BatchReplicabilityEstimator": "batch",
+    "BatchReplicabilityEstimator": "estimator",
     "EmpiricalBayes": "empirical_bayes",
     "FractionOfBaseline": "thresholds",
     "StandardizedEffect": "thresholds",

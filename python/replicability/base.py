@@ -1,16 +1,17 @@
-"""What the single and the batch estimator share: their settings, reading X, and saving."""
+"""What the two models share: their settings, reading X, and saving.
+
+Importing scikit-learn takes longer than a small fit. So the models do without it, the command uses
+them directly, and `estimator` adds it for Python's users.
+"""
 
 import os
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import astuple, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from replicability import probabilities
 from replicability.columns import as_frame
@@ -20,33 +21,38 @@ from replicability.reduction import Reduced, Roles, as_list, reduce_table
 from replicability.settings import Ints, Seed, check_choice, check_mcse, listing, thread_count
 
 ANALYSES = ("hierarchical", "independent", "prior")
+COLUMNS = ("study", "predictor", "outcome", "se", "variance", "covariates")
 ENGINES = ("auto", "stan", "native")
 
 
-class BaseReplicability(BaseEstimator):  # type: ignore[misc]
-    study: Hashable
-    predictor: Hashable
-    outcome: Hashable
-    se: Hashable
-    variance: Hashable
-    covariates: Sequence[Hashable] | str | None
-    robust: bool
-    error_correlation: Any
-    metric: str
-    analysis: str
-    original: Hashable
-    engine: str
-    mcse: float
-    random_state: Seed
-    n_jobs: int | None
+@dataclass(eq=False, repr=False)
+class Model:
+    _SAVED_AS: ClassVar[str]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        tags.target_tags.required = self.outcome is None
-        tags.non_deterministic = self.random_state is None
-        return tags
+    eps: Any = None
+    _: KW_ONLY
+    study: Hashable = "study"
+    predictor: Hashable = "x"
+    outcome: Hashable = None
+    se: Hashable = None
+    variance: Hashable = None
+    covariates: Sequence[Hashable] | str | None = None
+    robust: bool = False
+    error_correlation: Any = None
+    metric: str = "directional"
+    analysis: str = "hierarchical"
+    original: Hashable = None
+    engine: str = "auto"
+    mcse: float = 0.01
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "seed_"):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _check_settings(self) -> None:
         check_choice("engine", self.engine, ENGINES)
@@ -67,23 +73,26 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
 
     def roles(self) -> Roles:
         """Which column of X holds what."""
-        names = ("study", "predictor", "outcome", "se", "variance", "covariates", "robust")
-        return Roles(**{name: getattr(self, name) for name in names})
+        return Roles(**{name: getattr(self, name) for name in COLUMNS}, robust=self.robust)
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in sorted(f.name for f in fields(self))}
 
     def deciding_settings(self) -> dict[str, Any]:
         """The settings on which a result depends."""
-        return {k: v for k, v in self.get_params().items() if k not in ("n_jobs", "verbose")}
+        return {k: v for k, v in self.settings().items() if k not in ("n_jobs", "verbose")}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fitted estimator to a versioned netCDF file, whole or not at all."""
-        check_is_fitted(self)
+        self._require_fit()
         fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        saved.write(Path(path), type(self).__name__, self.get_params(deep=False), fitted)
+        saved.write(Path(path), self._SAVED_AS, self.settings(), fitted)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The estimator that `save` wrote. No pickle is involved."""
-        settings, fitted = saved.read(Path(path), cls.__name__)
+        settings, fitted = saved.read(Path(path), cls._SAVED_AS)
         estimator = cls(**settings)
         estimator.__dict__.update({name: v for name, v in fitted.items() if name.endswith("_")})
         return estimator
@@ -105,8 +114,8 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
 
     def _check_features(self, X: Any) -> None:
         """Named columns may stand anywhere; positions and "remainder" need the fitted ones."""
-        roles = astuple(self.roles())[:-1]
-        given = [name for role in roles for name in as_list(role)]
+        roles = self.roles()
+        given = [n for role in (*COLUMNS, "triplet", "eps") for n in as_list(getattr(roles, role))]
         by_name = all(isinstance(name, str) and name != "remainder" for name in given)
         if by_name or not hasattr(self, "n_features_in_"):
             return
@@ -124,6 +133,12 @@ class BaseReplicability(BaseEstimator):  # type: ignore[misc]
 def _column_names(X: Any) -> list[Hashable]:
     names = getattr(X, "column_names", getattr(X, "columns", None))
     return list(as_frame(X).columns if names is None else names)
+
+
+def warn_not_converged(message: str, stacklevel: int) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
 
 
 def warn_of_minority(k: Ints, studies: Any) -> None:

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import optimize, special
+from scipy import special
 
 from replicability import _core
 from replicability.engines import many
@@ -167,8 +168,8 @@ def _weights(masses: Floats) -> Floats:
         value, gradient = objective(x * unit)
         return value, gradient * unit
 
-    bounds = optimize.Bounds(0, np.inf)
-    found = optimize.minimize(
+    bounds = scipy.optimize.Bounds(0, np.inf)
+    found = scipy.optimize.minimize(
         scaled,
         weights / unit,
         jac=True,

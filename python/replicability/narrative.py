@@ -3,7 +3,7 @@
 import numpy as np
 
 from replicability.classical import meta_analysis
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 from replicability.reduction import Reduced
 from replicability.settings import listing, quoted
 from replicability.studies import REASONS
@@ -11,7 +11,7 @@ from replicability.studies import REASONS
 MOST_NAMED = 10
 
 
-def data_notes(model: ReplicabilityEstimator, most: int | None = MOST_NAMED) -> list[str]:
+def data_notes(model: OneEffect, most: int | None = MOST_NAMED) -> list[str]:
     """What was used and what was left out."""
     used = model.studies_[model.studies_["used"]]
     rows = f"{used['n'].sum():,.0f} rows" if "n" in used else "summary data"
@@ -46,7 +46,7 @@ def level_note(levels: tuple[str, ...]) -> list[str]:
     return [words.format(*levels)] if len(levels) == 2 else []
 
 
-def classical_note(model: ReplicabilityEstimator) -> str:
+def classical_note(model: OneEffect) -> str:
     pooled = meta_analysis(model.studies_["estimate"], model.studies_["se"])
     digits = max(1 - int(np.floor(np.log10(pooled.se))), 0)
     style = f",.{digits}f" if digits < 7 and pooled.se < 1e7 else ".3g"
@@ -56,7 +56,7 @@ def classical_note(model: ReplicabilityEstimator) -> str:
     )
 
 
-def sampling_note(model: ReplicabilityEstimator) -> str:
+def sampling_note(model: OneEffect) -> str:
     return (
         "Sampler: {engine}, {draws:,} draws, R-hat {rhat:.3f}, {divergences} divergences, "
         "MCSE at most {mcse:.2g}."

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+from scipy import special
 
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 from replicability.settings import Floats, check_choice
 
 __all__ = ["Plan", "new_study", "required_size"]
@@ -51,7 +52,7 @@ class _Forecast:
     """Draws of a new study's true effect, turned so that the fitted effect is positive."""
 
     def __init__(
-        self, model: ReplicabilityEstimator, alpha: float, confidence: float, eps: float | None
+        self, model: OneEffect, alpha: float, confidence: float, eps: float | None
     ) -> None:
         _check_share("alpha", alpha)
         _check_share("confidence", confidence)
@@ -82,7 +83,7 @@ class _Forecast:
 
 
 def new_study(
-    model: ReplicabilityEstimator,
+    model: OneEffect,
     *,
     n: ArrayLike | None = None,
     se: ArrayLike | None = None,
@@ -129,7 +130,7 @@ def new_study(
 
 
 def required_size(
-    model: ReplicabilityEstimator,
+    model: OneEffect,
     probability: float = 0.8,
     goal: str = "significant",
     *,
@@ -159,7 +160,9 @@ def required_size(
 
     if probability >= limit or excess(np.log(LARGEST_STUDY)) < 0:
         return Plan(probability, goal, limit)
-    size = 1.0 if excess(0) >= 0 else np.exp(optimize.brentq(excess, 0, np.log(LARGEST_STUDY)))
+    size = (
+        1.0 if excess(0) >= 0 else np.exp(scipy.optimize.brentq(excess, 0, np.log(LARGEST_STUDY)))
+    )
     if not forecast.has_rows:
         return Plan(probability, goal, limit, float(error(size)[0]))
     size = np.ceil(size)

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import linalg, special
 
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 from replicability.reduction import study_rows
 from replicability.settings import Floats, quoted
 
@@ -21,7 +21,7 @@ ADVICE = {
 }
 
 
-def predictive_check(model: ReplicabilityEstimator, X: Any = None, y: Any = None) -> xr.Dataset:
+def predictive_check(model: OneEffect, X: Any = None, y: Any = None) -> xr.Dataset:
     """Posterior predictive p-values; small ones mark what the model does not reproduce.
 
     Parameters

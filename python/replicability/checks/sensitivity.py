@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from replicability.draws import replication_probabilities
 from replicability.engines.problems import Problems
 from replicability.engines.sampling import sample_until_precise
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 from replicability.priors import Priors, positive_quantile, resolve
 from replicability.settings import Floats, check_choice, check_size
 
@@ -29,7 +29,7 @@ def prior_sizes(priors: Priors, parameter: str, percentiles: ArrayLike) -> Float
 
 
 def prior_sensitivity(
-    model: ReplicabilityEstimator,
+    model: OneEffect,
     parameter: str = "tau_beta",
     percentiles: Sequence[float] = (10, 30, 50, 70, 90),
     *,

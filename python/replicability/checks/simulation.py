@@ -11,7 +11,7 @@ from replicability import probabilities
 from replicability.checks.sensitivity import HETEROGENEITIES, prior_sizes
 from replicability.draws import find_study
 from replicability.engines import many
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 from replicability.priors import resolve
 from replicability.probabilities import BY_STUDY, Shares
 from replicability.refits import Refits
@@ -23,7 +23,7 @@ LEVELS = {"low": 10, "medium": 50, "high": 90}
 
 
 def simulation_calibration(
-    model: ReplicabilityEstimator,
+    model: OneEffect,
     parameter: str = "tau_beta",
     values: Sequence[float] | None = None,
     *,
@@ -106,9 +106,7 @@ def simulation_calibration(
     )
 
 
-def _simulate(
-    model: ReplicabilityEstimator, refits: Refits, parameter: str, taus: Floats
-) -> Studies:
+def _simulate(model: OneEffect, refits: Refits, parameter: str, taus: Floats) -> Studies:
     """Draws each study's least-squares fit from its exact distribution, so no rows are needed."""
     random = np.random.default_rng([refits.sampler.seed, 1])
     studies = refits.copies(range(len(taus)))

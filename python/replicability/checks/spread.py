@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 from replicability.settings import Floats
 
 KERNELS = 200
@@ -12,13 +12,13 @@ CELLS = 800
 MAX_OVERLAPPING = 1_000
 
 
-def effect_range(model: ReplicabilityEstimator, analysis: str | None = None) -> xr.DataArray:
+def effect_range(model: OneEffect, analysis: str | None = None) -> xr.DataArray:
     """Draws of the largest study effect less the smallest, as (chain, draw)."""
     effects = model.draws(analysis)["beta_s"]
     return (effects.max("study") - effects.min("study")).rename("effect_range")
 
 
-def density_overlap(model: ReplicabilityEstimator, analysis: str | None = None) -> xr.Dataset:
+def density_overlap(model: OneEffect, analysis: str | None = None) -> xr.Dataset:
     """The area that the study effects' densities share: 0 if disjoint, 1 if identical.
 
     The densities are kernel estimates from the draws, so the result is good to about 0.03.

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
-from scipy.optimize.elementwise import find_root
 
 from replicability.classical.arguments import (
     at_least,
@@ -119,6 +118,7 @@ def _effective_weight(weights: Floats) -> Floats:
 
 def _reml(y: Floats, variance: Floats) -> Floats:
     """Finds every peak that a grid brackets, and keeps the highest."""
+    from scipy.optimize.elementwise import find_root
 
     def slope(tau2: Floats, features: Any = slice(None)) -> Floats:
         weights, _, residuals = _pooled(y[:, features], variance[:, features], tau2)

@@ -7,9 +7,9 @@ follow our own derivation, which docs/classical.md states.
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special, stats
-from scipy.optimize.elementwise import find_root
+from scipy import special
 
 from replicability.classical.arguments import (
     at_least,
@@ -150,10 +150,10 @@ def aggregate_given_binomial_p(
     real = np.maximum(real, 1 - real)
 
     def two_sided(count: Floats) -> Floats:
-        return np.minimum(2 * stats.binom.sf(count - 1, trials, 0.5), 1)
+        return np.minimum(2 * scipy.stats.binom.sf(count - 1, trials, 0.5), 1)
 
     def first_within(level: Floats) -> Floats:
-        return np.asarray(trials - stats.binom.ppf(level / 2 * (1 + 1e-12), trials, 0.5) + 1)
+        return np.asarray(trials - scipy.stats.binom.ppf(level / 2 * (1 + 1e-12), trials, 0.5) + 1)
 
     x = first_within(p)
     x = np.where(p * p >= two_sided(x) * two_sided(x - 1), x - 1, x)
@@ -166,15 +166,17 @@ def aggregate_given_binomial_p(
     bound = first_within(share("alpha", alpha))
     likelihoods, successes = [], []
     for state in (real, 1 - real, 0.5):
-        log_mass = stats.binom.logpmf(x, trials, state)
-        mass = np.exp(log_mass) + stats.binom.pmf(trials - x, trials, state)
+        log_mass = scipy.stats.binom.logpmf(x, trials, state)
+        mass = np.exp(log_mass) + scipy.stats.binom.pmf(trials - x, trials, state)
         high = np.maximum(state, 1 - state)
-        inside = stats.binom.cdf(x, trials, high) - stats.binom.cdf(trials - x - 1, trials, high)
+        inside = scipy.stats.binom.cdf(x, trials, high) - scipy.stats.binom.cdf(
+            trials - x - 1, trials, high
+        )
         inside = np.maximum(inside, np.finfo(float).tiny)
         tied = np.clip(mass / inside, 1e-100, 1 - 1e-16)
         best = (m - 1) * np.log(inside) + np.log(-np.expm1(m * np.log1p(-tied)) / tied)
         likelihoods.append(log_mass + best)
-        successes.append(stats.binom.sf(bound - 1, trials, state))
+        successes.append(scipy.stats.binom.sf(bound - 1, trials, state))
     return _weigh(gamma, likelihoods, successes)
 
 
@@ -221,12 +223,14 @@ def individual(
 
 def _t_beyond(t: Any, df: Any, centre: Any) -> Floats:
     """SciPy gives NaN where the noncentral t's tail is below rounding."""
-    chance = stats.nct.sf(t, df, centre)
+    chance = scipy.stats.nct.sf(t, df, centre)
     return np.asarray(np.where(np.isnan(chance), np.heaviside(centre - t, 0.5), chance))[()]
 
 
 def _noncentrality(t: Floats, df: Floats, chance: Floats, margin: Floats) -> Floats:
     """At which a statistic beyond t has this chance."""
+    from scipy.optimize.elementwise import find_root
+
     reach = (margin + 2) * np.sqrt(1 + t * t / (2 * df))
     solve: Any = find_root
     found = solve(

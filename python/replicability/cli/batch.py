@@ -11,7 +11,6 @@ from typing import Any
 
 import pandas as pd
 
-from replicability.batch import BatchReplicabilityEstimator
 from replicability.batch_results import tally
 from replicability.cli import inputs
 from replicability.cli.terminal import say, show_table
@@ -19,6 +18,7 @@ from replicability.discovery import check_fdr
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.io import rows
 from replicability.io.output import check_destination, write_text
+from replicability.many_effects import ManyEffects
 from replicability.narrative import level_note
 from replicability.priors import Priors
 
@@ -34,9 +34,7 @@ def run(options: Namespace) -> None:
     settings = inputs.model_settings(options)
     settings["priors"] = _priors(options, settings.get("priors", Priors()))
     triplet = options.triplet or ["triplet"]
-    batch = BatchReplicabilityEstimator(
-        eps, triplet=triplet, original=options.original, **columns, **settings
-    )
+    batch = ManyEffects(eps, triplet=triplet, original=options.original, **columns, **settings)
     files = _streamed(options)
     seen: list[Any] = []
     if files is None:

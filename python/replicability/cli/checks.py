@@ -11,7 +11,7 @@ import xarray as xr
 from replicability import checks, planning
 from replicability.checks.predictive import ADVICE
 from replicability.cli.arguments import CHECKS
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 
 HEADLINES = ("directional", "null", "beta_non_null", "new_pos", "new_neg", "new_null")
 DOUBTFUL = 0.01
@@ -28,9 +28,7 @@ class Section:
     """For JSON."""
 
 
-def sections(
-    model: ReplicabilityEstimator, table: pd.DataFrame | None, options: Namespace
-) -> Iterator[Section]:
+def sections(model: OneEffect, table: pd.DataFrame | None, options: Namespace) -> Iterator[Section]:
     """At the first eps. `table` is None for a saved fit."""
     eps, k = float(model.eps_.flat[0]), model.refits().k
     wanted = CHECKS if "all" in options.check else options.check
@@ -79,7 +77,7 @@ def sections(
         )
 
 
-def _spread(model: ReplicabilityEstimator) -> Section:
+def _spread(model: OneEffect) -> Section:
     low, median, high = checks.effect_range(model).quantile([0.025, 0.5, 0.975]).to_numpy()
     overlap = checks.density_overlap(model)
     pairs = overlap["pairwise"].where(overlap["study"] != overlap["other"])
@@ -92,7 +90,7 @@ def _spread(model: ReplicabilityEstimator) -> Section:
     return Section("spread", "How far apart are the studies?", None, remarks, None, details)
 
 
-def _predictive(model: ReplicabilityEstimator, table: pd.DataFrame | None) -> Section:
+def _predictive(model: OneEffect, table: pd.DataFrame | None) -> Section:
     result = checks.predictive_check(model, table)
     unusual = result["estimate_p"].to_series()
     remarks = [

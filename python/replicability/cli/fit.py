@@ -8,9 +8,9 @@ import pandas as pd
 from replicability import narrative
 from replicability.cli import checks, inputs
 from replicability.cli.terminal import say, show_table
-from replicability.estimator import ReplicabilityEstimator
 from replicability.io import fit_results
 from replicability.io.output import check_destination, write_text
+from replicability.one_effect import OneEffect
 from replicability.settings import check_size
 from replicability.story import tell
 
@@ -73,18 +73,22 @@ def run(options: Namespace) -> None:
         write_text(options.report, fit_report(model, title, results))
 
 
-def _fit(options: Namespace) -> tuple[ReplicabilityEstimator, pd.DataFrame]:
+def _fit(options: Namespace) -> tuple[OneEffect, pd.DataFrame]:
     eps, columns = inputs.threshold(options), inputs.column_settings(options)
-    model = ReplicabilityEstimator(eps, **columns, **inputs.model_settings(options))
+    model = OneEffect(eps, **columns, **inputs.model_settings(options))
     table = inputs.read_columns(options.file, options, columns)
     return model.fit(table), table
 
 
-def _load(options: Namespace) -> tuple[ReplicabilityEstimator, None]:
+def _load(options: Namespace) -> tuple[OneEffect, None]:
     """A saved fit can be read at another eps or k."""
     if options.prior or options.robust or options.covariates:
         raise ValueError("A saved fit's model cannot change. Fit the data file again.")
-    model = ReplicabilityEstimator.load(options.file).set_params(n_jobs=options.jobs)
+    model = OneEffect.load(options.file)
+    model.n_jobs = options.jobs
+    if options.k is not None:
+        model.k = options.k
     if inputs.has_threshold(options):
-        model.eps_ = model.set_params(eps=inputs.threshold(options)).refits().eps
-    return model.set_params(k=model.k if options.k is None else options.k), None
+        model.eps = inputs.threshold(options)
+        model.eps_ = model.refits().eps
+    return model, None

@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -21,17 +22,16 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
-from sklearn.base import clone
 from tqdm import tqdm
 
 from replicability._core import __version__
-from replicability.batch import BatchReplicabilityEstimator
 from replicability.batch_results import tally
 from replicability.discovery import check_fdr, discovery_columns
 from replicability.genome.buckets import read_bucket, write_buckets
 from replicability.genome.sources import Streamed
 from replicability.io import rows, saved
 from replicability.io.output import FORMAT_VERSION, MARK, atomic, check_destination, write_text
+from replicability.many_effects import ManyEffects
 from replicability.reduction import Reduced
 from replicability.settings import thread_count
 
@@ -42,14 +42,14 @@ SUMMARY = "_run.json"
 
 
 def score_to_parts(
-    estimator: BatchReplicabilityEstimator,
+    estimator: ManyEffects,
     files: Streamed,
     out: str | os.PathLike[str],
     *,
     fdr: float | None = None,
     client: Any = None,
     overwrite: bool = False,
-    on_sample: Callable[[BatchReplicabilityEstimator, Reduced], object] | None = None,
+    on_sample: Callable[[ManyEffects, Reduced], object] | None = None,
 ) -> dict[str, Any]:
     """Fits and scores `files` in bounded memory. Called again after a failure, it resumes.
 
@@ -92,7 +92,7 @@ def score_to_parts(
     try:
         staged = _read(work / "staged.json") or _stage(estimator, files, work)
         if not (work / "estimator.nc").exists():
-            _fit(clone(estimator), files, work, staged["buckets"], fdr)
+            _fit(ManyEffects(**deepcopy(estimator.settings())), files, work, staged["buckets"], fdr)
     except ValueError:
         # The input or a setting has to change, so this run can never be resumed.
         _discard(work)
@@ -104,7 +104,7 @@ def score_to_parts(
     for _ in tqdm(done, **progress, unit="part", leave=False, disable=not estimator.verbose):
         pass
     if on_sample is not None:
-        batch = BatchReplicabilityEstimator.load(work / "estimator.nc")
+        batch = estimator.load(work / "estimator.nc")
         on_sample(batch, _reduce(batch, files, _sample(work, staged["buckets"], BUCKET_ROWS // 2)))
     return _publish(work, out, identity, staged, fdr)
 
@@ -113,8 +113,9 @@ def score_part(files: Streamed, work: Path, n_jobs: int | None, mixture: bool, i
     """One bucket, from disk to disk, wherever it runs."""
     bucket, counts = read_bucket(work / "buckets", index), Counter[str]()
     if len(bucket):
-        batch = BatchReplicabilityEstimator.load(work / "estimator.nc")
-        reduced = _reduce(batch.set_params(n_jobs=n_jobs, verbose=False), files, bucket)
+        batch = ManyEffects.load(work / "estimator.nc")
+        batch.n_jobs, batch.verbose = n_jobs, False
+        reduced = _reduce(batch, files, bucket)
         del bucket
         frame = pd.concat(batch.frames(reduced))
         if mixture:
@@ -220,7 +221,7 @@ def _publish(
     counts = Counter(staged["counts"])
     for index in range(staged["buckets"]):
         counts.update(json.loads(_receipt(work, index).read_text())["counts"])
-    context = _context(BatchReplicabilityEstimator.load(work / "estimator.nc"))
+    context = _context(ManyEffects.load(work / "estimator.nc"))
     parts, result = sorted((work / "parts").glob("part-*.parquet")), work / "result"
     shutil.rmtree(result, ignore_errors=True)
     result.mkdir()

@@ -5,10 +5,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 from replicability.checks.spread import smoothed_cdf
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 from replicability.plots import style
 from replicability.settings import Floats, check_choice, short
 
@@ -16,7 +16,7 @@ MOST_KS = 12
 MOST_NAMED = 6
 
 
-def _eps(model: ReplicabilityEstimator, eps: float | None) -> float:
+def _eps(model: OneEffect, eps: float | None) -> float:
     return float(model.refits(eps).eps.flat[0])
 
 
@@ -25,9 +25,7 @@ def _flat(draws: xr.DataArray) -> Floats:
     return draws.to_numpy().reshape(draws.sizes["chain"] * draws.sizes["draw"], -1)
 
 
-def forest(
-    model: ReplicabilityEstimator, ax: Axes | None = None, *, eps: float | None = None
-) -> Axes:
+def forest(model: OneEffect, ax: Axes | None = None, *, eps: float | None = None) -> Axes:
     """Medians and 95% intervals: each study alone and pooled, `beta`, and a new study."""
     threshold, own = _eps(model, eps), model.studies_[model.studies_["used"]]
     count = len(own)
@@ -57,9 +55,7 @@ def _density(draws: Floats, grid: Floats) -> Floats:
     return np.asarray(np.gradient(smoothed_cdf(draws, grid, smoothing=1.6), grid, axis=1))
 
 
-def densities(
-    model: ReplicabilityEstimator, ax: Axes | None = None, *, eps: float | None = None
-) -> Axes:
+def densities(model: OneEffect, ax: Axes | None = None, *, eps: float | None = None) -> Axes:
     """The posteriors of the study effects, the generative effect and a new study's effect."""
     threshold, posterior = _eps(model, eps), model.draws("hierarchical")
     ax = style.axes(ax)
@@ -83,9 +79,7 @@ def densities(
     return style.legend(ax)
 
 
-def table_by_k(
-    model: ReplicabilityEstimator, ax: Axes | None = None, *, eps: float | None = None
-) -> Axes:
+def table_by_k(model: OneEffect, ax: Axes | None = None, *, eps: float | None = None) -> Axes:
     """That k studies are of each class, independent beside hierarchical, for up to 13 k."""
     threshold, count, headline = _eps(model, eps), len(model.posterior_["study"]), model.refits().k
     ks = np.union1d(np.linspace(2, count, MOST_KS).round().astype(int), [headline])
@@ -123,9 +117,7 @@ def table_by_k(
     return ax
 
 
-def prior_posterior(
-    model: ReplicabilityEstimator, parameter: str = "beta", ax: Axes | None = None
-) -> Axes:
+def prior_posterior(model: OneEffect, parameter: str = "beta", ax: Axes | None = None) -> Axes:
     """The prior and the posterior of `beta`, `tau_beta`, `alpha` or `tau_alpha`."""
     posterior = model.draws("hierarchical")
     check_choice(
@@ -134,26 +126,24 @@ def prior_posterior(
         [n for n in ("beta", "tau_beta", "alpha", "tau_alpha") if n in posterior],
     )
     ax = style.axes(ax)
-    prior = stats.t(
-        3, *(getattr(model.priors_, f"{parameter}_{part}") for part in ("loc", "scale"))
-    )
+    loc, scale = (getattr(model.priors_, f"{parameter}_{part}") for part in ("loc", "scale"))
     draws, is_scale = _flat(posterior[parameter]), parameter.startswith("tau")
-    kept = prior.sf(0) if is_scale else 1.0
-    ends = *np.quantile(draws, [0.001, 0.995]), *prior.isf(kept * np.array([0.85, 0.15]))
+    kept = special.stdtr(3, loc / scale) if is_scale else 1.0
+    bulk = loc - scale * special.stdtrit(3, kept * np.array([0.85, 0.15]))
+    ends = *np.quantile(draws, [0.001, 0.995]), *bulk
     low = 0.0 if is_scale else min(ends)
     grid = np.union1d(np.linspace(low, max(ends), 200), np.linspace(ends[0], ends[1], 150)[1:-1])
     # Reflected at zero, so that the estimate loses no mass there.
     density = _density(draws, grid)[0] + (_density(-draws, grid)[0] if is_scale else 0)
-    style.lines(ax, grid, [("posterior", density), ("prior", prior.pdf(grid) / kept)])
+    prior = 2 / (np.pi * np.sqrt(3) * scale * kept) / (1 + ((grid - loc) / scale) ** 2 / 3) ** 2
+    style.lines(ax, grid, [("posterior", density), ("prior", prior)])
     meaning = {"beta": "Underlying effect", "tau_beta": "Heterogeneity of the effect"}
     name = f"{meaning[parameter]} ({parameter})" if parameter in meaning else parameter
     ax.set(xlabel=name, ylabel="Density", yticks=[], ylim=(0, None))
     return style.legend(ax)
 
 
-def eps_curves(
-    model: ReplicabilityEstimator, ax: Axes | None = None, *, eps: ArrayLike | None = None
-) -> Axes:
+def eps_curves(model: OneEffect, ax: Axes | None = None, *, eps: ArrayLike | None = None) -> Axes:
     """The headline probabilities over a list of thresholds; by default all that matter."""
     fitted, k = _eps(model, None), model.refits().k
     if eps is None:

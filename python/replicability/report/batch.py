@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from replicability import plots
-from replicability.batch import BatchReplicabilityEstimator
 from replicability.batch_results import tally
+from replicability.many_effects import ManyEffects
 from replicability.priors import Priors
 from replicability.report.page import STEPS, picture, prior_rows, render, software
 from replicability.settings import SURE, short
@@ -24,7 +24,7 @@ MOST_PAIRS = 3
 
 
 def batch_report(
-    batch: BatchReplicabilityEstimator,
+    batch: ManyEffects,
     X: Any,
     y: Any = None,
     title: str = "Which effects replicate?",
@@ -149,7 +149,7 @@ def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int |
     return Story(verdict, [Facet(*pair) for pair in zip(QUESTIONS, answers, strict=True)])
 
 
-def _methods(batch: BatchReplicabilityEstimator, total: int, eps: str, listed: bool) -> str:
+def _methods(batch: ManyEffects, total: int, eps: str, listed: bool) -> str:
     enough = (
         "a majority of its usable studies" if batch.k is None else f"at least {batch.k} studies"
     )

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from replicability import narrative, plots
-from replicability.estimator import ReplicabilityEstimator
+from replicability.one_effect import OneEffect
 from replicability.plots.style import SIZE, tall
 from replicability.reduction import as_list
 from replicability.report.page import STEPS, picture, prior_rows, render, software
@@ -16,7 +16,7 @@ from replicability.story import tell
 
 
 def fit_report(
-    model: ReplicabilityEstimator,
+    model: OneEffect,
     title: str = "Does the effect replicate?",
     checks: Mapping[str, xr.Dataset] | None = None,
 ) -> str:
@@ -93,7 +93,7 @@ def fit_report(
     )
 
 
-def _methods(model: ReplicabilityEstimator, eps: float, k: int, count: int, verdict: str) -> str:
+def _methods(model: OneEffect, eps: float, k: int, count: int, verdict: str) -> str:
     found, studies = model.diagnostics_, model.refits().studies
     data = (
         "the individual observations"

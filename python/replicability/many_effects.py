@@ -1,8 +1,7 @@
-"""The scikit-learn estimator for many effects."""
+"""The model of a batch of effects."""
 
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, Self
@@ -10,15 +9,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from replicability import batch_results, discovery, thresholds
-from replicability.base import BaseReplicability, warn_of_minority
+from replicability.base import Model, warn_not_converged, warn_of_minority
 from replicability.batch_results import Request
 from replicability.correlation import check_correlation, for_labels, learn_correlation
 from replicability.draws import find_study
@@ -29,10 +24,8 @@ from replicability.reduction import Reduced, Roles, Source, as_list
 from replicability.settings import (
     MAX_STUDIES,
     Ints,
-    Seed,
     check_eps,
     check_k,
-    check_size,
     draw_seed,
     thread_count,
 )
@@ -41,94 +34,16 @@ from replicability.studies import Studies
 UNSETTLED = ("not_converged", "mcse_not_met", "divergences", "numerical_failure")
 
 
-class BatchReplicabilityEstimator(TransformerMixin, BaseReplicability):  # type: ignore[misc]
-    """The replication probabilities of many effects, such as variant-gene-tissue triplets.
+@dataclass(eq=False, repr=False, kw_only=True)
+class ManyEffects(Model):
+    """What the batch report and runs take: a `BatchReplicabilityEstimator`, which documents it."""
 
-    `fit` learns the priors; the other methods sample each triplet under them. A triplet's result
-    depends on `random_state`, its id, its data and the priors, and on nothing else. X is a long
-    table of rows or of summary data, `Matrices`, or files as in `replicability.genome`.
+    _SAVED_AS = "BatchReplicabilityEstimator"
 
-    Parameters
-    ----------
-    eps : float, list of float, column name, Series or dict by triplet, or a rule
-        A list adds an `eps` dimension; the last three give each triplet its own threshold.
-    triplet : column or list of columns, default "triplet"
-    priors : EmpiricalBayes or Priors, default EmpiricalBayes()
-        A `Priors` is used for every triplet, with unset fields scaled triplet by triplet.
-    error_correlation : "auto", None, float or DataFrame, default "auto"
-        Of the errors of summary data from studies that share people. "auto" estimates it from the
-        null-looking triplets, and applies it where it is clearly not zero.
-    k : int, list of int or "all", optional
-        By default the majority of each triplet's own usable studies.
-    original : study label, optional
-        Adds `cond` for this study.
-    engine : {"auto", "stan", "native"}, default "auto"
-        "auto" is native. Stan takes about ten thousand times as long, and is for audits.
-    study, predictor, outcome, se, variance, covariates, robust, metric, analysis, mcse, \
-random_state, n_jobs, verbose
-        As in `ReplicabilityEstimator`.
-
-    Attributes
-    ----------
-    priors_ : Priors
-        They can be given to any other estimator.
-    error_correlation_ : pandas.DataFrame or None
-    seed_ : int
-        Drawn from `random_state`; all sampling derives from it.
-
-    Examples
-    --------
-    >>> from replicability.datasets import simulate_eqtl
-    >>> table = simulate_eqtl(100, summary=True, random_state=0)
-    >>> batch = BatchReplicabilityEstimator(eps=0.1, se="se", outcome="estimate")
-    >>> batch.fit(table).probabilities(table)["directional"].shape
-    (100,)
-    """
-
-    def __init__(
-        self,
-        eps: Any = None,
-        *,
-        triplet: Hashable | Sequence[Hashable] = "triplet",
-        study: Hashable = "study",
-        predictor: Hashable = "x",
-        outcome: Hashable = None,
-        se: Hashable = None,
-        variance: Hashable = None,
-        covariates: Sequence[Hashable] | str | None = None,
-        robust: bool = False,
-        error_correlation: Any = "auto",
-        priors: EmpiricalBayes | Priors | None = None,
-        metric: str = "directional",
-        analysis: str = "hierarchical",
-        original: Hashable = None,
-        k: ArrayLike | None = None,
-        engine: str = "auto",
-        mcse: float = 0.01,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.eps = eps
-        self.triplet = triplet
-        self.study = study
-        self.predictor = predictor
-        self.outcome = outcome
-        self.se = se
-        self.variance = variance
-        self.covariates = covariates
-        self.robust = robust
-        self.error_correlation = error_correlation
-        self.priors = priors
-        self.metric = metric
-        self.analysis = analysis
-        self.original = original
-        self.k = k
-        self.engine = engine
-        self.mcse = mcse
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    error_correlation: Any = "auto"
+    triplet: Hashable | Sequence[Hashable] = "triplet"
+    priors: EmpiricalBayes | Priors | None = None
+    k: ArrayLike | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learns the priors and the errors' correlation. Nothing is sampled yet."""
@@ -184,30 +99,6 @@ random_state, n_jobs, verbose
         attrs = {"analysis": analysis, "rows_dropped": reduced.rows_dropped}
         return result.assign_attrs(attrs | reduced.counts)
 
-    def transform(self, X: Any, y: Any = None) -> pd.DataFrame:
-        """`probabilities` with a row for each triplet, without those of the single studies.
-
-        A Pipeline passes no y here, so the outcome must be a column of X: `outcome`, or else the
-        one with the name of the y that `fit` saw. Several k or eps become suffixes of the columns.
-        """
-        reduced = self._checked(X, y)
-        size = len(reduced.studies.triplets) * len(self.columns_out_)
-        check_size(size, "The result", "Use frames(), or score fewer triplets at a time.")
-        return pd.concat(self.frames(reduced, None, [self.analysis]))
-
-    def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
-        return self.fit(X, y).transform(X, y)
-
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """The columns of `transform`."""
-        check_is_fitted(self)
-        return np.array(self.columns_out_, dtype=object)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = []
-        return tags
-
     def frames(
         self, X: Any, y: Any = None, analyses: Sequence[str] = ("hierarchical", "independent")
     ) -> Iterator[pd.DataFrame]:
@@ -259,7 +150,7 @@ random_state, n_jobs, verbose
     @cached_property
     def mixture_(self) -> xr.Dataset:
         """The discovery list's prior, solved on first use from the triplets that `fit` kept."""
-        check_is_fitted(self)
+        self._require_fit()
         if (sample := self.mixture_sample_) is None:
             raise ValueError(
                 f"A discovery list needs a fit on at least {discovery.LEAST_TRIPLETS} triplets, in "
@@ -268,16 +159,6 @@ random_state, n_jobs, verbose
             )
         correlation = for_labels(self.error_correlation_, sample.indexes["study"])
         return discovery.learn_mixture(sample, correlation, thread_count(self.n_jobs))
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `metric` over the triplets that have a value."""
-        _, studies, request = self._prepare(X, y, None, None)
-        request.require_single("score")
-        chunks = self._chunks(studies, request, [self.analysis], False)
-        values = np.concatenate([found[0][self.metric][1].ravel() for _, found in chunks])
-        if np.isnan(values).all():
-            raise ValueError(f"No triplet has a value of {self.metric!r}; see their status.")
-        return float(np.nanmean(values))
 
     def reduce(self, X: Any, y: Any = None) -> Reduced:
         """Each study's least-squares fit. Every method takes the result in place of X and y."""
@@ -300,7 +181,7 @@ random_state, n_jobs, verbose
         )
 
     def _checked(self, X: Any, y: Any) -> Reduced:
-        check_is_fitted(self)
+        self._require_fit()
         self._check_settings()
         if not isinstance(X, Source | Reduced):
             self._check_features(X)
@@ -359,9 +240,8 @@ random_state, n_jobs, verbose
                 bar.update(len(triplets))
                 yield triplets, found
         if unsettled:
-            warnings.warn(
+            warn_not_converged(
                 f"{unsettled:,} of {total:,} triplets have not converged; their status says how. "
                 "Check that the priors are in the units of the data.",
-                ConvergenceWarning,
                 stacklevel=2,
             )
