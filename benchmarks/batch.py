@@ -1,13 +1,12 @@
-"""Batch scoring through the public API and the command. Needs Rscript with mashr on the PATH."""
+"""The speed targets of batch scoring."""
 
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import HERE, best, command, direct_stan, finish, target
+from common import SEED, best, command, direct_stan, mash, row
 from oracles import assert_agree
 from replicability import (
     BatchReplicabilityEstimator,
@@ -20,11 +19,12 @@ from replicability.datasets import simulate_eqtl
 
 EPS = 0.1
 SIZES = [120, 600, 350, 200, 150] * 10
+JOB = "batch `fit` and `probabilities`"
 SUMMARY = {"se": "se", "outcome": "estimate"}
 
 
 def summaries(triplets, studies):
-    settings = {"shared": 0.3, "specific": 0.1, "summary": True, "random_state": studies}
+    settings = {"shared": 0.3, "specific": 0.1, "summary": True, "random_state": SEED + studies}
     return simulate_eqtl(triplets, SIZES[:studies], **settings)
 
 
@@ -37,27 +37,31 @@ def rate(data, repeats=3, **settings):
     return result.sizes["triplet"] / seconds, batch, result
 
 
-def against_mash(folder):
-    triplets = 50_000
+def against_mash():
+    triplets, inputs = 50_000, "50,000 triplets × 3 studies"
     table = summaries(triplets, 3)
-    files = [folder / "estimate.csv", folder / "se.csv"]
-    for file in files:
-        np.savetxt(file, table[file.stem].to_numpy().reshape(-1, 3), delimiter=",")
-    runs = [subprocess.check_output(["Rscript", HERE / "mash.R", *files]) for _ in range(2)]
-    theirs, ours = triplets / min(map(float, runs)), rate(table, **SUMMARY)[0]
-    print(f"summary data, 3 studies: {ours:,.0f} triplets a second; mash() {theirs:,.0f}")
-    target("times mash()", ours / theirs, least=2)
-    for name in _core.instruction_sets()[1:]:
+    theirs, sets = min(mash(table), mash(table)), _core.instruction_sets()
+    ours = triplets / rate(table, **SUMMARY)[0]
+    row(JOB, inputs, ours, "mashr's `mash()`", theirs, least=2)
+    slower = []
+    for name in sets[1:]:
         os.environ["REPLICABILITY_SIMD"] = name
-        print(f"  with {name}: {rate(table[:30_000], **SUMMARY)[0]:,.0f} a second")
-    del os.environ["REPLICABILITY_SIMD"]
-    for studies in (5, 20, 49):
-        speed = rate(summaries(150_000 // studies, studies), **SUMMARY)[0]
-        print(f"  {studies} studies: {speed:,.0f} a second, {1e6 / speed / studies:.1f} µs a study")
+        slower.append(triplets / rate(table, 1, **SUMMARY)[0])
+    os.environ.pop("REPLICABILITY_SIMD", None)
+    row(f"the same with {' / '.join(sets[1:])}", inputs, slower, "`mash()`", [theirs] * len(slower))
+    more = np.array([5, 20, 49])
+    each = 1 / np.array([rate(summaries(150_000 // n, n), **SUMMARY)[0] for n in more])
+    row(
+        "the same, for 1,000 triplets",
+        "5 / 20 / 49 studies",
+        1e3 * each,
+        "(time for a study, over that at 3)",
+        ratio=each / more / (ours / triplets / 3),
+    )
 
 
 def against_direct():
-    random, genes, variants = np.random.default_rng(0), 500, 50_000
+    random, genes, variants = np.random.default_rng(SEED), 500, 50_000
     study = pd.Series(np.repeat(["A", "B", "C"], [110, 560, 330]))
     genotypes = random.binomial(2, random.uniform(0.1, 0.5, (variants, 1)), (variants, len(study)))
     pairs = pd.DataFrame({"variant": range(variants), "gene": np.arange(variants) // 100})
@@ -78,28 +82,24 @@ def against_direct():
     )
     first = result.isel(triplet=0).drop_vars("cond", errors="ignore")
     assert_agree(first, direct.assign_coords(study=result.study))
-    print(
-        f"matrices, 1,000 samples: {ours:,.0f} triplets a second; direct Stan {seconds:.1f} s each"
-    )
-    target("times the direct transcription", ours * seconds, least=200_000)
+    inputs, theirs = "`Matrices`, 50,000 pairs × 1,000 samples", seconds * variants
+    row(JOB, inputs, variants / ours, "a direct fit each", theirs, least=200_000)
 
 
-def through_the_command(folder):
-    for triplets in (1_000, 1_000_000):
-        table = summaries(triplets, 3)
-        table.insert(0, "gene", (table.triplet // 50).map("ENSG{:011}".format))
-        table.insert(1, "variant", table.pop("triplet").map("chr1_{}_A_G_b38".format))
-        table.round(6).to_csv(folder / "long.csv", index=False)
-        options = f"--triplet gene variant --se se --eps {EPS} --overwrite --out".split()
-        seconds, megabytes = command("batch", folder / "long.csv", *options, folder / "out.parquet")
-        assert pd.read_parquet(folder / "out.parquet", columns=["pos"]).pos.count() == triplets
-        print(f"the command, both analyses of {triplets:,} triplets: {seconds:.1f} s")
-    target("its peak memory in MB", megabytes, most=1000)
+def through_the_command(folder, triplets=1_000_000):
+    table = summaries(triplets, 3)
+    table.insert(0, "gene", (table.triplet // 50).map("ENSG{:011}".format))
+    table.insert(1, "variant", table.pop("triplet").map("chr1_{}_A_G_b38".format))
+    table.round(6).to_csv(folder / "long.csv", index=False)
+    options = f"--triplet gene variant --se se --eps {EPS} --out".split()
+    seconds, megabytes = command("batch", folder / "long.csv", *options, folder / "out.parquet")
+    assert pd.read_parquet(folder / "out.parquet", columns=["pos"]).pos.count() == triplets
+    inputs = "1e6 triplets × 3 studies"
+    row("`replicability batch`", inputs, seconds, "(peak memory in MB)", ratio=megabytes, most=1000)
 
 
 if __name__ == "__main__":
+    against_mash()
+    against_direct()
     with tempfile.TemporaryDirectory() as temporary:
-        against_mash(Path(temporary))
-        against_direct()
         through_the_command(Path(temporary))
-    finish()

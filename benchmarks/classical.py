@@ -1,19 +1,29 @@
 """The closed forms against the bare NumPy and SciPy calls that they need; REML against PyMARE."""
 
-import tempfile
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import best, command, finish, target
+from common import SEED, against, best, close, compare, row
+from inputs import pairs
+from one_effect import EMPTY, pictures
 from pymare.estimators import VarianceBasedLikelihoodEstimator
-from replicability.classical import forecasts, meta_analysis, miller, pairwise
+from replicability import plots
+from replicability.classical import (
+    across_features,
+    effect_sizes,
+    forecasts,
+    meta_analysis,
+    miller,
+    pairwise,
+    partial_conjunction,
+)
+from scipy import special, stats
 from scipy.special import ndtr, ndtri
 
-random = np.random.default_rng(0)
+random = np.random.default_rng(SEED)
 PAIRS, TAU, Z = 1_000_000, 0.08, -ndtri(0.025)
-so, sr = random.uniform(0.05, 0.3, (2, PAIRS))
-o, r = random.normal(0.3, so), random.normal(0.2, sr)
+o, so, r, sr = pairs(PAIRS)
 gamma, power, p = random.uniform(0.001, 0.999, (3, PAIRS))
 
 
@@ -92,9 +102,13 @@ CLOSED_FORMS = {
 }
 
 
-def against_pymare():
-    se = random.uniform(0.05, 0.3, (100_000, 5))
-    y = random.normal(random.normal(0, 0.2, se.shape), se)
+def features(count):
+    se = random.uniform(0.05, 0.3, (count, 5))
+    return random.normal(random.normal(0, 0.2, se.shape), se), se
+
+
+def against_pymare(count):
+    y, se = features(count)
     ours, result = best(lambda: meta_analysis(y, se))
     estimator = VarianceBasedLikelihoodEstimator(method="REML")
     theirs, fit = best(lambda: estimator.fit(y=y.T, v=se.T**2, X=np.ones((5, 1))), 1)
@@ -106,28 +120,122 @@ def against_pymare():
         return (w * residuals**2 - np.log(w)).sum(axis=1) + np.log(w.sum(axis=1))
 
     equal = abs(result.estimate - fit.params_["fe_params"].ravel()) < 1e-6
-    print(f"REML, 100,000 x 5: {ours:.2f} s; PyMARE {theirs:.2f} s; {equal.sum():,} equal to 1e-6")
     assert (deviance(result.tau2) <= deviance(tau2) + 1e-9)[~equal].all(), (
         "PyMARE found a better peak"
     )
-    target("times as fast as PyMARE", theirs / ours, least=1)
-    return pd.DataFrame({"estimate": y.ravel(), "se": se.ravel()}).assign(
-        triplet=lambda t: t.index // 5, study=lambda t: t.index % 5
-    )
+    return ours, theirs
 
+
+def conjunction(count):
+    y, se = features(count)
+
+    def with_scipy():
+        sides = (np.sort(stats.norm.sf(sign * y / se))[:, 2:] for sign in (1, -1))
+        return np.minimum(2 * np.minimum(*(stats.combine_pvalues(p, axis=1)[1] for p in sides)), 1)
+
+    return against(partial(partial_conjunction, y, se), with_scipy, close)
+
+
+def agreement(count):
+    y, se = features(count)
+
+    def with_pandas():
+        table, strength = pd.DataFrame(y), np.digitize(abs(y / se), [1, 2, 3, 5])
+        return [table.corr(), *(table.groupby(own).corr() for own in strength.T)]
+
+    ours = partial(across_features, y, se)
+    return against(ours, with_pandas, lambda found, tables: close(found.correlation, tables[0]))
+
+
+def sizes(count):
+    n1, n2 = random.integers(20, 200, (2, count))
+    a, c = random.integers(1, n1), random.integers(1, n2)
+    groups = o[:count], so[:count], n1, r[:count], sr[:count], n2
+    p1, p2 = a / n1, c / n2
+
+    def ours():
+        counted = (
+            effect_sizes.log_odds_ratio,
+            effect_sizes.log_risk_ratio,
+            effect_sizes.risk_difference,
+        )
+        found = [f(*groups) for f in (effect_sizes.mean_difference, effect_sizes.hedges_g)]
+        found += [f(a, n1, c, n2) for f in counted]
+        return [*found, effect_sizes.fisher_z(p1, n1), effect_sizes.log_ratio(p1, p1 / 2, p1 * 2)]
+
+    def bare():
+        difference, v1, v2, df = groups[0] - groups[3], groups[1] ** 2, groups[4] ** 2, n1 + n2 - 2
+        unbias = np.exp(special.gammaln(df / 2) - special.gammaln((df - 1) / 2)) / np.sqrt(df / 2)
+        g = unbias * difference / np.sqrt(((n1 - 1) * v1 + (n2 - 1) * v2) / df)
+        found = [
+            (difference, v1 / n1 + v2 / n2),
+            (g, 1 / n1 + 1 / n2 + g**2 / (2 * (n1 + n2))),
+            (special.logit(p1) - special.logit(p2), 1 / a + 1 / (n1 - a) + 1 / c + 1 / (n2 - c)),
+            (np.log(p1 / p2), 1 / a - 1 / n1 + 1 / c - 1 / n2),
+            (p1 - p2, p1 * (1 - p1) / n1 + p2 * (1 - p2) / n2),
+            (np.arctanh(p1), 1 / (n1 - 3)),
+            (np.log(p1), (np.log(p1 * 2 / (p1 / 2)) / (2 * Z)) ** 2),
+        ]
+        return [pd.DataFrame({"estimate": value, "se": np.sqrt(v)}) for value, v in found]
+
+    return against(ours, bare, close)
+
+
+def evaluation(count):
+    original, se_o, replication, se_r = pairs(count)
+
+    def with_scipy():
+        forecast = stats.norm(original, np.hypot(se_o, se_r))
+        uniform = stats.kstest(forecast.cdf(replication), "uniform")
+        return -forecast.logpdf(replication).mean(), uniform
+
+    ours = partial(forecasts.evaluate, original, se_o, replication, se_r)
+    return against(ours, with_scipy, lambda found, own: close(found["log_score"], own[0]))
+
+
+def exact_bayes_factor(count, n=40, checked=5):
+    """SciPy integrates a few pairs, and its time is scaled to all."""
+    t_o, t_r = o[:count] / so[:count], r[:count] / sr[:count]
+    grid = np.linspace(-8, 16, 300)
+
+    def with_scipy():
+        prior, likelihood = (stats.nct.pdf(t[:checked, None], n - 1, grid) for t in (t_o, t_r))
+        return np.average(likelihood, 1, prior) / stats.t.pdf(t_r[:checked], n - 1)
+
+    def same(found, expected):
+        np.testing.assert_allclose(found[:checked], expected, rtol=1e-3)
+
+    ours, theirs = against(partial(pairwise.bayes_factor_t, t_o, n, t_r, n), with_scipy, same)
+    return ours, theirs * count / checked
+
+
+def curves(_):
+    return pictures(plots.shrinkage_curves, plots.forecast_curves, plots.miller_curves)
+
+
+OPERATIONS = [
+    ("`partial_conjunction`", "SciPy", conjunction),
+    ("`across_features`", "pandas, the correlations alone", agreement),
+    ("seven effect sizes", "the bare calls", sizes),
+    ("`forecasts.evaluate`", "SciPy, two of its scores", evaluation),
+    ("`bayes_factor_t`", "SciPy's noncentral t on a grid", exact_bayes_factor),
+]
 
 if __name__ == "__main__":
     for name, (ours, bare) in CLOSED_FORMS.items():
-        (seconds, found), (least, expected) = best(ours, 9), best(bare, 9)
-        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-12)
-        target(f"{name}, {seconds * 1e3:.1f} ms, over the bare calls", seconds / least, most=2)
-    tables = {"meta": against_pymare()}
-    tables["pairs"] = pd.DataFrame(
-        {"original": o, "se_original": so, "replication": r, "se_replication": sr}
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        for name, options in [("pairs", []), ("meta", ["--se", "se", "--triplet", "triplet"])]:
-            tables[name].round(6).to_csv(file := Path(folder, f"{name}.csv"), index=False)
-            seconds, _ = command(name, file, *options, "--out", file.with_suffix(".parquet"))
-            print(f"the command {name} on {len(tables[name]):,} rows: {seconds:.1f} s")
-    finish()
+        seconds, theirs = against(ours, bare, close, 9)
+        row(f"`{name}`", "1e6 pairs", seconds, "the bare calls", theirs, least=0.5)
+    counts, inputs = (30, 100_000), "30 / 1e5 findings"
+    for count in counts:
+        seconds, theirs = against_pymare(count)
+        least = 1 if count == counts[-1] else None
+        row(
+            "`meta_analysis`, REML",
+            f"{count:,} × 5 studies",
+            seconds,
+            "PyMARE",
+            theirs,
+            least=least,
+        )
+    compare(OPERATIONS, counts, inputs)
+    compare([("three classical plots", EMPTY, curves)], [None], "")

@@ -10,10 +10,12 @@ from functools import partial
 
 import numba
 import numpy as np
-from common import best, finish, target
+from common import SEED, best, row
 from replicability import replication_probabilities
 
 EPS, BLOCKS = 0.2, 32
+JOB = "`replication_probabilities`"
+BASELINES = ("NumPy", "a parallel numba loop", "that loop without branches", "a plain read")
 SHAPES = [(10_000_000, 4), (1_000_000, 50), (50_000, 1000)]
 
 
@@ -166,44 +168,38 @@ def peak_megabytes():
 def memory():
     """Runs first, while the peak is the input's own."""
     kernel(np.ones((10**6, 4)), np.ones(10**6), np.ones(10**6))
+    extra = []
     for draws in (10**6, 10**7, 10**8):
         arrays = np.ones((draws, 4), np.float32), *np.ones((2, draws), np.float32)
         before = peak_megabytes()
         kernel(*arrays)
-        target(f"extra MB at {draws:.0e} x 4", peak_megabytes() - before, most=2)
+        extra.append(peak_megabytes() - before)
+    inputs = "1e6 / 1e7 / 1e8 draws × 4"
+    row(JOB, inputs, baseline="(extra memory in MB)", ratio=extra, most=2)
 
 
-def compare(draws, studies):
-    random = np.random.default_rng(studies)
+def times(draws, studies):
+    """Ours, and those of the `BASELINES`."""
+    random = np.random.default_rng([SEED, studies])
     beta = random.normal(0.2, 0.2, draws)
     tau = abs(random.normal(0, 0.2, (draws, 1)))
     beta_s = beta[:, None] + tau * random.standard_normal((draws, studies))
     arrays = beta_s, beta, beta + tau[:, 0] * random.standard_normal(draws)
     ours, result = best(lambda: kernel(*arrays), 15)
-    columns = np.asfortranarray(beta_s)
-    singles = [array.astype(np.float32) for array in arrays]
-    print(
-        f"{draws:.0e} x {studies}: kernel {ours * 1e3:.1f} ms; "
-        f"column order {best(lambda: kernel(columns, *arrays[1:]), 7)[0] * 1e3:.1f} ms; "
-        f"float32 {best(lambda: kernel(*singles), 7)[0] * 1e3:.1f} ms"
-    )
-    for name, baseline, least in [
-        ("NumPy", with_numpy, 25),
-        ("numba", with_numba, 5),
-        ("numba without branches", partial(with_numba, branches=False), 5),
-    ]:
-        seconds, theirs = best(lambda baseline=baseline: baseline(*arrays), 5)
+    found = [ours]
+    for baseline in (with_numpy, with_numba, partial(with_numba, branches=False)):
+        seconds, theirs = best(partial(baseline, *arrays), 5)
+        found.append(seconds)
         for quantity, pair in theirs.items():
             for suffix, values in zip(("", "_mcse"), pair, strict=True):
                 np.testing.assert_allclose(result[quantity + suffix].T, np.squeeze(values), 1e-6)
-        target(f"times as fast as {name} ({seconds * 1e3:.0f} ms)", seconds / ours, least=least)
-    read, _ = best(lambda: [plain_read(array.ravel()) for array in arrays], 7)
-    print(f"  times as long as a plain read ({read * 1e3:.1f} ms): {ours / read:.1f}")
+    return [*found, best(lambda: [plain_read(array.ravel()) for array in arrays], 7)[0]]
 
 
 if __name__ == "__main__":
     np.seterr(invalid="ignore", divide="ignore")
     memory()
-    for shape in SHAPES:
-        compare(*shape)
-    finish()
+    ours, *baselines = zip(*(times(*shape) for shape in SHAPES), strict=True)
+    inputs = "1e7 × 4 / 1e6 × 50 / 5e4 × 1,000"
+    for name, theirs, least in zip(BASELINES, baselines, (25, 5, 5, None), strict=True):
+        row(JOB, inputs, ours, name, theirs, least=least)

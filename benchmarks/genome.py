@@ -1,21 +1,20 @@
 """Ten million triplets in four shuffled tensorQTL files, through the command. Takes ten minutes."""
 
-import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import best, command, finish, target
+from common import SEED, best, command, row
 from replicability import BatchReplicabilityEstimator
 from replicability.genome import StudyFiles, buckets, runs
 
-TRIPLETS = int(float(sys.argv[1])) if len(sys.argv) > 1 else 10_000_000
+TRIPLETS = 10_000_000
 
 
 def write_files(folder):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(SEED)
     effect = random.normal(0, 0.4, TRIPLETS) * (random.random(TRIPLETS) < 0.1)
     for n in (120, 600, 350, 200):
         rows = random.permutation(TRIPLETS)[: int(0.98 * TRIPLETS)]
@@ -55,7 +54,13 @@ if __name__ == "__main__":
             pl.scan_parquet(folder / "out" / "*.parquet").select(pl.len()).collect().item()
             == joined
         )
-    print(f"{joined:,} triplets x 4 files: {seconds:.0f} s; reading and joining {joining:.0f} s")
-    target("peak memory in MB", megabytes, most=2000)
-    target("share of reading and joining", joining / seconds, most=0.2)
-    finish()
+    job, inputs = "`replicability batch STUDY=FILE`", "1e7 triplets × 4 shuffled files"
+    row(job, inputs, seconds, "(peak memory in MB)", ratio=megabytes, most=2000)
+    row(
+        "its reading and joining",
+        inputs,
+        joining,
+        "(share of it)",
+        ratio=joining / seconds,
+        most=0.2,
+    )

@@ -1,6 +1,9 @@
 # Prints the seconds that mash() takes with canonical covariances and marginal summaries.
 suppressMessages(library(mashr))
-files <- commandArgs(trailingOnly = TRUE)
+arguments <- commandArgs(trailingOnly = TRUE)
 read <- function(file) as.matrix(read.csv(file, header = FALSE))
-data <- mash_set_data(read(files[1]), read(files[2]))
+estimates <- read(arguments[1])
+V <- matrix(as.numeric(arguments[3]), ncol(estimates), ncol(estimates))
+diag(V) <- 1
+data <- mash_set_data(estimates, read(arguments[2]), V = V)
 cat(system.time(mash(data, cov_canonical(data), verbose = FALSE))[["elapsed"]])

@@ -1,11 +1,13 @@
-"""One fit, against the direct Stan transcription; and the cost of many rows."""
+"""The speed targets of one fit, its checks and its report."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from common import SHARED, best, command, direct_stan, finish, least_ess, target
-from oracles import assert_matches_reference, reference_case
-from replicability import ReplicabilityEstimator, replication_probabilities
+import pandas as pd
+from common import SEED, SHARED, best, command, direct_stan, least_ess, row
+from oracles import assert_matches_reference, reference_case, tutorial_case
+from replicability import ReplicabilityEstimator, checks, replication_probabilities
 from replicability.datasets import simulate_eqtl
 from replicability.reduction import Roles, reduce_table
 from replicability.settings import thread_count
@@ -13,43 +15,69 @@ from replicability.settings import thread_count
 
 def against_direct():
     table, settings, exact = reference_case(SHARED, "typical")
-    rates = {}
+    found = {}
     for engine in ("stan", "native"):
         model = ReplicabilityEstimator(**settings, engine=engine, random_state=1)
         seconds, _ = best(lambda model=model: model.fit(table))
         assert_matches_reference(model.probabilities(), exact)
-        ess = least_ess(model.posterior_)
-        rates[engine] = ess / seconds
-        print(f"typical, {engine}: {seconds:.3f} s, ESS {ess:,.0f}")
+        found[engine] = seconds, least_ess(model.posterior_)
     seconds, draws = direct_stan(table, model.priors_)
     effects = draws["beta_s"], draws["beta"], settings["eps"]
     assert_matches_reference(replication_probabilities(*effects, beta_new=draws["beta_new"]), exact)
-    print(f"typical, direct transcription: {seconds:.1f} s, ESS {least_ess(draws):,.0f}")
-    for engine, rate in rates.items():
-        ratio = rate * seconds / least_ess(draws)
-        target(f"{engine}: times its effective draws per second", ratio, least=30)
+    for engine, (ours, ess) in found.items():
+        ratio = ess / ours * seconds / least_ess(draws)
+        job, baseline = f"`fit`, {engine}", "the direct fit, for equal effective draws"
+        row(job, "3 studies of eQTL size", ours, baseline, ratio=ratio, least=30)
 
 
 def many_rows():
-    times = {}
+    fits, passes = [], []
     for rows in (10**3, 10**7):
         table = simulate_eqtl(sizes=[rows // 4] * 4, random_state=1).sample(frac=1, random_state=1)
         model = ReplicabilityEstimator(0.1, outcome="y", random_state=1)
-        fit, _ = best(lambda model=model, table=table: model.fit(table), 5)
-        roles = Roles("study", "x", "y")
-        reading, _ = best(lambda t=table, r=roles: reduce_table(t, None, r, thread_count(None)), 5)
-        with tempfile.TemporaryDirectory() as folder:
-            table[["study", "x", "y"]].round(5).to_csv(Path(folder, "rows.csv"), index=False)
-            seconds, megabytes = command("fit", Path(folder, "rows.csv"), "--eps", 0.1)
-        times[rows] = fit - reading
-        print(
-            f"{rows:.0e} shuffled rows: fit {fit:.3f} s, of which the pass {reading:.3f} s; "
-            f"the command on a CSV {seconds:.1f} s, {megabytes:.0f} MB"
+        fits.append(best(partial(model.fit, table), 5)[0])
+        reduce = partial(reduce_table, table, None, Roles("study", "x", "y"), thread_count(None))
+        passes.append(best(reduce, 5)[0])
+    ratio = (fits[1] - passes[1]) / (fits[0] - passes[0])
+    baseline = "(less the pass over the rows, 1e7 over 1e3)"
+    row("`fit`, stan", "1e3 / 1e7 shuffled rows", fits, baseline, ratio=ratio, most=1.25)
+
+
+def refits():
+    table, settings, _ = tutorial_case(SHARED)
+    model = ReplicabilityEstimator(**settings, random_state=SEED).fit(table)
+    direct, _ = direct_stan(table, model.priors_)
+    work = ReplicabilityEstimator.leave_one_out, checks.prior_sensitivity
+    seconds, results = best(lambda: [f(model) for f in (*work, checks.simulation_calibration)])
+    assert all(result.status.isin(["ok", "weak_evidence"]).all() for result in results[:2])
+    assert not results[2].unsettled.any()
+    job = "leave-one-out, sensitivity and simulation"
+    row(job, "RepliBayes's tutorial", seconds, "one direct fit", direct, least=50)
+
+    table = pd.read_csv(SHARED / "data" / "manylabs2_direction_ses.csv")
+    columns = {"study": "site", "predictor": "high_ses", "outcome": "north"}
+    sites = ReplicabilityEstimator(10, **columns, random_state=SEED).fit(table)
+    seconds, result = best(sites.leave_one_out)
+    assert result.loo_overall_mcse.max() <= 0.01
+    row("`leave_one_out`", "Many Labs 2, 64 sites", seconds, "that direct fit", direct, least=50)
+
+
+def report():
+    file = SHARED / "data" / "manylabs1_anchoring.csv"
+    columns = {"study": "site", "predictor": "high_anchor", "outcome": "guess"}
+    model = ReplicabilityEstimator(5000, **columns, random_state=0)
+    fit, _ = best(partial(model.fit, pd.read_csv(file)))
+    options = [word for name, column in columns.items() for word in (f"--{name}", column)]
+    with tempfile.TemporaryDirectory() as folder:
+        plain, full = (
+            command("fit", file, *options, "--eps", 5000, *extra, repeats=5)[0]
+            for extra in ([], ["--report", Path(folder, "report.html")])
         )
-    target("time beside the pass, 1e7 over 1e3 rows", times[10**7] / times[10**3], most=1.25)
+    row("what `--report` adds", "Many Labs 1, 36 sites", full - plain, "the fit", fit, least=1)
 
 
 if __name__ == "__main__":
     against_direct()
     many_rows()
-    finish()
+    refits()
+    report()
