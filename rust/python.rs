@@ -298,10 +298,11 @@ struct Scores<'py> {
 fn score<'py>(
     py: Python<'py>,
     problems: Problems,
-    wanted: Wanted,
     eps: PyReadonlyArray1<f64>,
     originals: PyReadonlyArray1<i64>,
+    wanted: Wanted,
     mcse: f64,
+    generative_only: bool,
     threads: usize,
 ) -> PyResult<Scores<'py>> {
     let studies = problems.studies()?;
@@ -330,7 +331,7 @@ fn score<'py>(
                     level,
                     &triplets[index],
                     analysis,
-                    (eps[index], mcse),
+                    (eps[index], fused::Precision { mcse, generative_only }),
                     &query,
                     cancelled,
                 )

@@ -82,6 +82,12 @@ def test_leave_one_out_is_a_refit_without_the_study(model, engine):
         assert abs(held[f"loo_{name}"] - both[name]) < allowed
 
 
+def test_leave_one_out_meets_the_mcse_among_many_studies():
+    held = fit_summary(np.random.default_rng(0).normal(0.2, 0.3, 150), 0.25).leave_one_out()
+    assert set(held.status.values) <= {"ok", "weak_evidence"}
+    assert max(held[f"loo_{name}_mcse"].max() for name in ("pos", "null", "overall")) <= 0.01
+
+
 def test_leave_one_out_errors_are_the_spread_over_seeds():
     model = fit_summary([0.5, 0.1], 0.2)
     runs = []

@@ -59,6 +59,14 @@ def test_engines_give_one_posterior(intercept):
             )
 
 
+def test_engines_agree_on_many_studies():
+    """The native sampler moves tau in another way here."""
+    random = np.random.default_rng(0)
+    se = random.uniform(0.1, 0.4, 90)
+    table = summary(random.normal(0.2 + 0.08 * random.standard_t(3, 90), se), se)
+    assert_agree(*(fit(table, se="se", engine=e).probabilities() for e in ("stan", "native")))
+
+
 @pytest.mark.parametrize("engine", ["stan", "native"])
 @pytest.mark.parametrize(("x_unit", "y_unit", "shift"), [(1e-8, 1e8, 1e4), (3e7, 2e-7, -50)])
 def test_units_and_origins_change_nothing(model, engine, x_unit, y_unit, shift):

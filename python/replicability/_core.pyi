@@ -65,9 +65,10 @@ def sample(problem: _Problems, independent: bool, length: int, thin: int) -> _Fl
 def class_masses(problems: _Problems, components: _Components, threads: int) -> _Floats: ...
 def score(
     problems: _Problems,
-    wanted: bool | _Components,
     eps: _Floats,
     originals: NDArray[np.int64],
+    wanted: bool | _Components,
     mcse: float,
+    generative_only: bool,
     threads: int,
 ) -> _Scores: ...

@@ -57,7 +57,7 @@ def _at(refits: Refits, others: Studies, held: Studies, eps: float) -> xr.Datase
         np.full(len(held.study), eps),
         majority(others.counts)[:, None],
         "hierarchical",
-        replace(refits.sampler, least_studies=1),
+        replace(refits.sampler, least_studies=1, generative_only=True),
     )
     own = own_classes(held, eps)
     new = {c: scores.shares.value[f"new_{c}"] for c in CLASSES}

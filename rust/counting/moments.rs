@@ -68,10 +68,11 @@ impl<'a> Moments<'a> {
         }
     }
 
-    /// The largest error of a share that has no condition.
+    /// The largest error of a share that has no condition, among the table's first `entries`.
     #[inline(always)]
-    pub fn worst_mcse(&self) -> f64 {
-        let unconditional = self.conditions.iter().enumerate().filter(|&(_, &given)| given == 0);
+    pub fn worst_mcse(&self, entries: usize) -> f64 {
+        let judged = self.conditions.iter().take(entries);
+        let unconditional = judged.enumerate().filter(|&(_, &given)| given == 0);
         let (draws, draw_squares) = (self.hits[0], self.squares[0]);
         let mut worst: f64 = 0.0;
         for (entry, _) in unconditional {

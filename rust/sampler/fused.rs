@@ -29,17 +29,27 @@ pub struct Outcome {
     pub status: u8,
 }
 
-/// Samples until every share without a condition has an error of at most `mcse`.
+/// When to stop sampling.
+#[derive(Clone, Copy)]
+pub struct Precision {
+    /// For every share without a condition.
+    pub mcse: f64,
+    /// Whether only the shares of `beta` and `beta_new` are held to it. Among many studies they get
+    /// there long before the counts of studies do.
+    pub generative_only: bool,
+}
+
 pub fn score(
     level: Level,
     triplet: &Triplet,
     analysis: Analysis,
-    (eps, mcse): (f64, f64),
+    (eps, precision): (f64, Precision),
     query: &Query,
     cancelled: &AtomicBool,
 ) -> Outcome {
-    let chains = start(level, triplet, analysis, enough_words(mcse).ceil() as usize * WORD, false);
-    dispatch!(level, simd => sample(simd, Run::new(simd, chains, eps, query, cancelled), analysis, mcse, query))
+    let length = enough_words(precision.mcse).ceil() as usize * WORD;
+    let chains = start(level, triplet, analysis, length, false);
+    dispatch!(level, simd => sample(simd, Run::new(simd, chains, eps, query, cancelled), analysis, precision, query))
 }
 
 /// The words a chain at which independent draws would do.
@@ -52,7 +62,7 @@ fn sample<S: Simd>(
     simd: S,
     mut run: Run<S>,
     analysis: Analysis,
-    mcse: f64,
+    Precision { mcse, generative_only }: Precision,
     query: &Query,
 ) -> Outcome {
     let enough = enough_words(mcse);
@@ -68,6 +78,7 @@ fn sample<S: Simd>(
 
     // Each chain gives one block a round, and the first look comes after two rounds.
     let first = (0.75 * enough).ceil() as usize;
+    let judged = if generative_only { Query::GENERATIVE.end } else { usize::MAX };
     let mut budget = 2 * first * PATIENCE;
     let (mut moments, mut rhat) = (Moments::new(query, Dependence::Chain), Rhat::default());
     let (mut words, mut done) = (first, 0);
@@ -77,7 +88,7 @@ fn sample<S: Simd>(
             done += words;
             budget = budget.saturating_sub(words);
         }
-        let shortfall = (moments.worst_mcse() / mcse).powi(2);
+        let shortfall = (moments.worst_mcse(judged) / mcse).powi(2);
         let worst_rhat = rhat.worst();
         let status = [!run.finite, worst_rhat > RHAT_LIMIT, shortfall > 1.0, true];
         let status = 3 - status.iter().position(|&found| found).unwrap_or(3) as u8;
@@ -220,7 +231,7 @@ mod tests {
                 level,
                 &triplet,
                 Analysis::Hierarchical,
-                (1.0, 0.005),
+                (1.0, Precision { mcse: 0.005, generative_only: false }),
                 &query,
                 &AtomicBool::new(false),
             );

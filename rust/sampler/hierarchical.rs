@@ -22,6 +22,8 @@ const LONG_WARM_UP: usize = 128;
 /// slopes. Unless they are recorded, they are then updated only once in `LAZY_PERIOD` iterations.
 const LAZY_DF: f64 = 30.0;
 const LAZY_PERIOD: usize = 7;
+/// From here tau is the slowest parameter, and a move of it costs little beside drawing the studies.
+const MANY_STUDIES: usize = 64;
 
 /// A study's residual SD, in units of its estimate.
 struct Sigma<S: Simd> {
@@ -182,16 +184,16 @@ fn level_columns<S: Simd>(level: &Level<S>, measured: &[(f64, f64)]) -> Vec<Colu
 fn move_spreads<S: Simd>(
     random: &mut Random<S>,
     level: &Level<S>,
-    iteration: usize,
+    (iteration, steps): (usize, usize),
     current: &mut Evidence<S>,
     mut evidence: impl FnMut(Spreads<S>) -> Evidence<S>,
 ) -> Spreads<S> {
     let mut spreads = level.spreads;
     let moves = &level.tau_moves;
-    for round in 0..1 + usize::from(level.jumps.is_some()) {
+    for round in 0..steps + usize::from(level.jumps.is_some()) {
         let mut prior_variance = spreads.prior_variance;
         let mut gain = -current.log_likelihood;
-        let tau = match level.jumps.as_ref().filter(|_| round == 1) {
+        let tau = match level.jumps.as_ref().filter(|_| round == steps) {
             Some(jumps) => {
                 let sd = jumps.prior_sd.propose(random, prior_variance.sqrt());
                 let (before, after) = (1.0 / prior_variance, 1.0 / (sd.value * sd.value));
@@ -203,7 +205,7 @@ fn move_spreads<S: Simd>(
                 prior_variance = sd.value * sd.value;
                 tau
             }
-            None if iteration.is_multiple_of(2) => moves.walk(random, spreads.tau),
+            None if (iteration + round).is_multiple_of(2) => moves.walk(random, spreads.tau),
             None => moves.guess(random, spreads.tau),
         };
         let proposed = evidence(Spreads { tau: tau.value, prior_variance });
@@ -219,10 +221,11 @@ fn move_spreads<S: Simd>(
 #[inline(always)]
 fn step_alone<S: Simd>(random: &mut Random<S>, level: &mut Level<S>, iteration: usize) {
     let mut current = evidence::alone(level, level.spreads);
+    let steps = if level.members.len() >= MANY_STUDIES { 3 } else { 1 };
     level.spreads = move_spreads(
         random,
         level,
-        iteration,
+        (iteration, steps),
         &mut current,
         #[inline(always)]
         |spreads| evidence::alone(level, spreads),
@@ -246,7 +249,7 @@ fn step_correlated<S: Simd>(
     level.spreads = move_spreads(
         random,
         level,
-        iteration,
+        (iteration, 1),
         &mut current,
         #[inline(always)]
         |spreads| errors.evidence(level, spreads),
@@ -311,7 +314,7 @@ impl<S: Simd> Nuisance<S> {
         slopes.spreads = move_spreads(
             random,
             slopes,
-            iteration,
+            (iteration, 1),
             &mut current,
             #[inline(always)]
             |spreads| {
@@ -327,7 +330,7 @@ impl<S: Simd> Nuisance<S> {
         intercepts.spreads = move_spreads(
             random,
             intercepts,
-            iteration,
+            (iteration, 1),
             &mut current,
             #[inline(always)]
             |spreads| {

@@ -25,6 +25,8 @@ class Sampler:
     seed: int
     threads: int
     least_studies: int = 2
+    generative_only: bool = False
+    """Whether it is enough that `beta_*` and `new_*` meet the `mcse`."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,13 @@ def score(
     problems = Problems.of(studies.select(able), own, sampler.seed)
     if analysis == "prior":
         problems = native.without_data(problems)
-    arguments = eps[able], originals[able], sampler.mcse, sampler.threads
+    arguments = problems, eps[able], originals[able]
     if sampler.engine == "stan" and analysis == "hierarchical" and len(able):
-        found = _with_stan(problems, *arguments)
+        found = _with_stan(*arguments, sampler.mcse, sampler.threads)
     else:
         wanted = analysis == "independent" if isinstance(analysis, str) else analysis
-        found = _core.score(problems, wanted, *arguments)
+        precision = sampler.mcse, sampler.generative_only
+        found = _core.score(*arguments, wanted, *precision, sampler.threads)
 
     def spread(values: NDArray[Any], fill: float) -> NDArray[Any]:
         full = np.full(len(counts), fill, dtype=np.result_type(values, np.array(fill)))

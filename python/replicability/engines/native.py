@@ -15,7 +15,7 @@ UNINFORMATIVE = 1e6
 def sample(problem: Problems, draws: int) -> Run:
     """At least `draws` draws of the hierarchical model."""
     # An iteration costs less than storing it, and tau mixes more slowly among more studies.
-    thin = max(int(np.ceil(np.sqrt(len(problem.keys) / 4))), 2)
+    thin = int(np.clip(np.ceil(np.sqrt(len(problem.keys) / 4)), 2, 4))
     table = _core.sample(problem, False, -(-draws // _core.LANES), thin)
     names = ["beta_s", "beta", "beta_new", "tau_beta"]
     if problem.has_rows:
