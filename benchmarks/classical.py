@@ -67,6 +67,22 @@ def given_p():
     return total / (same + other + 1 - gamma)
 
 
+COUNTS = random.integers(31, 50, PAIRS // 100)
+BINOMIAL_P = 2 * stats.binom.sf(COUNTS - 1, 50, 0.5)
+
+
+def given_binomial_p():
+    """From the counts themselves, which our function must first find from the p-values."""
+    states = np.array([[0.7], [0.3], [0.5]])
+    weights = [[0.15], [0.15], [0.7]] * stats.binom.pmf(COUNTS, 50, states)
+    return (weights * stats.binom.sf(32, 50, states)).sum(axis=0) / weights.sum(axis=0)
+
+
+def binomial(_):
+    ours = partial(miller.aggregate_given_binomial_p, BINOMIAL_P, 0.3, 0.7, 50)
+    return against(ours, given_binomial_p, close)
+
+
 def individual():
     z = -ndtri(p / 2)
     return z, ndtr(z - Z), ndtr(z - 2 * Z), ndtr(z)
@@ -74,6 +90,10 @@ def individual():
 
 FORECAST = {"tau": TAU, "prior": "sceptical"}
 CLOSED_FORMS = {
+    "shrinkage": (
+        lambda: forecasts.shrinkage(o, so, tau=TAU),
+        lambda: np.maximum(1 - (so**2 + TAU**2) / o**2, 0),
+    ),
     "prediction_interval": (lambda: forecasts.prediction_interval(o, so, sr, **FORECAST), interval),
     "significance_probability": (
         lambda: forecasts.significance_probability(o, so, sr, **FORECAST),
@@ -96,6 +116,14 @@ CLOSED_FORMS = {
         lambda: (
             (gamma * power**2 + (1 - gamma) * 0.05 * 0.025) / (gamma * power + (1 - gamma) * 0.05)
         ),
+    ),
+    "miller.false_positive_share": (
+        lambda: miller.false_positive_share(gamma, power),
+        lambda: (1 - gamma) * 0.05 / (gamma * power + (1 - gamma) * 0.05),
+    ),
+    "miller.same_outcome": (
+        lambda: miller.same_outcome(gamma, power),
+        lambda: 1 - 2 * (gamma * power * (1 - power) + (1 - gamma) * 0.05 * 0.95),
     ),
     "miller.aggregate_given_p": (lambda: miller.aggregate_given_p(p, gamma, 0.4, 50), given_p),
     "miller.individual": (lambda: miller.individual(p), individual),
@@ -238,4 +266,6 @@ if __name__ == "__main__":
             least=least,
         )
     compare(OPERATIONS, counts, inputs)
+    operation = "`miller.aggregate_given_binomial_p`", "SciPy, given the counts", binomial
+    compare([operation], [None], "1e4 p-values")
     compare([("three classical plots", EMPTY, curves)], [None], "")

@@ -9,7 +9,8 @@ from common import SEED, SHARED, best, command, direct_stan, least_ess, row
 from oracles import assert_matches_reference, reference_case, tutorial_case
 from replicability import ReplicabilityEstimator, checks, replication_probabilities
 from replicability.datasets import simulate_eqtl
-from replicability.reduction import Roles, reduce_table
+from replicability.reduced import Roles
+from replicability.reduction import reduce_table
 from replicability.settings import thread_count
 
 

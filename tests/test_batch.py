@@ -254,3 +254,34 @@ def test_command_writes_both_analyses(command, tmp_path, name, monkeypatch):
         assert list(written[f"{prefix}status"]) == list(expected.status)
     assert "--overwrite" in command(*arguments, code=2)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", name]
+
+
+def with_correlation_file(command, folder, text, code=0):
+    table = pd.DataFrame({"study": ["a", "b"], "estimate": [0.3, 0.2], "se": 0.2})
+    table.to_csv(folder / "in.csv", index=False)
+    (folder / "matrix.csv").write_text(text or "")
+    given = "--error-correlation", folder / "matrix.csv" if text else 0.75
+    options = "--se", "se", "--eps", 0.1, "--engine", "native", "--seed", 1
+    return command("fit", folder / "in.csv", *options, *given, code=code)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [",a,b\na,1,0.75\nb,0.75,1\n", ";b;a\nb;1;0,75\na;0,75;1\n", "x\ta\tb\nb\t.75\t1\na\t1\t.75\n"],
+)
+def test_correlation_file_is_read_as_saved(command, tmp_path, text):
+    expected = with_correlation_file(command, tmp_path, None)
+    assert with_correlation_file(command, tmp_path, text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",a,b\na,1,0.7\nb,0.2,1\n", "symmetric"),
+        (",a,b\na,1,high\nb,0.2,1\n", "'high'"),
+        (",a,c\na,1,0.2\nc,0.2,1\n", "no row and column for 'b'"),
+        (",a,b\na,1,1\nb,1,1\n", "eigenvalue"),
+    ],
+)
+def test_bad_correlation_file_is_named(command, tmp_path, text, message):
+    assert message in with_correlation_file(command, tmp_path, text, code=2)

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from replicability import Priors
 from replicability.priors import resolve
-from replicability.reduction import Roles, reduce_table
+from replicability.reduced import Roles
+from replicability.reduction import reduce_table
 
 
 def reduce(table, **roles):

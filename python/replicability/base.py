@@ -17,7 +17,8 @@ from replicability import probabilities
 from replicability.columns import as_frame
 from replicability.engines.many import Sampler
 from replicability.io import saved
-from replicability.reduction import Reduced, Roles, as_list, reduce_table
+from replicability.reduced import Reduced, Roles, as_list
+from replicability.reduction import reduce_table
 from replicability.settings import Ints, Seed, check_choice, check_mcse, listing, thread_count
 
 ANALYSES = ("hierarchical", "independent", "prior")

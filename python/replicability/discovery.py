@@ -20,7 +20,7 @@ from replicability import _core
 from replicability.engines import many
 from replicability.engines.problems import Problems
 from replicability.priors import NUMBERS, PriorTable
-from replicability.reduction import arrange, from_estimates
+from replicability.reduced import arrange, from_estimates
 from replicability.settings import Floats, Ints, listing
 from replicability.studies import Studies, stable_keys
 

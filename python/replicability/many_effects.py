@@ -20,7 +20,7 @@ from replicability.draws import find_study
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
 from replicability.probabilities import Variables
-from replicability.reduction import Reduced, Roles, Source, as_list
+from replicability.reduced import Reduced, Roles, Source, as_list
 from replicability.settings import (
     MAX_STUDIES,
     Ints,

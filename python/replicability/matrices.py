@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from replicability import _core, columns
-from replicability.reduction import Reduced, Roles, Source, arrange, covariate_columns, from_fits
+from replicability.reduced import Reduced, Roles, Source, arrange, from_fits
+from replicability.reduction import covariate_columns
 from replicability.settings import Floats, Ints, check_size, listing, quoted
 
 VALUES_AT_ONCE = 1 << 21

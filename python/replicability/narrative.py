@@ -4,7 +4,7 @@ import numpy as np
 
 from replicability.classical import meta_analysis
 from replicability.one_effect import OneEffect
-from replicability.reduction import Reduced
+from replicability.reduced import Reduced
 from replicability.settings import listing, quoted
 from replicability.studies import REASONS
 

@@ -18,7 +18,7 @@ from replicability.engines.sampling import RHAT_LIMIT, Posterior, sample_until_p
 from replicability.export import to_datatree
 from replicability.leave_one_out import leave_one_out
 from replicability.priors import Priors, resolve
-from replicability.reduction import as_list
+from replicability.reduced import as_list
 from replicability.refits import Refits
 from replicability.settings import (
     Ints,

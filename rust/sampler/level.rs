@@ -160,6 +160,14 @@ impl<S: Simd> Level<S> {
         }
     }
 
+    /// The frames of the members, the mean and tau.
+    pub fn columns(&self, measured: &[(f64, f64)]) -> Vec<Column> {
+        let members = measured.iter().zip(&self.members).map(|(&(origin, _), member)| {
+            if member.remote { Column { origin, ..self.frame } } else { self.frame }
+        });
+        members.chain([self.frame, Column { origin: 0.0, ..self.frame }]).collect()
+    }
+
     /// Draws each study's value given the mean, as if its estimate were all that spoke of it.
     #[inline(always)]
     pub fn draw_members(&mut self, random: &mut Random<S>, mut spare: Lanes<S>) {

@@ -8,7 +8,9 @@ mod independent;
 mod level;
 pub mod mixture;
 mod moves;
+mod nuisance;
 mod rhat;
+mod steps;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

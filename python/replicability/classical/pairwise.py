@@ -32,11 +32,10 @@ def significant_same_direction(
     array([1., 0., 0.])
     """
     o, r = finite("original", original), finite("replication", replication)
-    z = np.sign(o) * r / positive("se_replication", se_replication)
-    bound = critical(alpha)
-    found = np.asarray(z > bound, dtype=np.float64)
-    for missing in filter(np.any, (np.isnan(z), np.isnan(bound))):
-        np.copyto(found, np.nan, where=missing)
+    se = positive("se_replication", se_replication)
+    # Unlike a comparison, this keeps a NaN, and it needs no second array.
+    found = np.asarray(np.sign(o) * r / se - critical(alpha))
+    np.ceil(found.clip(0, 1, out=found), out=found)
     return found[()]
 
 

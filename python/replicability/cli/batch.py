@@ -22,6 +22,9 @@ from replicability.many_effects import ManyEffects
 from replicability.narrative import level_note
 from replicability.priors import Priors
 
+Outcome = tuple[dict[str, Any], tuple[Any, Any] | None]
+"""A run's summary, and the fitted batch with the data that a report shows."""
+
 
 def run(options: Namespace) -> None:
     eps = options.eps_column or inputs.threshold(options)
@@ -36,11 +39,10 @@ def run(options: Namespace) -> None:
     triplet = options.triplet or ["triplet"]
     batch = ManyEffects(eps, triplet=triplet, original=options.original, **columns, **settings)
     files = _streamed(options)
-    seen: list[Any] = []
     if files is None:
-        summary = _in_memory(batch, options, columns, seen)
+        summary, sample = _in_memory(batch, options, columns)
     else:
-        summary = _in_parts(batch, files, options, seen)
+        summary, sample = _in_parts(batch, files, options)
 
     counts = dict(summary["counts"])
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
@@ -52,11 +54,11 @@ def run(options: Namespace) -> None:
     if options.report:
         from replicability.report import batch_report
 
-        if not seen:
+        if sample is None:
             raise ValueError(
                 "This run was finished before. Add --overwrite to redo it with a report."
             )
-        write_text(options.report, batch_report(seen[0], seen[1], counts=summary["counts"]))
+        write_text(options.report, batch_report(*sample, counts=summary["counts"]))
 
 
 def _priors(options: Namespace, given: Priors) -> Any:
@@ -102,7 +104,7 @@ def _streamed(options: Namespace) -> Any:
     )
 
 
-def _in_parts(batch: Any, files: Any, options: Namespace, seen: list[Any]) -> dict[str, Any]:
+def _in_parts(batch: Any, files: Any, options: Namespace) -> Outcome:
     from replicability.genome import score_to_parts
 
     try:
@@ -113,24 +115,24 @@ def _in_parts(batch: Any, files: Any, options: Namespace, seen: list[Any]) -> di
         )
     except ImportError:
         raise ImportError("--scheduler needs Dask: install replicability[dask].") from None
+    samples = []
     with cluster as client:
-        return score_to_parts(
+        summary = score_to_parts(
             batch,
             files,
             options.out,
             fdr=options.fdr,
             client=client,
             overwrite=options.overwrite,
-            on_sample=(lambda *sample: seen.extend(sample)) if options.report else None,
+            on_sample=(lambda *sample: samples.append(sample)) if options.report else None,
         )
+    return summary, next(iter(samples), None)
 
 
-def _in_memory(
-    batch: Any, options: Namespace, columns: dict[str, Any], seen: list[Any]
-) -> dict[str, Any]:
+def _in_memory(batch: Any, options: Namespace, columns: dict[str, Any]) -> Outcome:
     check_destination(options.out, rows.SUFFIXES, options.overwrite)
     reduced = _read(batch, options, columns)
-    seen += [batch.fit(reduced), reduced]
+    batch.fit(reduced)
     found = None if options.fdr is None else batch.discoveries(reduced, fdr=options.fdr)
     counts = Counter(reduced.omissions())
 
@@ -148,7 +150,7 @@ def _in_memory(
     )
     rows.write(options.out, frames(), context)
     say(*level_note(reduced.levels))
-    return context | {"counts": counts}
+    return context | {"counts": counts}, (batch, reduced)
 
 
 def _read(batch: Any, options: Namespace, columns: dict[str, Any]) -> Any:

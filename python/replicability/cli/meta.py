@@ -11,7 +11,8 @@ from replicability.classical.meta import METHODS
 from replicability.cli import inputs
 from replicability.cli.terminal import say, show_table
 from replicability.io import rows
-from replicability.reduction import Roles, reduce_table
+from replicability.reduced import Roles
+from replicability.reduction import reduce_table
 from replicability.settings import check_size, thread_count
 
 

@@ -6,8 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +15,7 @@ import numpy as np
 
 from replicability.engines.problems import Problems, Run
 from replicability.engines.stan_data import Standardised
+from replicability.engines.stan_processes import run_chains
 
 if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
@@ -103,7 +103,7 @@ def sample(
 
     with _quiet(), tempfile.TemporaryDirectory(prefix="replicability-") as folder:
         write_stan_json(str(Path(folder, "data.json")), standardised.data)
-        runs = _run_chains(chain, Path(folder), threads)
+        runs = run_chains(chain, CHAINS, Path(folder), threads)
     draws_and_stats = Run.join(runs, np.stack)
     return Run(standardised.restore(draws_and_stats.draws), draws_and_stats.stats)
 
@@ -121,39 +121,3 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(drop)
-
-
-def _run_chains(chain: Callable[[Path, int], Run], folder: Path, threads: int) -> list[Run]:
-    """An interruption ends all chains before it goes on."""
-    # Futures exist before any thread does, so that an interruption can lose none.
-    futures: list[Future[Run]] = [Future() for _ in range(CHAINS)]
-
-    def run(index: int) -> None:
-        if futures[index].set_running_or_notify_cancel():
-            try:
-                futures[index].set_result(chain(folder, index))
-            except BaseException as error:
-                futures[index].set_exception(error)
-
-    with ThreadPoolExecutor(min(threads, CHAINS)) as pool:
-        try:
-            for index in range(CHAINS):
-                pool.submit(run, index)
-            # A wait without a timeout can sleep through a signal.
-            while wait(futures, timeout=0.1).not_done:
-                pass
-            return [future.result() for future in futures]
-        finally:
-            running = [future for future in futures if not future.cancel()]
-            while wait(running, timeout=0.02).not_done:
-                _kill_writers(folder)
-
-
-def _kill_writers(folder: Path) -> None:
-    """cmdstanpy keeps no handle on its processes; ours are those that write to `folder`."""
-    import psutil
-
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if any(folder.name in word for word in child.cmdline()):
-                child.kill()

@@ -32,7 +32,7 @@ from replicability.genome.sources import Streamed
 from replicability.io import rows, saved
 from replicability.io.output import FORMAT_VERSION, MARK, atomic, check_destination, write_text
 from replicability.many_effects import ManyEffects
-from replicability.reduction import Reduced
+from replicability.reduced import Reduced
 from replicability.settings import thread_count
 
 BUCKET_ROWS = 400_000

@@ -19,15 +19,8 @@ from replicability.genome import alleles
 from replicability.genome.formats import NUMERIC_ROLES, recognise
 from replicability.io.header import Header, position
 from replicability.io.streams import Stream
-from replicability.reduction import (
-    Reduced,
-    Roles,
-    Source,
-    arrange,
-    as_list,
-    from_estimates,
-    reduce_table,
-)
+from replicability.reduced import Reduced, Roles, Source, arrange, as_list, from_estimates
+from replicability.reduction import reduce_table
 from replicability.settings import check_rows, listing
 
 File: TypeAlias = str | os.PathLike[str]

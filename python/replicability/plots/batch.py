@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from replicability.draws import find_study
 from replicability.plots import style
-from replicability.reduction import Reduced
+from replicability.reduced import Reduced
 from replicability.settings import SURE
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from replicability import narrative, plots
 from replicability.one_effect import OneEffect
 from replicability.plots.style import SIZE, tall
-from replicability.reduction import as_list
+from replicability.reduced import as_list
 from replicability.report.page import STEPS, picture, prior_rows, render, software
 from replicability.settings import listing, short
 from replicability.story import tell
