@@ -11,6 +11,7 @@ from common import SEED, against, best, close, compare, mash
 from inputs import EPS, SUMMARY, associations, write_associations, write_individuals
 from one_effect import EMPTY, agree, pictures
 from replicability import BatchReplicabilityEstimator, ReplicabilityEstimator, genome, plots, report
+from replicability.datasets import simulate_eqtl
 
 Batch = partial(BatchReplicabilityEstimator, EPS, random_state=SEED)
 
@@ -148,6 +149,20 @@ def individuals(variants):
         return against(ours, with_numpy, same_estimates, 2)
 
 
+def simulation(triplets, sizes=(60, 100, 140)):
+    def with_numpy():
+        random, rows = np.random.default_rng(SEED), triplets * sum(sizes)
+        x = random.binomial(2, 0.3, rows)
+        return random.normal(0.1 * x)
+
+    def same_noise(table, y):
+        assert len(table) == len(y)
+        noise = (table.y - table.true_effect * table.x).groupby([table.triplet, table.study]).var()
+        assert abs(noise.mean() - 1) < 0.05
+
+    return against(partial(simulate_eqtl, triplets, sizes), with_numpy, same_noise)
+
+
 MASH, PANDAS = "`mash()`", "pandas, reading alone"
 FIT = "batch `fit` and `probabilities`"
 OPERATIONS = [
@@ -178,6 +193,8 @@ if __name__ == "__main__":
         [100, 20_000],
         "100 / 20,000 triplets",
     )
+    operation = "`simulate_eqtl`", "NumPy, the random numbers alone", simulation
+    compare([operation], [100, 20_000], "100 / 20,000 triplets")
     operation = (
         "`read_individuals` and `reduce`",
         "bed-reader and NumPy, the slopes alone",

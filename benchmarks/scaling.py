@@ -1,5 +1,6 @@
 """Time and memory at ten times the usual size, each measured in a new process. Needs Linux."""
 
+import ctypes
 import multiprocessing
 import re
 from functools import partial
@@ -63,6 +64,8 @@ def measure(prepare, factor):
     """The seconds, and how far the peak rose above the input."""
     fit(sites(3), mcse=0.1)()
     work = prepare(factor)
+    # Memory that the set-up freed would otherwise be used again, and not be counted.
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = megabytes("VmRSS")
     seconds, _ = best(work, 1)

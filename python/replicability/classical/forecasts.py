@@ -53,25 +53,33 @@ class _Effect(NamedTuple):
     mean: Floats
     variance: Floats
     unit: Floats
-    shrinkage: Floats
 
     def sd(self, se: Floats) -> Floats:
         return np.sqrt(self.variance + se * se)
 
 
-def _effect(original: ArrayLike, se_original: ArrayLike, tau: ArrayLike, prior: str) -> _Effect:
-    check_choice("prior", prior, PRIORS)
+def _standardised(
+    original: ArrayLike, se_original: ArrayLike, tau: ArrayLike
+) -> tuple[Floats, Floats, Floats]:
+    """The original's z, the heterogeneity's variance over the original's, and their unit."""
     unit = positive("se_original", se_original)
     t, tau = finite("original", original) / unit, at_least("tau", tau, 0)
-    one = np.ones(())
+    return t, (tau / unit) ** 2 if tau.any() else tau, unit
+
+
+def _shrinkage(t: Floats, spread: Floats) -> Floats:
+    return 1 - spread / np.maximum(t * t, spread)
+
+
+def _effect(original: ArrayLike, se_original: ArrayLike, tau: ArrayLike, prior: str) -> _Effect:
+    check_choice("prior", prior, PRIORS)
+    t, d, unit = _standardised(original, se_original, tau)
     if prior == "point":
-        return _Effect(t, 0 * one, unit, one)
-    d = (tau / unit) ** 2 if tau.any() else tau
+        return _Effect(t, np.zeros(()), unit)
     if prior == "flat":
-        return _Effect(t, 1 + 2 * d, unit, one)
-    spread = 1 + d
-    s = 1 - spread / np.maximum(t * t, spread)
-    return _Effect(s * t, s * spread + d, unit, s)
+        return _Effect(t, 1 + 2 * d, unit)
+    s = _shrinkage(t, spread := 1 + d)
+    return _Effect(s * t, s * spread + d, unit)
 
 
 @elementwise
@@ -83,7 +91,8 @@ def shrinkage(original: ArrayLike, se_original: ArrayLike, *, tau: ArrayLike = 0
     >>> shrinkage([0.5, 2, 4], 1)
     array([0.    , 0.75  , 0.9375])
     """
-    return _effect(original, se_original, tau, "sceptical").shrinkage
+    t, d, _ = _standardised(original, se_original, tau)
+    return _shrinkage(t, 1 + d)
 
 
 @elementwise
