@@ -11,11 +11,13 @@ import time
 
 import joblib
 import numpy as np
+import polars as pl
 import psutil
 import pytest
 from joblib.externals.loky import get_reusable_executor
-from replicability import BatchReplicabilityEstimator, ReplicabilityEstimator
+from replicability import BatchReplicabilityEstimator, ReplicabilityEstimator, forks
 from replicability.datasets import simulate_eqtl
+from replicability.genome import LongFile
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -44,6 +46,29 @@ def test_joblib(backend, serial):
 def test_eight_forked_processes(serial):
     with multiprocessing.get_context("fork").Pool(8) as pool:
         assert pool.map_async(results, range(8), 1).get(timeout=120) == serial
+
+
+def read_in_child(data):
+    return len(BatchReplicabilityEstimator(se="se", outcome="estimate").reduce(data).studies.se)
+
+
+def read_as_polars(_):
+    return read_in_child(pl.DataFrame({"triplet": [1], "study": [1], "estimate": [1], "se": [1]}))
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_polars_after_a_fork_is_an_error_and_no_hang(tmp_path, monkeypatch):
+    simulate_eqtl(5, summary=True, random_state=0).to_csv(tmp_path / "long.csv")
+    file = LongFile(tmp_path / "long.csv")
+    assert read_in_child(file) == 15
+    monkeypatch.setattr(forks, "PATIENCE", 0.3)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        for read in (read_in_child, read_as_polars):
+            with pytest.raises(RuntimeError, match="spawn"):
+                pool.apply_async(read, [file]).get(timeout=60)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply_async(read_in_child, [file]).get(timeout=60) == 15
 
 
 def chains(process):

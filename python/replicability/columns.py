@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from replicability.forks import check_polars
 from replicability.settings import Floats, Ints, check_rows, listing, quoted, suggestion
 
 MAX_LEVELS = 500
@@ -15,6 +16,8 @@ MAX_LEVELS = 500
 def as_frame(table: Any, name: str = "X") -> pd.DataFrame:
     """From pandas, polars, Arrow, a dict of columns or a 2-d array."""
     check_rows((getattr(table, "shape", None) or (0,))[0], name)
+    if type(table).__module__.startswith("polars."):
+        check_polars()
     if hasattr(table, "to_pandas"):
         table = table.to_pandas()
     if hasattr(table, "toarray"):

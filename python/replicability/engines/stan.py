@@ -1,7 +1,6 @@
 """Runs the compiled Stan program that ships with the package. No CmdStan is needed."""
 
 import logging
-import multiprocessing
 import os
 import sys
 import tempfile
@@ -16,6 +15,7 @@ import numpy as np
 from replicability.engines.problems import Problems, Run
 from replicability.engines.stan_data import Standardised
 from replicability.engines.stan_processes import run_chains
+from replicability.forks import may_be_forked
 
 if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
@@ -33,7 +33,6 @@ STATISTICS = {
     "diverging": ("divergent__", bool),
     "energy": ("energy__", float),
 }
-IMPORTED_BY = os.getpid()
 PROGRAM = Path(__file__).parents[1] / "stan" / "bin" / "hierarchical"
 
 
@@ -54,7 +53,7 @@ def _model() -> "CmdStanModel":
 
 
 def _parse_without_polars() -> None:
-    """cmdstanpy parses with polars, whose threads do not survive a fork: a child would hang."""
+    """cmdstanpy parses with polars, which a forked process may be unable to run."""
     from cmdstanpy.utils import stancsv
 
     stancsv.csv_bytes_list_to_numpy = partial(np.loadtxt, delimiter=",", ndmin=2)
@@ -66,7 +65,7 @@ def sample(
     """At least `draws` draws. `advance` hears of the draws of each finished chain."""
     from cmdstanpy import write_stan_json
 
-    if multiprocessing.parent_process() or os.getpid() != IMPORTED_BY:
+    if may_be_forked():
         _parse_without_polars()
     model, standardised = _model(), Standardised(problem)
     length, streams = -(-draws // CHAINS), np.random.default_rng(problem.seeds[0]).spawn(CHAINS)

@@ -27,6 +27,7 @@ from tqdm import tqdm
 from replicability._core import __version__
 from replicability.batch_results import tally
 from replicability.discovery import check_fdr, discovery_columns
+from replicability.forks import check_polars
 from replicability.genome.buckets import read_bucket, write_buckets
 from replicability.genome.sources import Streamed
 from replicability.io import rows, saved
@@ -75,6 +76,7 @@ def score_to_parts(
     dict
         The settings, priors and counts, as in the folder's `_run.json`.
     """
+    check_polars()
     out = Path(out).absolute()
     work = out.with_name(out.name + ".partial")
     identity = _identity(estimator, files, None if fdr is None else check_fdr(fdr))

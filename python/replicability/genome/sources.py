@@ -15,6 +15,7 @@ import pandas as pd
 import polars as pl
 from scipy import special
 
+from replicability.forks import check_polars
 from replicability.genome import alleles
 from replicability.genome.formats import NUMERIC_ROLES, recognise
 from replicability.io.header import Header, position
@@ -51,6 +52,7 @@ class Streamed(Source):
         return sum(Stream.open(path).rows for path in self.paths())
 
     def reduce(self, roles: Roles, threads: int) -> Reduced:
+        check_polars()
         check_rows(self.expected_rows(), listing(map(str, self.paths())))
         counts: Counter[str] = Counter()
         rows = [batch for batch in self.batches(roles, counts) if len(batch)]
