@@ -21,6 +21,7 @@ use crate::counting::total::MAX_STUDIES;
 use crate::reduction::{Design, FLAWS, Fit};
 use crate::sampler::fused::{self, STATUSES};
 use crate::sampler::mixture::{Component, Mixture};
+use crate::sampler::subsets::Subsets;
 use crate::sampler::{self, Analysis, Prior, Study, Triplet};
 use crate::simd::{self, LANES};
 use crate::threads;
@@ -210,11 +211,14 @@ impl Problems<'_> {
     }
 }
 
-/// A mixture prior as `discovery` lays it out.
+/// A mixture prior as `mixture.py` lays it out.
 #[derive(FromPyObject)]
 struct Components<'py> {
     patterns: PyReadonlyArray2<'py, f64>,
     table: PyReadonlyArray2<'py, f64>,
+    slabs: PyReadonlyArray2<'py, f64>,
+    kinds: PyReadonlyArray2<'py, f64>,
+    subset_weights: PyReadonlyArray2<'py, f64>,
 }
 
 impl Components<'_> {
@@ -231,7 +235,15 @@ impl Components<'_> {
         });
         let components: Vec<_> = components.collect();
         require(components.iter().all(|c| c.pattern < patterns.nrows()), "known patterns")?;
-        Ok(Mixture { patterns, components })
+        let [slabs, kinds, weights] =
+            [&self.slabs, &self.kinds, &self.subset_weights].map(|array| array.as_array());
+        require(slabs.ncols() == 2, "a mean and an SD for each slab")?;
+        require(
+            kinds.dim() == (weights.nrows(), slabs.nrows()),
+            "a weight for each kind and slab",
+        )?;
+        require(weights.ncols() > patterns.ncols(), "a weight for each size of subset")?;
+        Ok(Mixture { patterns, components, subsets: Subsets::new(slabs, kinds, weights) })
     }
 }
 
@@ -245,10 +257,11 @@ fn class_masses<'py>(
 ) -> PyResult<Vector<'py, f64>> {
     let (studies, mixture) = (problems.studies()?, components.mixture(&problems)?);
     let triplets = problems.triplets(&studies)?;
+    let level = level()?;
     let classes = mixture.components.iter().map(|c| c.class + 1).max().unwrap_or(0);
     let masses = interruptible(py, |cancelled| {
         threads::map(threads, triplets.len(), |index| match cancelled.load(Ordering::Relaxed) {
-            false => mixture.class_masses(&triplets[index], classes),
+            false => mixture.class_masses(level, &triplets[index], classes),
             true => vec![],
         })
     })?;
@@ -301,8 +314,7 @@ fn score<'py>(
     eps: PyReadonlyArray1<f64>,
     originals: PyReadonlyArray1<i64>,
     wanted: Wanted,
-    mcse: f64,
-    generative_only: bool,
+    precision: (f64, bool),
     threads: usize,
 ) -> PyResult<Scores<'py>> {
     let studies = problems.studies()?;
@@ -310,6 +322,7 @@ fn score<'py>(
     let (eps, originals) = (eps.as_slice()?, originals.as_slice()?);
     require(eps.len() == triplets.len(), "an eps for each triplet")?;
     require(originals.len() == triplets.len(), "an original, or -1, for each triplet")?;
+    let (mcse, generative_only) = precision;
     require(mcse >= 1e-4, "an mcse of at least 1e-4")?;
     let level = level()?;
     let mixture;

@@ -15,6 +15,8 @@ MAIN = {
 HARD = {
     "errors tripled": {"shared": 0.1, "single": 0.1, "inflation": 3},
     "a random minority": {"shared": 0.05, "minority": 0.15},
+    "a random minority, uneven": {"shared": 0.05, "minority": 0.15, "uneven": 0.5},
+    "a random minority, correlated": {"shared": 0.05, "minority": 0.15, "correlation": 0.3},
     "a fixed minority": {"shared": 0.05, "minority": 0.15, "fixed": True},
     "opposite signs": {"shared": 0.05, "opposite": 0.15},
     "mixed units": {"shared": 0.1, "single": 0.1, "units": 3},
@@ -36,7 +38,7 @@ def simulate(
     choices = (
         common,
         alone * (rank == 0),
-        common * (rank < studies // 2),
+        common * (rank < studies // 2) * (1 + twists.get("uneven", 0) * np.cos(rank)),
         common * np.where(rank % 2, 1, -1),
     )
     effect = np.select([kind == i for i in range(4)], choices, 0)

@@ -1,3 +1,6 @@
+from functools import cache
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +14,7 @@ from replicability import (
 from replicability.datasets import simulate_eqtl
 from replicability.discovery import discovery_columns
 from scenarios import HARD, MAIN, estimator, outcome, simulate
-from scipy import stats
+from scipy import special, stats
 
 CORRELATION = pd.DataFrame(
     [[1, 0.6, -0.2], [0.6, 1, 0.1], [-0.2, 0.1, 1]], list("abc"), list("abc")
@@ -25,37 +28,95 @@ def test_q_values_are_running_means_that_ties_share():
     assert list(found["discovery"]) == [False, False, True, False, True]
 
 
-@pytest.mark.parametrize(("studies", "rho"), [(4, 0), (4, 0.4), (12, 0)])
-def test_mixture_posterior_equals_dense_algebra(instruction_set, studies, rho):
-    table, _ = simulate(
-        0, studies, 600, shared=0.3, single=0.2, minority=0.2, fixed=True, correlation=rho
+def gaussians(mixture, labels):
+    """Every component's weight, mean and covariance, with the subsets listed one by one."""
+    size, everyone = len(labels), mixture.indexes["study"]
+    patterns = mixture.patterns.sel(study=labels)[mixture.pattern].to_numpy()
+    outer = np.einsum("c,ci,cj->cij", mixture.amplitude_sd**2, patterns, patterns)
+    listed = outer + np.multiply.outer(mixture.own_sd.to_numpy() ** 2, np.eye(size))
+    subsets = np.array(list(product((0, 1), repeat=len(everyone))))
+    sizes, inside = subsets.sum(axis=1), subsets[:, everyone.get_indexer(labels)]
+    by_size = mixture.slab_weight.to_numpy().T @ mixture.subset_weight.to_numpy()
+    weights = by_size[:, sizes] / special.comb(len(everyone), sizes)
+    means = np.multiply.outer(mixture.slab_mean.to_numpy(), inside).reshape(-1, size)
+    variances = np.multiply.outer(mixture.slab_sd.to_numpy() ** 2, inside).reshape(-1, size)
+    return (
+        np.append(mixture.weight, weights),
+        np.vstack([0 * patterns, means]),
+        np.vstack([listed, variances[:, None] * np.eye(size)]),
     )
+
+
+@cache
+def mixture_case(studies, rho):
+    """A fitted batch, some triplets, and their probabilities by dense algebra."""
+    design = {"shared": 0.3, "single": 0.1, "minority": 0.4, "uneven": 0.5, "correlation": rho}
+    table, _ = simulate(0, studies, 600, **design)
     batch = estimator(error_correlation=rho, mcse=0.003).fit(table)
-    mixture, random = batch.mixture_, np.random.default_rng(0)
     part = table[(table.triplet < 12) & (table.study != table.triplet)]
-    for (_, own), ours in zip(
-        part.groupby("triplet"), batch.mixture_probabilities(part), strict=True
-    ):
-        patterns = mixture.patterns.sel(study=own.study.to_numpy())[mixture.pattern].to_numpy()
+    random, exact = np.random.default_rng(0), []
+    for _, own in part.groupby("triplet"):
         unit, size = own.se.median(), len(own)
-        noise = np.outer(own.se, own.se) * np.where(np.eye(size), 1, rho)
-        parts = zip(
-            patterns, mixture.amplitude_sd.to_numpy(), mixture.own_sd.to_numpy(), strict=True
-        )
-        priors = [unit**2 * (a**2 * np.outer(v, v) + h**2 * np.eye(size)) for v, a, h in parts]
-        mass = mixture.weight.to_numpy() * [
-            stats.multivariate_normal.pdf(own.estimate, cov=u + noise) for u in priors
-        ]
-        draws = []
-        for prior, count in zip(priors, random.multinomial(30_000, mass / mass.sum()), strict=True):
-            gain = prior @ np.linalg.inv(prior + noise)
-            draws.append(
-                random.multivariate_normal(
-                    gain @ own.estimate, gain @ noise, count, check_valid="ignore"
-                )
-            )
-        exact = replication_probabilities(np.vstack(draws), eps=0.1, k=size // 2 + 1).directional
-        assert ours == pytest.approx(exact.item(), abs=0.015)
+        noise = np.outer(own.se, own.se) * np.where(np.eye(size), 1, rho) / unit**2
+        weight, mean, prior = gaussians(batch.mixture_, own.study.to_numpy())
+        gap, inverse = own.estimate.to_numpy() / unit - mean, np.linalg.inv(prior + noise)
+        misfit = np.einsum("ci,cij,cj->c", gap, inverse, gap) - np.linalg.slogdet(inverse)[1]
+        mass = weight * np.exp((misfit.min() - misfit) / 2)
+        chosen = random.choice(len(mass), 30_000, p=mass / mass.sum())
+        gain = (prior @ inverse)[chosen]
+        spread = np.linalg.cholesky(gain @ noise + 1e-9 * np.eye(size))
+        draws = mean[chosen] + np.einsum("cij,cj->ci", gain, gap[chosen])
+        draws += np.einsum("cij,cj->ci", spread, random.standard_normal(draws.shape))
+        found = replication_probabilities(draws * unit, eps=0.1, k=size // 2 + 1)
+        exact.append(found.directional.item())
+    return batch, part, exact
+
+
+@pytest.mark.parametrize(("studies", "rho"), [(4, 0), (4, 0.4), (7, 0), (7, 0.4)])
+def test_mixture_posterior_equals_dense_algebra(instruction_set, studies, rho):
+    batch, part, exact = mixture_case(studies, rho)
+    assert batch.mixture_.subset_weight.sum() > 0.2
+    np.testing.assert_allclose(batch.mixture_probabilities(part), exact, atol=0.015)
+
+
+@pytest.mark.parametrize(
+    ("name", "studies"),
+    [
+        ("a random minority", 20),
+        ("a random minority, uneven", 8),
+        ("a random minority, correlated", 14),
+    ],
+)
+def test_effects_in_ever_changing_minorities_are_not_discoveries(name, studies):
+    error, ours, theirs = outcome(*simulate(0, studies, **HARD[name]))
+    assert error < 0.065
+    assert ours > 1.5 * theirs
+
+
+@pytest.mark.parametrize("z", [30, 1e3, 1e6])
+def test_effects_far_beyond_those_that_were_learned(z):
+    table, _ = simulate(0, 4, 500, shared=0.1)
+    new = table[:12].assign(
+        se=0.1, estimate=z / 10 * np.ravel([[1, 1, 1, 1], [1, 1, 1, -1], [1, 0, 0, 0]])
+    )
+    found = estimator(k=4).fit(table).mixture_probabilities(new)
+    np.testing.assert_allclose(found, [1, 0, 0], atol=0.02)
+
+
+@pytest.mark.parametrize("rho", [0, 0.4])
+@pytest.mark.parametrize(
+    ("plain", "extreme"), [(1e3, 1e6), (1e3, 1e40), (1e-3, 1e-6), (1e-3, 1e-40)]
+)
+def test_a_very_crude_or_precise_study_in_the_list(rho, plain, extreme):
+    table, _ = simulate(0, 5, 500, shared=0.3, minority=0.3, correlation=rho)
+    batch, part = estimator(error_correlation=rho, mcse=0.003).fit(table), table[:150]
+
+    def found(factor):
+        changed = np.where(part.study == 0, factor, 1)
+        scaled = part.assign(se=part.se * changed, estimate=part.estimate * changed.clip(1))
+        return batch.mixture_probabilities(scaled)
+
+    np.testing.assert_allclose(found(extreme), found(plain), atol=0.03, equal_nan=False)
 
 
 def test_list_keeps_its_error_rate_where_effects_belong_to_one_study():
@@ -167,9 +228,11 @@ def test_bad_correlations_are_named(given, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("studies", [3, 5, 10])
+@pytest.mark.parametrize("studies", [3, 5, 10, 44])
 @pytest.mark.parametrize("name", [*MAIN, *HARD])
-def test_error_rate_and_power(name, studies):
+def test_error_rate_and_power(name, studies, request):
+    if (name, studies) == ("a random minority, uneven", 44):
+        request.applymarker(pytest.mark.xfail(reason="a limit: see docs/genome.md", strict=True))
     runs = [outcome(*simulate(seed, studies, **(MAIN | HARD)[name])) for seed in range(3)]
     error, ours, theirs = np.mean(runs, axis=0)
     print(
@@ -177,7 +240,7 @@ def test_error_rate_and_power(name, studies):
         "times"
     )
     assert error <= 0.065
-    assert name in HARD or ours >= 1.7 * theirs
+    assert name in HARD or ours >= (1.7 if studies <= 10 else 1.5) * theirs
 
 
 @pytest.mark.slow

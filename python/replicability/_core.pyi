@@ -36,6 +36,12 @@ class _Components(Protocol):
     def patterns(self) -> _Floats: ...
     @property
     def table(self) -> _Floats: ...
+    @property
+    def slabs(self) -> _Floats: ...
+    @property
+    def kinds(self) -> _Floats: ...
+    @property
+    def subset_weights(self) -> _Floats: ...
 
 class _Scores(TypedDict):
     value: _Floats
@@ -68,7 +74,6 @@ def score(
     eps: _Floats,
     originals: NDArray[np.int64],
     wanted: bool | _Components,
-    mcse: float,
-    generative_only: bool,
+    precision: tuple[float, bool],
     threads: int,
 ) -> _Scores: ...

@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from replicability import batch_results, discovery, thresholds
+from replicability import batch_results, discovery, mixture, thresholds
 from replicability.base import Model, warn_not_converged, warn_of_minority
 from replicability.batch_results import Request
 from replicability.correlation import check_correlation, for_labels, learn_correlation
@@ -59,7 +59,7 @@ class ManyEffects(Model):
             self.error_correlation_ = learn_correlation(studies)
         else:
             self.error_correlation_ = check_correlation(self.error_correlation, studies)
-        self.mixture_sample_ = discovery.training_sample(studies)
+        self.mixture_sample_ = mixture.training_sample(studies)
         self.__dict__.pop("mixture_", None)
         self.seed_ = draw_seed(self.random_state)
         self.outcome_name_ = getattr(y, "name", None)
@@ -139,12 +139,12 @@ class ManyEffects(Model):
         """The part of `discoveries` that depends on no other triplet."""
         _, studies, request = self._prepare(X, y, None, None)
         request.require_single("The discovery list")
-        mixture, sampler = self.mixture_, replace(self._sampler(self.seed_), engine="native")
+        prior, sampler = self.mixture_, replace(self._sampler(self.seed_), engine="native")
         found = []
         for triplets in batch_results.split(studies, sampler, request):
             part = studies.select(triplets)
             eps, k = request.eps[triplets].ravel(), request.ks(part)
-            found.append(discovery.mixture_scores(mixture, part, eps, k, sampler))
+            found.append(mixture.mixture_scores(prior, part, eps, k, sampler))
         return pd.Series(np.concatenate(found), studies.triplets, name="mixture_probability")
 
     @cached_property
@@ -153,12 +153,12 @@ class ManyEffects(Model):
         self._require_fit()
         if (sample := self.mixture_sample_) is None:
             raise ValueError(
-                f"A discovery list needs a fit on at least {discovery.LEAST_TRIPLETS} triplets, in "
-                f"at most {discovery.MAX_LABELS} studies. For fewer, use "
+                f"A discovery list needs a fit on at least {mixture.LEAST_TRIPLETS} triplets, in "
+                f"at most {mixture.MAX_LABELS} studies. For fewer, use "
                 "classical.partial_conjunction."
             )
         correlation = for_labels(self.error_correlation_, sample.indexes["study"])
-        return discovery.learn_mixture(sample, correlation, thread_count(self.n_jobs))
+        return mixture.learn_mixture(sample, correlation, thread_count(self.n_jobs))
 
     def reduce(self, X: Any, y: Any = None) -> Reduced:
         """Each study's least-squares fit. Every method takes the result in place of X and y."""

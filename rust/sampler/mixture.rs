@@ -1,14 +1,15 @@
 //! The discovery list's prior: a mixture of Gaussians, whose posterior is drawn exactly.
 //!
 //! In a component the study effects are `amplitude * pattern + own`, with a normal amplitude and
-//! independent normal own parts.
+//! independent normal own parts. `subsets` adds components that are too many to list.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use nalgebra::{DMatrix, DVector};
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView2, s};
 
 use super::correlated::{add_product, root};
+use super::subsets::{self, Subsets};
 use super::{Chains, Column, Triplet};
 use crate::simd::LANES;
 use crate::simd::math::splat;
@@ -29,6 +30,7 @@ pub struct Mixture<'a> {
     /// (pattern, label)
     pub patterns: ArrayView2<'a, f64>,
     pub components: Vec<Component>,
+    pub subsets: Subsets,
 }
 
 /// A component's weight times its likelihood, and its amplitude's posterior.
@@ -36,6 +38,13 @@ struct Fit {
     log_mass: f64,
     mean: f64,
     sd: f64,
+}
+
+/// A triplet under the whole mixture. Masses are in a unit that makes the largest about 1.
+struct Weighed {
+    components: Vec<(Fit, f64)>,
+    /// Their `by_size` are likelihoods in that unit.
+    blocks: Vec<subsets::Fit>,
 }
 
 /// Of the estimates around `amplitude * pattern`: the inverse covariance and its log determinant.
@@ -62,17 +71,16 @@ impl Mixture<'_> {
         })
     }
 
-    fn fits(&self, triplet: &Triplet) -> Vec<Fit> {
-        let estimates = DVector::from_fn(triplet.studies.len(), |i, _| triplet.studies[i].estimate);
+    fn fits(&self, triplet: &Triplet, estimates: &DVector<f64>) -> Vec<Fit> {
         let mut fits = Vec::with_capacity(self.components.len());
         for alike in self.components.chunk_by(|a, b| a.own_sd == b.own_sd) {
             let (precision, log_determinant) = precision(triplet, alike[0].own_sd);
-            let mut weighted = &precision * &estimates;
-            let base = 0.5 * (log_determinant - weighted.dot(&estimates));
+            let mut weighted = &precision * estimates;
+            let base = 0.5 * (log_determinant - weighted.dot(estimates));
             for alike in alike.chunk_by(|a, b| a.pattern == b.pattern) {
                 let pattern = self.pattern(triplet, alike[0].pattern);
                 precision.mul_to(&pattern, &mut weighted);
-                let (signal, information) = (weighted.dot(&estimates), weighted.dot(&pattern));
+                let (signal, information) = (weighted.dot(estimates), weighted.dot(&pattern));
                 fits.extend(alike.iter().map(|component| {
                     let prior = component.amplitude_sd.powi(2);
                     let variance = prior / (1.0 + prior * information);
@@ -89,19 +97,41 @@ impl Mixture<'_> {
         fits
     }
 
-    /// Each class's mass, over that of the heaviest component.
-    pub fn class_masses(&self, triplet: &Triplet, classes: usize) -> Vec<f64> {
+    fn weigh<S: Simd>(&self, simd: S, triplet: &Triplet) -> Weighed {
+        let estimates = DVector::from_fn(triplet.studies.len(), |i, _| triplet.studies[i].estimate);
+        let fits = self.fits(triplet, &estimates);
+        let (precision, log_determinant) = precision(triplet, 0.0);
+        let mut blocks = self.subsets.fits(simd, &estimates, &precision);
+        let constant = 0.5 * log_determinant;
+        let of_slabs = blocks.iter().flat_map(|block| block.log_scale).map(|log| log + constant);
+        let top = fits.iter().map(|fit| fit.log_mass).chain(of_slabs).fold(f64::MIN, f64::max);
+        for block in &mut blocks {
+            let scale = block.log_scale.map(|log| (log + constant - top).exp());
+            block.by_size.iter_mut().for_each(|by_slab| multiply(by_slab, &scale));
+        }
+        let masses: Vec<_> = fits.iter().map(|fit| (fit.log_mass - top).exp()).collect();
+        Weighed { components: fits.into_iter().zip(masses).collect(), blocks }
+    }
+
+    /// The mass of each class, and then of each (kind, size) of the subsets.
+    pub fn class_masses(&self, level: Level, triplet: &Triplet, classes: usize) -> Vec<f64> {
+        let weighed = dispatch!(level, simd => self.weigh(simd, triplet));
         let mut totals = vec![0.0; classes];
-        for (component, mass) in self.components.iter().zip(masses(&self.fits(triplet))) {
+        for (component, (_, mass)) in self.components.iter().zip(weighed.components) {
             totals[component.class] += mass;
         }
+        let mut likelihoods = Array2::zeros(self.subsets.prior.dim());
+        for block in weighed.blocks {
+            let mut own = likelihoods.slice_mut(s![.., block.first..block.first + LANES]);
+            own += &ArrayView2::from(&block.by_size[..]);
+        }
+        totals.extend(self.subsets.kinds.dot(&likelihoods.t()) * &self.subsets.weights);
         totals
     }
 }
 
-fn masses(fits: &[Fit]) -> Vec<f64> {
-    let top = fits.iter().map(|fit| fit.log_mass).fold(f64::NEG_INFINITY, f64::max);
-    fits.iter().map(|fit| (fit.log_mass - top).exp()).collect()
+fn multiply<'a>(values: &mut [f64], factors: impl IntoIterator<Item = &'a f64>) {
+    values.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
 }
 
 /// The own parts given the amplitude: Normal(shrink * residual, root * root').
@@ -111,20 +141,18 @@ struct Own {
     root: DMatrix<f32>,
 }
 
-/// A component, and the number of iterations that it gets.
-struct Stratum {
-    iterations: usize,
-    mean: f32,
-    sd: f32,
-    pattern: DVector<f32>,
-    own: Option<usize>,
+/// The posterior under one component or one slab.
+enum Stratum {
+    Component { mean: f32, sd: f32, pattern: DVector<f32>, own: Option<usize> },
+    Slab(subsets::Posterior),
 }
 
 pub struct Posterior<S: Simd> {
     simd: S,
     random: Random<S>,
     estimates: Vec<f32>,
-    strata: Vec<Stratum>,
+    /// With the number of iterations that each has left.
+    strata: Vec<(usize, Stratum)>,
     owns: Vec<Own>,
     columns: Vec<Column>,
 }
@@ -133,15 +161,27 @@ impl<S: Simd> Posterior<S> {
     /// Shares `iterations` out among the components by systematic sampling.
     pub fn new(simd: S, triplet: &Triplet, mixture: &Mixture, iterations: usize) -> Self {
         let mut random = Random::new(simd, triplet.seed, 1);
-        let (fits, size) = (mixture.fits(triplet), triplet.studies.len());
-        let masses = masses(&fits);
-        let scale = iterations as f64 / masses.iter().sum::<f64>();
-        let (mut position, mut strata, mut owns) =
-            (f64::from(random.uniform()[0]), vec![], Vec::<Own>::new());
-        for ((component, fit), mass) in mixture.components.iter().zip(&fits).zip(masses) {
+        let Weighed { components, mut blocks } = mixture.weigh(simd, triplet);
+        let (size, mut slabs) = (triplet.studies.len(), Vec::with_capacity(blocks.len() * LANES));
+        for block in &mut blocks {
+            let mut totals = [0.0; LANES];
+            let prior = mixture.subsets.prior.slice(s![.., block.first..block.first + LANES]);
+            for (masses, prior) in block.by_size.iter_mut().zip(prior.rows()) {
+                multiply(masses, prior);
+                totals.iter_mut().zip(masses).for_each(|(total, mass)| *total += *mass);
+            }
+            slabs.extend(totals);
+        }
+        let total: f64 = components.iter().map(|(_, mass)| mass).chain(&slabs).sum();
+        let mut position = f64::from(random.uniform()[0]);
+        let mut share = |mass: f64| {
             let before = position as usize;
-            position += mass * scale;
-            let (iterations, sd) = ((position as usize).saturating_sub(before), component.own_sd);
+            position += mass / total * iterations as f64;
+            (position as usize).saturating_sub(before)
+        };
+        let (mut strata, mut owns) = (vec![], Vec::<Own>::new());
+        for (component, (fit, mass)) in mixture.components.iter().zip(components) {
+            let (iterations, sd) = (share(mass), component.own_sd);
             if iterations == 0 {
                 continue;
             }
@@ -155,13 +195,14 @@ impl<S: Simd> Posterior<S> {
                 mixture.pattern(triplet, component.pattern).cast(),
                 (sd > 0.0).then(|| owns.len() - 1),
             );
-            strata.push(Stratum {
-                iterations,
-                mean: fit.mean as f32,
-                sd: fit.sd as f32,
-                pattern,
-                own,
-            });
+            let (mean, sd) = (fit.mean as f32, fit.sd as f32);
+            strata.push((iterations, Stratum::Component { mean, sd, pattern, own }));
+        }
+        for (index, mass) in slabs.into_iter().enumerate() {
+            if let iterations @ 1.. = share(mass) {
+                let slab = subsets::Posterior::new(&blocks[index / LANES], index % LANES);
+                strata.push((iterations, Stratum::Slab(slab)));
+            }
         }
         let estimates = triplet.studies.iter().map(|study| study.estimate as f32).collect();
         Self {
@@ -180,25 +221,28 @@ impl<S: Simd> Posterior<S> {
         let [mut effects, mut residuals, mut z] =
             [(); 3].map(|()| vec![splat(simd, 0.0); size + 1]);
         for row in rows.chunks_exact_mut(self.columns.len() * LANES) {
-            if self.strata.len() > 1
-                && self.strata.last().is_some_and(|stratum| stratum.iterations == 0)
-            {
+            if self.strata.len() > 1 && self.strata.last().is_some_and(|&(left, _)| left == 0) {
                 self.strata.pop();
             }
             // Only likelihoods that overflowed leave no stratum.
-            let Some(stratum) = self.strata.last_mut() else { return row.fill(f32::NAN) };
-            stratum.iterations = stratum.iterations.saturating_sub(1);
-            let amplitude = self.random.normals().0.mul_add(stratum.sd, stratum.mean);
-            for i in 0..size {
-                effects[i] = amplitude * stratum.pattern[i];
-                residuals[i] = self.estimates[i] - effects[i];
-            }
-            if let Some(own) = stratum.own {
-                for pair in z.as_chunks_mut::<2>().0 {
-                    (pair[0], pair[1]) = self.random.normals();
+            let Some((left, stratum)) = self.strata.last_mut() else { return row.fill(f32::NAN) };
+            *left = left.saturating_sub(1);
+            match stratum {
+                Stratum::Slab(slab) => slab.draw(&mut self.random, &mut effects[..size]),
+                Stratum::Component { mean, sd, pattern, own } => {
+                    let amplitude = self.random.normals().0.mul_add(*sd, *mean);
+                    for i in 0..size {
+                        effects[i] = amplitude * pattern[i];
+                        residuals[i] = self.estimates[i] - effects[i];
+                    }
+                    if let Some(own) = own.map(|own| &self.owns[own]) {
+                        for pair in z.as_chunks_mut::<2>().0 {
+                            (pair[0], pair[1]) = self.random.normals();
+                        }
+                        add_product(&mut effects[..size], &own.shrink, &residuals);
+                        add_product(&mut effects[..size], &own.root, &z);
+                    }
                 }
-                add_product(&mut effects[..size], &self.owns[own].shrink, &residuals);
-                add_product(&mut effects[..size], &self.owns[own].root, &z);
             }
             for (cell, effect) in row.as_chunks_mut::<LANES>().0.iter_mut().zip(&effects[..size]) {
                 *cell = **effect;

@@ -11,6 +11,7 @@ mod moves;
 mod nuisance;
 mod rhat;
 mod steps;
+pub mod subsets;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

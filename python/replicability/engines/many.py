@@ -69,7 +69,7 @@ def score(
     else:
         wanted = analysis == "independent" if isinstance(analysis, str) else analysis
         precision = sampler.mcse, sampler.generative_only
-        found = _core.score(*arguments, wanted, *precision, sampler.threads)
+        found = _core.score(*arguments, wanted, precision, sampler.threads)
 
     def spread(values: NDArray[Any], fill: float) -> NDArray[Any]:
         full = np.full(len(counts), fill, dtype=np.result_type(values, np.array(fill)))
