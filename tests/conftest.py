@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,11 @@ from replicability import _core
 from replicability.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+def pytest_configure():
+    # A shell's background jobs start with Ctrl-C ignored, and several tests send it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
