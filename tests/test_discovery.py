@@ -38,21 +38,18 @@ def gaussians(mixture, labels):
     sizes, inside = subsets.sum(axis=1), subsets[:, everyone.get_indexer(labels)]
     by_size = mixture.slab_weight.to_numpy().T @ mixture.subset_weight.to_numpy()
     weights = by_size[:, sizes] / special.comb(len(everyone), sizes)
-    means = np.multiply.outer(mixture.slab_mean.to_numpy(), inside).reshape(-1, size)
-    variances = np.multiply.outer(mixture.slab_sd.to_numpy() ** 2, inside).reshape(-1, size)
+    slab, subset = np.nonzero(weights)
+    means = mixture.slab_mean.to_numpy()[slab, None] * inside[subset]
+    variances = mixture.slab_sd.to_numpy()[slab, None] ** 2 * inside[subset]
     return (
-        np.append(mixture.weight, weights),
+        np.append(mixture.weight, weights[slab, subset]),
         np.vstack([0 * patterns, means]),
         np.vstack([listed, variances[:, None] * np.eye(size)]),
     )
 
 
-@cache
-def mixture_case(studies, rho):
-    """A fitted batch, some triplets, and their probabilities by dense algebra."""
-    design = {"shared": 0.3, "single": 0.1, "minority": 0.4, "uneven": 0.5, "correlation": rho}
-    table, _ = simulate(0, studies, 600, **design)
-    batch = estimator(error_correlation=rho, mcse=0.003).fit(table)
+def by_dense_algebra(batch, table, rho):
+    """Some triplets, and their probabilities."""
     part = table[(table.triplet < 12) & (table.study != table.triplet)]
     random, exact = np.random.default_rng(0), []
     for _, own in part.groupby("triplet"):
@@ -69,7 +66,24 @@ def mixture_case(studies, rho):
         draws += np.einsum("cij,cj->ci", spread, random.standard_normal(draws.shape))
         found = replication_probabilities(draws * unit, eps=0.1, k=size // 2 + 1)
         exact.append(found.directional.item())
-    return batch, part, exact
+    return part, exact
+
+
+@cache
+def mixture_case(studies, rho):
+    design = {"shared": 0.3, "single": 0.1, "minority": 0.4, "uneven": 0.5, "correlation": rho}
+    table, _ = simulate(0, studies, 600, **design)
+    batch = estimator(error_correlation=rho, mcse=0.003).fit(table)
+    return batch, *by_dense_algebra(batch, table, rho)
+
+
+def test_learned_patterns_equal_dense_algebra(instruction_set):
+    table, _ = simulate(0, 12, 600, shared=0.3, single=0.2, minority=0.2, fixed=True)
+    batch = estimator(error_correlation=0, mcse=0.003).fit(table)
+    # Twelve studies have too many subsets to list under every slab.
+    batch.mixture_["subset_weight"] *= 0
+    part, exact = by_dense_algebra(batch, table, 0)
+    np.testing.assert_allclose(batch.mixture_probabilities(part), exact, atol=0.015)
 
 
 @pytest.mark.parametrize(("studies", "rho"), [(4, 0), (4, 0.4), (7, 0), (7, 0.4)])
