@@ -32,6 +32,7 @@ LEARNED_PATTERNS = 100
 NULL_PSEUDOCOUNT = 10
 SCALES = 8
 WIDEST = 1e6
+"""The largest SD of an effect or an error, in a triplet's unit."""
 SLAB_SPREADS = (0.1, 0.2, 0.3, 0.4)
 """The SD of the effects within a subset, over their mean."""
 LEAST_SLAB_STEP, LEAST_SLAB_SD = 0.15, 0.15

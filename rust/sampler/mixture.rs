@@ -1,4 +1,4 @@
-//! The discovery list's prior: a mixture of Gaussians, whose posterior is drawn exactly.
+//! The discovery list's prior: a mixture of Gaussians, whose posterior is drawn without MCMC.
 //!
 //! In a component the study effects are `amplitude * pattern + own`, with a normal amplitude and
 //! independent normal own parts. `subsets` adds components that are too many to list.

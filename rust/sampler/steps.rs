@@ -1,4 +1,4 @@
-//! One iteration of a level that no other level informs.
+//! The moves of a level's spreads, and a whole iteration where no other level informs it.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;

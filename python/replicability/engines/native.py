@@ -14,7 +14,8 @@ UNINFORMATIVE = 1e6
 
 def sample(problem: Problems, draws: int) -> Run:
     """At least `draws` draws of the hierarchical model."""
-    # An iteration costs less than storing it, and tau mixes more slowly among more studies.
+    # An iteration costs less than storing it, and tau mixes more slowly among more studies,
+    # until the sampler gives it extra moves.
     thin = int(np.clip(np.ceil(np.sqrt(len(problem.keys) / 4)), 2, 4))
     table = _core.sample(problem, False, -(-draws // _core.LANES), thin)
     names = ["beta_s", "beta", "beta_new", "tau_beta"]
