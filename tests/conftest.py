@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -26,6 +27,14 @@ def shared():
 def instruction_set(request, monkeypatch):
     monkeypatch.setenv("REPLICABILITY_SIMD", request.param)
     return request.param
+
+
+@pytest.fixture
+def no_collection():
+    """Python drops a Ctrl-C that arrives while the garbage collector runs a callback."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def chains(process):
 
 @posix_only
 @pytest.mark.parametrize("fits", [12, pytest.param(200, marks=pytest.mark.slow)])
-def test_fits_leave_nothing_behind(fits, serial, tmp_path, monkeypatch):
+def test_fits_leave_nothing_behind(fits, serial, tmp_path, monkeypatch, no_collection):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     table, process = simulate_eqtl(random_state=0), psutil.Process()

@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -15,6 +14,7 @@ import numpy as np
 from replicability.engines.problems import Problems, Run
 from replicability.engines.stan_data import Standardised
 from replicability.engines.stan_processes import run_chains
+from replicability.folders import temporary_folder
 from replicability.forks import may_be_forked
 
 if TYPE_CHECKING:
@@ -100,9 +100,9 @@ def sample(
         }
         return Run(fit.stan_variables(), stats)
 
-    with _quiet(), tempfile.TemporaryDirectory(prefix="replicability-") as folder:
-        write_stan_json(str(Path(folder, "data.json")), standardised.data)
-        runs = run_chains(chain, CHAINS, Path(folder), threads)
+    with _quiet(), temporary_folder("replicability-") as folder:
+        write_stan_json(str(folder / "data.json"), standardised.data)
+        runs = run_chains(chain, CHAINS, folder, threads)
     draws_and_stats = Run.join(runs, np.stack)
     return Run(standardised.restore(draws_and_stats.draws), draws_and_stats.stats)
 

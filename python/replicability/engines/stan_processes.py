@@ -1,9 +1,12 @@
 """Runs Stan's chains side by side, and leaves no process behind."""
 
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
 
 from replicability.engines.problems import Run
 
@@ -12,28 +15,42 @@ def run_chains(
     chain: Callable[[Path, int], Run], count: int, folder: Path, threads: int
 ) -> list[Run]:
     """An interruption ends all chains before it goes on."""
-    # Futures exist before any thread does, so that an interruption can lose none.
-    futures: list[Future[Run]] = [Future() for _ in range(count)]
+    # No pool or futures: Ctrl-C inside one can leave its lock held, and then the fit hangs.
+    waiting, busy, leaving = deque(range(count)), set[int](), SimpleQueue[int]()
+    runs: dict[int, Run] = {}
+    errors: list[BaseException] = []
 
-    def run(index: int) -> None:
-        if futures[index].set_running_or_notify_cancel():
+    def work(worker: int) -> None:
+        busy.add(worker)
+        for index in _take_each(waiting):
             try:
-                futures[index].set_result(chain(folder, index))
+                runs[index] = chain(folder, index)
             except BaseException as error:
-                futures[index].set_exception(error)
+                errors.append(error)
+        busy.remove(worker)
+        leaving.put(worker)
 
-    with ThreadPoolExecutor(min(threads, count)) as pool:
-        try:
-            for index in range(count):
-                pool.submit(run, index)
+    try:
+        for worker in range(min(threads, count)):
+            Thread(target=work, args=(worker,)).start()
+        while waiting or busy:
             # A wait without a timeout can sleep through a signal.
-            while wait(futures, timeout=0.1).not_done:
-                pass
-            return [future.result() for future in futures]
-        finally:
-            running = [future for future in futures if not future.cancel()]
-            while wait(running, timeout=0.02).not_done:
-                _kill_writers(folder)
+            with suppress(Empty):
+                leaving.get(timeout=0.1)
+    finally:
+        waiting.clear()
+        while busy:
+            _kill_writers(folder)
+            time.sleep(0.02)
+    if errors:
+        raise errors[0]
+    return [runs[index] for index in range(count)]
+
+
+def _take_each(waiting: deque[int]) -> Iterator[int]:
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()
 
 
 def _kill_writers(folder: Path) -> None:

@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
@@ -27,6 +26,7 @@ from tqdm import tqdm
 from replicability._core import __version__
 from replicability.batch_results import tally
 from replicability.discovery import check_fdr, discovery_columns
+from replicability.folders import temporary_folder
 from replicability.forks import check_polars
 from replicability.genome.buckets import read_bucket, write_buckets
 from replicability.genome.sources import Streamed
@@ -277,8 +277,8 @@ def _add_discoveries(parts: list[Path], result: Path, fdr: float) -> int:
 
 def _discard(work: Path) -> None:
     """Renamed first, so that a kill cannot leave half of a run under its name."""
-    with tempfile.TemporaryDirectory(dir=work.parent, prefix=f".{work.name}.") as folder:
-        work.rename(Path(folder, "discarded"))
+    with temporary_folder(f".{work.name}.", work.parent) as folder:
+        work.rename(folder / "discarded")
 
 
 def _receipt(work: Path, index: int) -> Path:

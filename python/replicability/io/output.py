@@ -1,12 +1,13 @@
 """Writes result files whole or not at all, and never over someone's data."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+
+from replicability.folders import temporary_folder
 
 FORMAT_VERSION = 1
 MARK = "format_version"
@@ -34,8 +35,8 @@ def is_result(path: Path) -> bool:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` if no exception is raised."""
-    with tempfile.TemporaryDirectory(dir=path.absolute().parent, prefix=f".{path.name}.") as folder:
-        draft = Path(folder, path.name)
+    with temporary_folder(f".{path.name}.", path.absolute().parent) as folder:
+        draft = folder / path.name
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
