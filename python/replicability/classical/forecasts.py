@@ -68,7 +68,10 @@ def _standardised(
 
 
 def _shrinkage(t: Floats, spread: Floats) -> Floats:
-    return 1 - spread / np.maximum(t * t, spread)
+    # In place, since fresh memory costs more than this arithmetic.
+    s = np.multiply(t, t, out=np.empty(np.broadcast(t, spread).shape))
+    np.divide(spread, np.maximum(s, spread, out=s), out=s)
+    return np.subtract(1, s, out=s)[()]
 
 
 def _effect(original: ArrayLike, se_original: ArrayLike, tau: ArrayLike, prior: str) -> _Effect:
