@@ -18,6 +18,8 @@ HARD = {
     "a random minority, uneven": {"shared": 0.05, "minority": 0.15, "uneven": 0.5},
     "a random minority, correlated": {"shared": 0.05, "minority": 0.15, "correlation": 0.3},
     "a fixed minority": {"shared": 0.05, "minority": 0.15, "fixed": True},
+    "a bare majority": {"shared": 0.05, "minority": 0.15, "more": 1},
+    "shared, skewed": {"shared": 0.2, "skew": 0.7},
     "opposite signs": {"shared": 0.05, "opposite": 0.15},
     "mixed units": {"shared": 0.1, "single": 0.1, "units": 3},
     "error correlation 0.3": {"shared": 0.1, "single": 0.1, "correlation": 0.3},
@@ -34,11 +36,14 @@ def simulate(
     )
     rank = np.arange(studies) if twists.get("fixed") else random.random(shape).argsort(axis=1)
     common = random.normal(random.normal(0, 0.4, (triplets, 1)), 0.05, shape)
+    if "skew" in twists:
+        common *= random.lognormal(0, twists["skew"], shape)
+    inside = rank < studies // 2 + twists.get("more", 0)
     alone = random.normal(0, 0.5, (triplets, 1))
     choices = (
         common,
         alone * (rank == 0),
-        common * (rank < studies // 2) * (1 + twists.get("uneven", 0) * np.cos(rank)),
+        common * inside * (1 + twists.get("uneven", 0) * np.cos(rank)),
         common * np.where(rank % 2, 1, -1),
     )
     effect = np.select([kind == i for i in range(4)], choices, 0)

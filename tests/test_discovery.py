@@ -98,10 +98,13 @@ def test_mixture_posterior_equals_dense_algebra(instruction_set, studies, rho):
     [
         ("a random minority", 20),
         ("a random minority, uneven", 8),
+        ("a random minority, uneven", 44),
+        ("a bare majority", 10),
+        ("a bare majority", 30),
         ("a random minority, correlated", 14),
     ],
 )
-def test_effects_in_ever_changing_minorities_are_not_discoveries(name, studies):
+def test_error_rate_where_effects_are_in_ever_changing_subsets(name, studies):
     error, ours, theirs = outcome(*simulate(0, studies, **HARD[name]))
     assert error < 0.065
     assert ours > 1.5 * theirs
@@ -245,7 +248,7 @@ def test_bad_correlations_are_named(given, message):
 @pytest.mark.parametrize("studies", [3, 5, 10, 44])
 @pytest.mark.parametrize("name", [*MAIN, *HARD])
 def test_error_rate_and_power(name, studies, request):
-    if (name, studies) == ("a random minority, uneven", 44):
+    if name == "shared, skewed" and studies >= 10:
         request.applymarker(pytest.mark.xfail(reason="a limit: see docs/genome.md", strict=True))
     runs = [outcome(*simulate(seed, studies, **(MAIN | HARD)[name])) for seed in range(3)]
     error, ours, theirs = np.mean(runs, axis=0)

@@ -27,7 +27,7 @@ MOST_TRIPLETS = 20_000
 LEAST_TRIPLETS = 100
 MAX_LABELS = 100
 MOST_ENUMERATED = 10
-"""Up to this many studies, every subset and every split into opposite signs is a pattern."""
+"""Up to this many studies, every split into opposite signs is a pattern."""
 LEARNED_PATTERNS = 100
 NULL_PSEUDOCOUNT = 10
 SCALES = 8
@@ -35,9 +35,15 @@ WIDEST = 1e6
 """The largest SD of an effect or an error, in a triplet's unit."""
 SLAB_SPREADS = (0.1, 0.2, 0.3, 0.4)
 """The SD of the effects within a subset, over their mean."""
-LEAST_SLAB_STEP, LEAST_SLAB_SD = 0.15, 0.15
+LEAST_SLAB_SD = 0.4
+"""Data hardly tell this from less, and less would take it for granted that all pass eps alike."""
+LEAST_SLAB_STEP = 0.15
+SIZE_PENALTY = 0.2
+"""What each study in a subset costs, in log likelihood for each triplet."""
 TRACE = 1e-9
 """The least weight of shared effects and of subsets, for triplets unlike any that were seen."""
+FLOOR = 1e-12
+"""Added to densities, so that none is zero."""
 
 
 @dataclass(frozen=True)
@@ -95,11 +101,9 @@ def _patterns(z: Floats) -> tuple[Floats, Ints]:
     """All studies, each alone, and the rest; and their groups, within which weights are equal."""
     count = z.shape[1]
     if count <= MOST_ENUMERATED:
-        signs = np.array([(1, *rest) for rest in product((1, -1), repeat=count - 1)])[1:]
-        subsets = np.array([s for s in product((1, 0), repeat=count) if 1 < sum(s) < count])
-        subsets = subsets.reshape(-1, count)
-        rest = np.vstack([subsets, signs])
-        group = np.append(subsets.sum(axis=1), count + abs(signs.sum(axis=1)))
+        # Subsets are left to the slabs: a pattern would take their effects to be identical.
+        rest = np.array([(1, *signs) for signs in product((1, -1), repeat=count - 1)])[1:]
+        group = abs(rest.sum(axis=1))
     else:
         strong = np.nan_to_num(z[np.nanmax(abs(z), axis=1) > 4])
         peak = np.take_along_axis(strong, abs(strong).argmax(axis=1)[:, None], axis=1)
@@ -162,7 +166,7 @@ def learn_mixture(sample: xr.Dataset, correlation: Floats | None, threads: int) 
     masses = _core.class_masses(problems, components, threads).reshape(len(se), -1)
     masses = masses[np.isfinite(masses).all(axis=1)]
     learned = _weights(masses)
-    of_subsets = learned[len(learned) - proper.size :].reshape(proper.shape)
+    of_subsets = _favour_smaller(masses, learned, proper.shape[1], len(learned) - proper.size)
     weight = learned[table[:, 3].astype(int)] * np.exp(table[:, 4])
     weight = np.where(table[:, 1] == 0, np.maximum(weight, TRACE), weight)
     kept = weight > 0
@@ -190,10 +194,10 @@ def _weights(masses: Floats) -> Floats:
     With the sum of the weights added to the objective, its optimum has them sum to 1 unaided.
     """
     masses /= masses.sum(axis=1, keepdims=True)
-    total, floor = len(masses) + NULL_PSEUDOCOUNT, 1e-12
+    total = len(masses) + NULL_PSEUDOCOUNT
 
     def objective(weights: Floats) -> tuple[float, Floats]:
-        density, null = masses @ weights + floor, weights[0] + floor
+        density, null = masses @ weights + FLOOR, weights[0] + FLOOR
         gradient = total - (1 / density) @ masses
         gradient[0] -= NULL_PSEUDOCOUNT / null
         return total * weights.sum() - np.log(density).sum() - NULL_PSEUDOCOUNT * np.log(
@@ -221,6 +225,32 @@ def _weights(masses: Floats) -> Floats:
         options={"maxiter": 400, "ftol": 1e-9},
     )
     return np.asarray(found.x * unit / (found.x @ unit))
+
+
+def _favour_smaller(masses: Floats, weights: Floats, sizes: int, first: int) -> Floats:
+    """The (kind, size) weights, which start at `first`, shared out again among adjacent sizes.
+
+    Among many studies, the likelihood hardly tells one size from the next, though k may lie between
+    them. A penalty settles that against a discovery. Moving weight any further would fit a subset's
+    triplets so badly that they passed for shared effects.
+    """
+    density, subsets = masses @ weights + FLOOR, weights[first:].copy()
+    seen = subsets.reshape(-1, sizes) * len(masses) > 0.1
+    # The size below is a candidate too if any other kind has it.
+    seen[:, :-1] |= seen[:, 1:] & seen[:, :-1].any(axis=0)
+    used = np.flatnonzero(seen)
+    # No run spans two kinds, since size 0 has no weight.
+    for run in np.split(used, np.flatnonzero(np.diff(used) > 1) + 1):
+        if len(run) > 1:
+            own, split = masses[:, first + run], subsets[run]
+            shares = own @ split / density
+            own *= np.exp(-SIZE_PENALTY * np.arange(len(run)))
+            split += split.mean() / 100
+            for _ in range(50):
+                split *= (shares / (own @ split + FLOOR)) @ own
+                split *= subsets[run].sum() / split.sum()
+            subsets[run] = split
+    return subsets.reshape(-1, sizes)
 
 
 def _no_priors(studies: Studies) -> PriorTable:
