@@ -165,8 +165,9 @@ def learn_mixture(sample: xr.Dataset, correlation: Floats | None, threads: int) 
     components = Components(patterns, table, slabs, kinds, proper)
     masses = _core.class_masses(problems, components, threads).reshape(len(se), -1)
     masses = masses[np.isfinite(masses).all(axis=1)]
+    masses /= masses.sum(axis=1, keepdims=True)
     learned = _weights(masses)
-    of_subsets = _favour_smaller(masses, learned, proper.shape[1], len(learned) - proper.size)
+    of_subsets = _favour_smaller(masses, learned, proper.shape)
     weight = learned[table[:, 3].astype(int)] * np.exp(table[:, 4])
     weight = np.where(table[:, 1] == 0, np.maximum(weight, TRACE), weight)
     kept = weight > 0
@@ -193,7 +194,6 @@ def _weights(masses: Floats) -> Floats:
 
     With the sum of the weights added to the objective, its optimum has them sum to 1 unaided.
     """
-    masses /= masses.sum(axis=1, keepdims=True)
     total = len(masses) + NULL_PSEUDOCOUNT
 
     def objective(weights: Floats) -> tuple[float, Floats]:
@@ -227,15 +227,16 @@ def _weights(masses: Floats) -> Floats:
     return np.asarray(found.x * unit / (found.x @ unit))
 
 
-def _favour_smaller(masses: Floats, weights: Floats, sizes: int, first: int) -> Floats:
-    """The (kind, size) weights, which start at `first`, shared out again among adjacent sizes.
+def _favour_smaller(masses: Floats, weights: Floats, shape: tuple[int, ...]) -> Floats:
+    """The last weights, of (kind, size), shared out again among adjacent sizes.
 
     Among many studies, the likelihood hardly tells one size from the next, though k may lie between
     them. A penalty settles that against a discovery. Moving weight any further would fit a subset's
     triplets so badly that they passed for shared effects.
     """
+    first = len(weights) - shape[0] * shape[1]
     density, subsets = masses @ weights + FLOOR, weights[first:].copy()
-    seen = subsets.reshape(-1, sizes) * len(masses) > 0.1
+    seen = subsets.reshape(shape) * len(masses) > 0.1
     # The size below is a candidate too if any other kind has it.
     seen[:, :-1] |= seen[:, 1:] & seen[:, :-1].any(axis=0)
     used = np.flatnonzero(seen)
@@ -250,7 +251,7 @@ def _favour_smaller(masses: Floats, weights: Floats, sizes: int, first: int) -> 
                 split *= (shares / (own @ split + FLOOR)) @ own
                 split *= subsets[run].sum() / split.sum()
             subsets[run] = split
-    return subsets.reshape(-1, sizes)
+    return subsets.reshape(shape)
 
 
 def _no_priors(studies: Studies) -> PriorTable:

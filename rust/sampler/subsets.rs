@@ -10,6 +10,7 @@ use fearless_simd_macros::simd;
 use nalgebra::{DMatrix, DVector};
 use ndarray::{Array2, ArrayView2};
 
+use super::correlated::add_product;
 use crate::simd::math::{exprel, ln, splat};
 use crate::simd::random::Random;
 use crate::simd::{LANES, Lanes};
@@ -195,9 +196,8 @@ fn linearise<S: Simd>(
         }
         share = (members + 0.5) / (size as f32 + 1.0);
     }
-    for (slope, column) in slopes.iter_mut().zip(precision.as_slice().chunks(size)) {
-        *slope = dot(column, residuals);
-    }
+    slopes.fill(zero);
+    add_product(slopes, precision, residuals);
 }
 
 #[inline(always)]
