@@ -261,6 +261,16 @@ def test_error_rate_and_power(name, studies, request):
 
 
 @pytest.mark.slow
+@pytest.mark.xfail(reason="a limit: see docs/genome.md", strict=True)
+@pytest.mark.parametrize("studies", [14, 30])
+def test_error_rate_for_a_fixed_bare_majority(studies):
+    design = HARD["a bare majority"] | {"fixed": True}
+    error = np.mean([outcome(*simulate(seed, studies, **design))[0] for seed in range(3)])
+    print(f"\na fixed bare majority, {studies} studies: {error:.1%} false")
+    assert error <= 0.065
+
+
+@pytest.mark.slow
 def test_error_rate_with_no_effects():
     errors = [
         outcome(*simulate(seed, (3, 3, 5, 3, 5, 3, 5, 3, 5, 10)[seed % 10]))[0]
