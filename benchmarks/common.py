@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from replicability.engines.convergence import rhat_and_ess
+from replicability._engines.convergence import rhat_and_ess
 
 HERE = Path(__file__).parent
 SHARED = HERE.parents[1] / "shared"

@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 from common import SEED, best, command, row
 from replicability import BatchReplicabilityEstimator
-from replicability.genome import StudyFiles, buckets, runs
+from replicability.genome import StudyFiles
+from replicability.genome import _buckets as buckets
+from replicability.genome import _runs as runs
 
 TRIPLETS = 10_000_000
 

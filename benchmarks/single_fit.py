@@ -8,10 +8,10 @@ import pandas as pd
 from common import SEED, SHARED, best, command, direct_stan, least_ess, row
 from oracles import assert_matches_reference, reference_case, tutorial_case
 from replicability import ReplicabilityEstimator, checks, replication_probabilities
+from replicability._data.sources import Roles
+from replicability._data.tables import reduce_table
+from replicability._utils.threads import thread_count
 from replicability.datasets import simulate_eqtl
-from replicability.reduced import Roles
-from replicability.reduction import reduce_table
-from replicability.settings import thread_count
 
 
 def against_direct():

@@ -28,10 +28,11 @@ __all__ = [
 ]
 
 PACKAGE = Path("python/replicability")
+STAN = PACKAGE / "_engines" / "stan"
 
 
 def _add_built_files() -> None:
-    install_program(PACKAGE / "stan" / "hierarchical.stan", PACKAGE / "stan" / "bin")
+    install_program(STAN / "hierarchical.stan", STAN / "bin")
     (PACKAGE / "_core.LICENSES.txt").write_text(licences.of_rust(), encoding="utf-8")
 
 

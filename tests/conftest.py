@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from replicability import _core
-from replicability.cli import main
+from replicability._cli import main
 
 SHARED = Path(__file__).parents[2] / "shared"
 

@@ -19,8 +19,8 @@ import numpy as np
 with atheris.instrument_imports(include=["replicability"]):
     import replicability
     from replicability import BatchReplicabilityEstimator, genome
-    from replicability.cli import arguments, inputs, meta, pairs  # noqa: F401
-    from replicability.io.tables import Dialect, read_table
+    from replicability._cli import arguments, inputs
+    from replicability._io.tables import Dialect, read_table
 
 PACKAGE = Path(replicability.__file__).parent
 TOKENS = [
@@ -53,7 +53,7 @@ PARSER = arguments.build_parser()
 def command(words):
     options = PARSER.parse_args(words.split())
     with contextlib.redirect_stdout(io.StringIO()):
-        import_module(f"replicability.cli.{options.command}").run(options)
+        import_module(f"replicability._cli.{options.command}").run(options)
 
 
 def reduce(source):

@@ -52,7 +52,7 @@ def many_effects():
 
 if __name__ == "__main__":
     assert "site-packages" in PACKAGE.parts, f"{PACKAGE} is not an installed copy"
-    for notice in ("stan/bin/LICENSES.txt", "_core.LICENSES.txt"):
+    for notice in ("_engines/stan/bin/LICENSES.txt", "_core.LICENSES.txt"):
         assert "Apache License" in (PACKAGE / notice).read_text(encoding="utf-8")
     with tempfile.TemporaryDirectory() as home:
         os.environ.pop("CMDSTAN", None)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from replicability import Priors
-from replicability.reduced import Reduced, arrange, from_estimates, from_fits
+from replicability._data.sources import Reduced, arrange, from_estimates, from_fits
 
 
 def random_problem(seed):

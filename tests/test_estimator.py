@@ -1,257 +1,232 @@
-import pickle
-import tempfile
-from dataclasses import replace
+"""scikit-learn, ArviZ, and saving."""
 
+import warnings
+from pathlib import Path
+
+import netCDF4
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import xarray as xr
-from oracles import assert_agree, names
-from replicability import Priors, ReplicabilityEstimator
-from replicability.datasets import load_bcg, load_penguins, simulate_eqtl
-from replicability.engines import sampling, stan
-from replicability.engines.convergence import rhat_and_ess
+from replicability import (
+    BatchReplicabilityEstimator,
+    EmpiricalBayes,
+    Priors,
+    ReplicabilityEstimator,
+    StandardizedEffect,
+)
+from replicability._data.columns import as_frame
+from replicability.datasets import simulate_eqtl
+from replicability.scorers import held_out_agreement, held_out_log_density
 from scipy import stats
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 ROWS = simulate_eqtl(sizes=(40, 90, 60, 30), effect_sd=0.3, heterogeneity=0.2, random_state=4)
+QUICK = {"engine": "native", "random_state": 0}
 
 
-def fit(table=ROWS, eps=0.2, **settings):
-    settings = {"outcome": "y", "engine": "native", "random_state": 0} | settings
-    return ReplicabilityEstimator(eps, **settings).fit(table)
+class SuppliesLabels:
+    """The checks' random X has no labels, so two studies take turns, all of one triplet."""
+
+    def _reduce(self, X, y, **roles):
+        frame = as_frame(X)
+        labelled = frame.assign(study=np.arange(len(frame)) // 2 % 2, triplet=0)
+        return super()._reduce(labelled, y, **roles)
 
 
-def summary(estimates, se):
-    return pd.DataFrame({"study": range(len(estimates)), "y": estimates, "se": se})
+class Single(SuppliesLabels, ReplicabilityEstimator):
+    pass
 
 
-@pytest.fixture(scope="module")
-def model():
-    return ReplicabilityEstimator(eps=0.2, random_state=0).fit(ROWS, ROWS.y)
+class Batch(SuppliesLabels, BatchReplicabilityEstimator):
+    def transform(self, X, y=None):
+        """The checks pass no outcome here, and compare results as numbers."""
+        frame = super().transform(X, np.cos(np.arange(len(as_frame(X)))))
+        return frame.assign(status=frame.status == "ok").astype(float)
 
 
-def test_default_fit_runs_stan_and_labels_its_results(model):
-    assert model.diagnostics_["engine"] == "stan"
-    assert {name: array.dims[2:] for name, array in model.posterior_.items()} == {
-        **dict.fromkeys(["beta", "tau_beta", "beta_new", "alpha", "tau_alpha"], ()),
-        **dict.fromkeys(["beta_s", "alpha_s", "sigma_s"], ("study",)),
-    }
-    assert list(model.posterior_.study) == list(ROWS.study.unique())
-    result = model.probabilities()
-    assert result["cond"].dims == ("study", "k")
-    assert list(result.k) == [2, 3, 4]
-    assert model.score() == result["directional"].sel(k=3)
-    assert "beta_pos" not in model.probabilities("independent")
+def expected_failures(estimator):
+    if isinstance(estimator, Single):
+        return {"check_fit2d_1sample": "one row is one study; the error says that two are needed"}
+    per_triplet = "transform gives a row for each triplet, not for each sample"
+    checks = ["transformer_general", "transformer_data_not_an_array"]
+    checks += ["methods_subset_invariance", "methods_sample_order_invariance"]
+    return {f"check_{name}": per_triplet for name in checks}
 
 
-@pytest.mark.parametrize("intercept", ["zero", "study_mean"])
-def test_engines_give_one_posterior(intercept):
-    table = ROWS.assign(x=ROWS.x + 3)
-    a, b = (fit(table, engine=e, priors=Priors(intercept=intercept)) for e in ("stan", "native"))
-    for name, draws in a.posterior_.items():
-        for share in (0.1, 0.5, 0.9):
-            below = b.posterior_[name] < draws.quantile(share, ("chain", "draw"))
-            np.testing.assert_allclose(
-                below.mean(("chain", "draw")), share, atol=0.05, err_msg=name
-            )
+@parametrize_with_checks(
+    [Single(0.1, predictor=0, **QUICK), Batch(0.1, predictor=0, priors=Priors(), **QUICK)],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
 
 
-def test_engines_agree_on_many_studies():
-    """The native sampler moves tau in another way here."""
+def test_pipeline_with_a_column_transformer():
+    table = ROWS.assign(age=np.cos(np.arange(len(ROWS))))
+    prepare = make_column_transformer(
+        (StandardScaler(), ["age"]),
+        ("passthrough", ["study", "x"]),
+        verbose_feature_names_out=False,
+    )
+    direct = ReplicabilityEstimator(0.2, covariates=["age"], **QUICK).fit(table, table.y)
+    by_position = ReplicabilityEstimator(0.2, study=1, predictor=2, covariates="remainder", **QUICK)
+    assert (
+        make_pipeline(prepare, by_position).fit(table, table.y).score(table, table.y)
+        == direct.score()
+    )
+    by_name = ReplicabilityEstimator(0.2, covariates="remainder", **QUICK)
+    pipeline = make_pipeline(prepare.set_output(transform="polars"), by_name)
+    assert pipeline.fit(pl.from_pandas(table), table.y)[-1].score() == direct.score()
+    assert list(by_name.feature_names_in_) == ["age", "study", "x"]
+
+
+def test_positions_need_the_fitted_columns():
+    model = ReplicabilityEstimator(0.2, study=1, predictor=2, **QUICK).fit(ROWS, ROWS.y)
+    with pytest.raises(ValueError, match="but fit saw"):
+        model.score(ROWS.iloc[:, ::-1], ROWS.y)
+
+
+def test_batch_names_its_output():
+    table = simulate_eqtl(6, summary=True, random_state=0)
+    batch = BatchReplicabilityEstimator([0.1, 0.2], se="se", outcome="estimate", k="all")
+    frame = batch.fit_transform(table)
+    assert list(batch.get_feature_names_out()) == list(frame.columns)
+
+
+def test_cross_validated_agreement_is_leave_one_out():
+    model = ReplicabilityEstimator(0.2, **QUICK)
+    pipeline = make_pipeline(FunctionTransformer(), model)
+    split = {"groups": ROWS.study, "scoring": held_out_agreement, "error_score": "raise"}
+    scores = cross_validate(pipeline, ROWS, ROWS.y, cv=LeaveOneGroupOut(), **split)["test_score"]
+    np.testing.assert_allclose(
+        scores, model.fit(ROWS, ROWS.y).leave_one_out().loo_overall, atol=0.02
+    )
+    with pytest.raises(ValueError, match="Split by study"):
+        cross_validate(model, ROWS, ROWS.y, cv=KFold(2), **split | {"groups": None})
+
+
+def test_log_density_is_the_predictive_integral():
+    model = ReplicabilityEstimator(0.2, outcome="y", se="se", mcse=0.003, **QUICK)
+    model.fit(pd.DataFrame({"study": list("abc"), "y": [0.1, 0.4, 0.3], "se": 0.1}))
+    beta, tau, new = (
+        model.posterior_[n].to_numpy().ravel() for n in ("beta", "tau_beta", "beta_new")
+    )
+    for estimate, se, density in [
+        (0.5, 0.3, stats.norm.pdf(0.5, new, 0.3)),
+        (40, 1e-3, stats.t.pdf(40, 3, beta, tau)),
+    ]:
+        held = pd.DataFrame({"study": ["d"], "y": estimate, "se": se})
+        assert held_out_log_density(model, held) == pytest.approx(np.log(density.mean()), abs=0.01)
+
+
+def test_log_density_picks_the_prior_that_made_the_data():
     random = np.random.default_rng(0)
-    se = random.uniform(0.1, 0.4, 90)
-    table = summary(random.normal(0.2 + 0.08 * random.standard_t(3, 90), se), se)
-    assert_agree(*(fit(table, se="se", engine=e).probabilities() for e in ("stan", "native")))
+    table = pd.DataFrame({"study": range(6), "y": random.normal(0, 0.3, 6), "se": 0.05})
+    grid = [Priors(beta_loc=loc, beta_scale=0.02) for loc in (-0.3, 0, 0.3)]
+    model = ReplicabilityEstimator(0.2, se="se", mcse=0.03, **QUICK)
+    search = GridSearchCV(
+        model, {"priors": grid}, scoring=held_out_log_density, cv=LeaveOneGroupOut()
+    )
+    assert search.fit(table, table.y, groups=table.study).best_index_ == 1
 
 
 @pytest.mark.parametrize("engine", ["stan", "native"])
-@pytest.mark.parametrize(("x_unit", "y_unit", "shift"), [(1e-8, 1e8, 1e4), (3e7, 2e-7, -50)])
-def test_units_and_origins_change_nothing(model, engine, x_unit, y_unit, shift):
-    moved = ROWS.assign(x=(ROWS.x + shift) * x_unit, y=(ROWS.y - shift) * y_unit)
-    other = fit(moved, 0.2 * y_unit / x_unit, engine=engine, random_state=1)
-    for analysis in ("hierarchical", "independent"):
-        assert_agree(other.probabilities(analysis), model.probabilities(analysis))
+def test_arviz_reads_the_export(engine):
+    model = ReplicabilityEstimator(0.2, engine=engine, random_state=0).fit(ROWS, ROWS.y)
+    tree = model.to_datatree()
+    assert ("diverging" in tree.get("sample_stats", ())) == (engine == "stan")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import arviz as az
+        import matplotlib.pyplot as plt
+
+        plt.switch_backend("agg")
+        tree = model.to_arviz()
+        summary, rhat = az.summary(tree, round_to="none"), az.rhat(tree)
+        az.plot_trace(tree, var_names=["beta", "beta_s"])
+        assert plt.gcf().axes
+        plt.close("all")
+    assert float(summary["mean"]["beta"]) == pytest.approx(model.posterior_["beta"].mean().item())
+    assert rhat["beta_s"].max() < 1.02
+    assert summary["ess_bulk"].astype(float).min() == pytest.approx(
+        model.diagnostics_["ess_bulk"], rel=0.05
+    )
+    own = model.studies_.iloc[0]
+    draw = model.posterior_.isel(chain=0, draw=0, study=0)
+    expected = stats.norm.logpdf(own.estimate, draw.beta_s, own.se * draw.sigma_s / own.sigma)
+    assert model.to_datatree()["log_likelihood/estimate"][0, 0, 0] == pytest.approx(expected)
 
 
-def test_refitting_with_the_resolved_priors_is_the_same_model(model):
-    assert None not in vars(model.priors_).values()
-    again = clone(model).set_params(priors=model.priors_).fit(ROWS, ROWS.y)
-    xr.testing.assert_identical(again.posterior_, model.posterior_)
-    assert model.score(ROWS, ROWS.y) == model.score()
-
-
-def test_score_refits_new_data_under_the_fitted_priors():
-    model = fit()
-    strong = ROWS.assign(y=ROWS.y + 3 * ROWS.x)
-    assert model.score(strong) == fit(strong, priors=model.priors_).score() > 0.99 > model.score()
-
-
-def test_score_follows_its_settings():
-    model = fit(metric="cond", original="simulated_2", k=4, analysis="independent")
-    assert model.score() == model.probabilities()["cond"].sel(study="simulated_2", k=4)
-    with pytest.raises(ValueError, match="one eps"):
-        fit(eps=[0.1, 0.2]).score()
-    with pytest.raises(NotFittedError):
-        ReplicabilityEstimator(0.1).score()
-
-
-@pytest.mark.parametrize("engine", ["stan", "native"])
-def test_sampling_goes_on_until_mcse_is_met(engine, monkeypatch):
-    monkeypatch.setitem(sampling.FIRST_ROUND, engine, 0.3)
-    model = fit(eps=[0.1, 0.3], mcse=0.005, engine=engine)
-    assert model.diagnostics_["draws"] > 8000
-    for analysis in ("hierarchical", "independent", "prior"):
-        result = model.probabilities(analysis)
-        unconditional = [name for name in names(result) if f"{name}_draws" not in result]
-        assert max(result[f"{name}_mcse"].max() for name in unconditional) <= 0.005
-
-
-def test_unconverged_fit_says_so(monkeypatch):
-    monkeypatch.setattr(sampling, "RHAT_LIMIT", 0.5)
-    with pytest.warns(ConvergenceWarning, match="not converged: R-hat"):
-        model = fit(mcse=0.1)
-    assert not model.diagnostics_["converged"]
-    assert model.probabilities()["status"] == "not_converged"
-
-
-def test_divergences_are_reported(monkeypatch):
-    monkeypatch.setattr(stan, "ACCEPTANCE", (0.35,))
-    with pytest.warns(ConvergenceWarning, match="divergent"):
-        assert fit(engine="stan").diagnostics_["status"] == "divergences"
-
-
-def test_rhat_and_ess_on_known_chains():
-    noise = np.random.default_rng(0).normal(size=(4, 20_000, 3))
-    for t in range(1, noise.shape[1]):
-        noise[:, t, 1] += 0.8 * noise[:, t - 1, 1]
-    noise[0, :, 2] += 1
-    rhat, ess = rhat_and_ess([noise])
-    np.testing.assert_allclose(ess[:2], [80_000, 80_000 * 0.2 / 1.8], rtol=0.1)
-    assert rhat[:2].max() < 1.002 < 1.08 < rhat[2]
-
-
-def test_independent_analysis_is_students_t():
-    model = fit(ROWS.groupby("study", observed=True).head(5), mcse=0.002)
-    own = model.studies_.query("used")
-    exact = stats.t.sf(0.2, own.df, own.estimate, own.se)
-    np.testing.assert_allclose(model.probabilities("independent")["study_pos"], exact, atol=0.008)
-
-
-def test_changing_one_study_moves_no_other_independent_draw():
-    changed = fit(ROWS[ROWS.study != "simulated_2"]).independent_posterior_
-    xr.testing.assert_identical(changed, fit().independent_posterior_.sel(study=changed.study))
-
-
-@pytest.mark.parametrize("engine", ["stan", "native"])
-def test_weak_evidence(engine):
-    noise = fit(summary([0, 0, 0], 10), 0.1, se="se", engine=engine)
-    assert noise.score() == pytest.approx(0.5, abs=0.03)
-    lent = fit(summary([1, 0, 0], [0.01, 10, 10]), 0.1, se="se", engine=engine)
-    assert noise.probabilities()["status"] == lent.probabilities()["status"] == "weak_evidence"
-    two = fit(summary([1, 1, 0], [0.1, 0.1, 10]), 0.1, se="se", engine=engine)
-    assert list(two.probabilities(k="all")["status"]) == ["ok", "weak_evidence"]
-
-
-def test_missing_rows_are_counted_and_flat_studies_left_out():
-    flat = pd.DataFrame({"study": "flat", "x": 1.0, "y": [1, 2, 4, 3]})
-    gaps = pd.DataFrame({"study": [None, "simulated_1"], "x": [1, np.nan], "y": 2.0})
-    model = fit(pd.concat([ROWS, flat, gaps]))
-    assert model.diagnostics_["studies_left_out"] == {"flat": "constant predictor"}
-    assert model.probabilities().attrs["rows_dropped"] == 2
-    xr.testing.assert_equal(model.posterior_, fit().posterior_)
-
-
-def test_tables_of_any_kind_and_order_give_one_result():
-    expected = fit().score()
-    assert fit(pl.from_pandas(ROWS)).score() == expected
-    assert fit(ROWS.to_dict("list")).score() == expected
-    assert fit(ROWS[::-1]).score() == expected
-    assert fit(ROWS.to_numpy(), study=1, predictor=2, outcome=3).score() == expected
-    assert pickle.loads(pickle.dumps(fit())).score() == expected
-
-
-def test_variance_is_squared_standard_error():
-    table = load_bcg().assign(vi=lambda t: t.se**2)
-    settings = {"study": "trial", "outcome": "log_risk_ratio"}
-    a, b = fit(table, se="se", **settings), fit(table, variance="vi", **settings)
-    xr.testing.assert_allclose(a.posterior_, b.posterior_)
-
-
-def test_penguins_replicate():
-    columns = {"study": "species", "predictor": "bill_length_mm", "outcome": "bill_depth_mm"}
-    model = fit(load_penguins(), 0.1, **columns)
-    assert model.score() > 0.99
-    assert model.diagnostics_["rows_dropped"] == 2
-
-
-def test_stan_result_ignores_threads_and_leaves_no_files(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    serial = clone(model).set_params(n_jobs=1).fit(ROWS, ROWS.y)
-    xr.testing.assert_identical(serial.posterior_, model.posterior_)
-    assert list(tmp_path.iterdir()) == []
-
-
-def test_minority_k_is_remarked_on():
-    with pytest.warns(UserWarning, match="k=2 is no majority of 4"):
-        fit(k=2)
-
-
-SUMMARY = summary([0.1, 0.2, 0.3], 0.1)
+@pytest.fixture
+def saved(tmp_path):
+    ReplicabilityEstimator(0.2, **QUICK).fit(ROWS, ROWS.y).save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
 
 
 @pytest.mark.parametrize(
-    ("table", "settings", "message"),
+    "labels",
     [
-        (ROWS, {"study": "Studies"}, "no column 'Studies'.*Did you mean 'study'"),
-        (ROWS, {"predictor": "y"}, "both outcome and predictor"),
-        (ROWS, {"outcome": None}, "requires y"),
-        (
-            ROWS.astype({"y": object}).replace({ROWS.y[7]: "n.d."}),
-            {},
-            "'n.d.' in column 'y', row 7",
-        ),
-        (ROWS.replace({"x": {2: np.inf}}), {}, "infinite value.*column 'x'"),
-        (ROWS.assign(x=ROWS.study), {}, "text with 4 levels"),
-        (ROWS.assign(study="one"), {}, "at least two usable studies; found 1 of 1"),
-        (ROWS.assign(study=None), {}, "found 0 of 0"),
-        (ROWS.assign(x=1), {}, "found 0 of 4.*constant predictor"),
-        (ROWS[:0], {}, "no rows"),
-        (summary(np.ones(5001), 1), {"se": "se"}, "limit is 5,000"),
-        (SUMMARY.assign(se=[1, 0, 1]), {"se": "se"}, "Study 1 has se = 0"),
-        (SUMMARY.assign(se=[1, 1, -2]), {"variance": "se"}, "Study 2 has variance = -2"),
-        (SUMMARY.assign(study=list("aba")), {"se": "se"}, "Study 'a' is given twice"),
-        (SUMMARY, {"se": "se", "variance": "se"}, "not both"),
-        (SUMMARY.assign(z=1), {"se": "se", "covariates": ["z"]}, "need individual rows"),
-        (ROWS, {"eps": None}, "eps is missing"),
-        (ROWS, {"eps": -0.1}, "not negative"),
-        (ROWS, {"k": 5}, "k must be between 2 and the number of usable studies, 4"),
-        (ROWS, {"mcse": 0}, "mcse must be"),
-        (ROWS, {"engine": "jags"}, "engine must be one of"),
-        (ROWS, {"metric": "cond"}, "needs original="),
-        (ROWS, {"metric": "beta_pos", "analysis": "independent"}, "needs a generative effect"),
-        (ROWS, {"original": "nowhere"}, "no usable study 'nowhere'"),
-        (ROWS, {"priors": {"beta_scale": 1}}, "priors must be a Priors"),
-        (ROWS, {"random_state": -1}, "random_state must be"),
+        [7, 2, 3, 1],
+        ["NA", "007", "東京", "a/b"],
+        [1, "1a", 2.5, "x"],
+        pd.date_range("2020", periods=4),
     ],
 )
-def test_bad_input_is_named(table, settings, message):
-    with pytest.raises(ValueError, match=message):
-        fit(table, **settings)
+def test_saved_estimator_is_the_same(tmp_path, labels):
+    table = ROWS.assign(study=pd.Index(labels).take(ROWS.study.cat.codes))
+    table.loc[table.study == labels[3], "x"] = 1
+    model = ReplicabilityEstimator(
+        StandardizedEffect(0.2), priors=Priors(beta_scale=1), random_state=0
+    )
+    model.fit(table, table.y).save(tmp_path / "fit.nc")
+    loaded = ReplicabilityEstimator.load(tmp_path / "fit.nc")
+    for analysis in ("hierarchical", "independent", "prior"):
+        xr.testing.assert_identical(loaded.probabilities(analysis), model.probabilities(analysis))
+    xr.testing.assert_identical(loaded.leave_one_out(), model.leave_one_out())
+    xr.testing.assert_identical(loaded.to_datatree(), model.to_datatree())
+    assert (loaded.get_params(), loaded.diagnostics_) == (model.get_params(), model.diagnostics_)
 
 
-def test_y_must_line_up_with_x():
-    with pytest.raises(ValueError, match="different indexes"):
-        ReplicabilityEstimator(0.1).fit(ROWS, ROWS.y[::-1])
-    with pytest.raises(ValueError, match="one value for each"):
-        ReplicabilityEstimator(0.1).fit(ROWS, ROWS.y[1:])
+def test_saved_batch_is_the_same(tmp_path):
+    table = simulate_eqtl(6, summary=True, random_state=0)
+    eps = pd.Series(np.linspace(0.1, 0.2, 6))
+    batch = BatchReplicabilityEstimator(eps, se="se", priors=EmpiricalBayes(standardize=False))
+    batch.fit(table, table.estimate).save(tmp_path / "batch.nc")
+    loaded = BatchReplicabilityEstimator.load(tmp_path / "batch.nc")
+    pd.testing.assert_frame_equal(loaded.transform(table), batch.transform(table), check_exact=True)
+    with pytest.raises(ValueError, match="holds a BatchReplicabilityEstimator"):
+        ReplicabilityEstimator.load(tmp_path / "batch.nc")
 
 
-@pytest.mark.parametrize(
-    "change", [{"beta_scale": 0}, {"sigma_loc": np.nan}, {"intercept": "mean"}]
-)
-def test_bad_priors_are_named(change):
-    with pytest.raises(ValueError, match=next(iter(change))):
-        replace(Priors(), **change)
+def test_format_version_1_still_loads():
+    model = ReplicabilityEstimator.load(Path(__file__).parent / "released" / "saved_format_1.nc")
+    assert model.studies_.estimate.to_dict() == {"a": 0.5, "b": 0.3}
+    assert model.score() == (model.posterior_["beta_s"] > 0.2).all("study").mean() > 0.5
+
+
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.999])
+def test_truncated_file_is_refused(saved, kept):
+    saved.write_bytes(saved.read_bytes()[: int(kept * saved.stat().st_size)])
+    with pytest.raises(ValueError, match="truncated"):
+        ReplicabilityEstimator.load(saved)
+
+
+def test_damaged_draws_are_refused(saved):
+    content = bytearray(saved.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 20_000] = bytes(20_000)
+    saved.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        ReplicabilityEstimator.load(saved)
+
+
+def test_newer_file_is_refused(saved):
+    with netCDF4.Dataset(saved, "r+") as file:
+        file.format_version = 2
+    with pytest.raises(ValueError, match=r"newer release.*Upgrade"):
+        ReplicabilityEstimator.load(saved)

@@ -1,3 +1,3 @@
-from replicability.cli import program
+from replicability._cli import program
 
 program()

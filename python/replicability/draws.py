@@ -1,28 +1,25 @@
 """Replication probabilities from stored posterior draws, ours or anyone's."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from replicability import _core, probabilities
-from replicability.probabilities import BY_K, BY_STUDY, GENERATIVE, Layout, Shares
-from replicability.settings import (
-    Floats,
-    Ints,
-    check_eps,
-    check_k,
-    check_size,
-    listing,
-    quoted,
-    suggestion,
-    thread_count,
-)
+from replicability import _counting
+from replicability._counting import BY_K, BY_STUDY, GENERATIVE, Array, Layout, Shares, count
+from replicability._data.studies import find_study
+from replicability._utils.errors import InputError
+from replicability._utils.limits import check_size
+from replicability._utils.messages import listing, quoted
+from replicability._utils.threads import thread_count
+from replicability._utils.types import Floats
+from replicability._utils.validation import check_eps, check_k
 
-Array = NDArray[np.floating[Any]]
+__all__ = ["replication_probabilities"]
+
 MAX_DRAWS, MAX_COLUMNS = 4_000_000_000, 1_000_000
 """Within what the kernel can count."""
 SAMPLE_DIMS = ("chain", "draw", "sample")
@@ -78,7 +75,7 @@ def replication_probabilities(
     thresholds = check_eps(eps)
     if isinstance(beta_s, xr.Dataset):
         if "beta_s" not in beta_s:
-            raise ValueError(f"The Dataset has no 'beta_s', only {listing(beta_s.data_vars)}.")
+            raise InputError(f"The Dataset has no 'beta_s', only {listing(beta_s.data_vars)}.")
         beta = beta_s.get("beta") if beta is None else beta
         beta_new = beta_s.get("beta_new") if beta_new is None else beta_new
         beta_s = beta_s["beta_s"]
@@ -112,14 +109,14 @@ def replication_probabilities(
         return {
             name: values
             for name, values in found.items()
-            if (beta is not None or not probabilities.needs_beta(name))
-            and (beta_new is not None or not probabilities.needs_beta_new(name))
+            if (beta is not None or not _counting.needs_beta(name))
+            and (beta_new is not None or not _counting.needs_beta_new(name))
         }
 
     shares = sections(value)
     given = shares["study_non_null"][..., slice(None) if original is None else first]
     draws = effects.shape[0] * effects.shape[1]
-    variables = probabilities.describe(
+    variables = _counting.describe(
         Shares(shares, sections(mcse), draws, given),
         lead=("eps",) * thresholds.ndim,
         k_dims=("k",) * ks.ndim,
@@ -131,62 +128,12 @@ def replication_probabilities(
     return xr.Dataset(variables, coords, attrs={"draws": draws})
 
 
-def find_study(label: Hashable, labels: pd.Index) -> int:
-    matches = np.flatnonzero([name == label for name in labels])
-    if len(matches) == 0:
-        raise ValueError(
-            f"There is no usable study {quoted(label)}.{suggestion(label, labels)} "
-            f"Choose from {listing(labels)}."
-        )
-    return int(matches[0])
-
-
-def count(
-    arrays: Mapping[str, Array],
-    eps: float,
-    ks: Ints,
-    originals: tuple[int, int],
-    independent: bool,
-    threads: int,
-) -> tuple[Floats, Floats]:
-    """The kernel's flat tables of shares and errors, from arrays of (chain, draw, column)."""
-    effects = arrays["beta_s"]
-    rounded = _rounded(eps, effects.dtype)
-    if effects.dtype == np.float16:
-        effects = effects.astype(np.float32)
-
-    def companion(name: str) -> Array | None:
-        values = arrays.get(name)
-        if values is None or values.dtype == effects.dtype:
-            return values
-        # Classified at its own precision, then replaced by a value of the same class.
-        sign = np.where(abs(values) > _rounded(eps, values.dtype), np.sign(values), 0)
-        sign = np.where(np.isfinite(values), sign, np.nan).astype(effects.dtype)
-        return sign * np.finfo(effects.dtype).max
-
-    views = effects, companion("beta"), companion("beta_new")
-    tables = _core.count(views, rounded, ks.tolist(), originals, independent, threads)
-    if tables is None:
-        name, values = next(item for item in arrays.items() if not np.isfinite(item[1]).all())
-        where = np.unravel_index(np.isfinite(values).argmin(), values.shape)
-        place = "chain {}, draw {}, study {}" if name == "beta_s" else "chain {}, draw {}"
-        raise ValueError(
-            f"{name} has a non-finite value, {values[where]}, at {place.format(*where)} (counting "
-            "from 0). Every draw must be finite: check the sampler that made them."
-        )
-    return tables
-
-
-def _rounded(eps: float, dtype: np.dtype[Any]) -> float:
-    return float(dtype.type(min(float(eps), float(np.finfo(dtype).max))))
-
-
 def _floats(name: str, values: Any) -> Array:
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
     array = np.asarray(values)
     if array.dtype.kind not in "iuf":
-        raise ValueError(f"{name} must hold real numbers, not values of type {array.dtype}.")
+        raise InputError(f"{name} must hold real numbers, not values of type {array.dtype}.")
     kept = array.dtype.kind == "f" and array.dtype.itemsize <= 8
     return np.require(array, array.dtype.newbyteorder("=") if kept else np.float64, "A")
 
@@ -199,7 +146,7 @@ def _study_draws(beta_s: Any) -> tuple[Array, pd.Index, xr.DataArray | None]:
         others = [dim for dim in beta_s.dims if dim not in SAMPLE_DIMS]
         study = "study" if "study" in beta_s.dims else others[-1] if others else None
         if study is None or (len(others) > 1 and len(others) < beta_s.ndim):
-            raise ValueError(
+            raise InputError(
                 f"beta_s has the dimensions {listing(beta_s.dims)}. "
                 "It needs 'chain' and 'draw', and one more for the studies."
             )
@@ -208,19 +155,19 @@ def _study_draws(beta_s: Any) -> tuple[Array, pd.Index, xr.DataArray | None]:
         labels = beta_s.get_index(study)
     effects = np.asanyarray(beta_s)
     if effects.ndim not in (2, 3) or effects.shape[-1] < 2 or effects.size == 0:
-        raise ValueError(
+        raise InputError(
             "beta_s must be (draw, study) or (chain, draw, study), with at least one draw and two "
             f"studies, but has shape {effects.shape}."
         )
     if effects[..., 0].size > MAX_DRAWS or effects.shape[-1] > MAX_COLUMNS:
-        raise ValueError(
+        raise InputError(
             f"beta_s has shape {effects.shape}; the limits are {MAX_DRAWS:,} draws and "
             f"{MAX_COLUMNS:,} studies. Thin the draws, and put the studies on the last axis."
         )
     effects = _floats("beta_s", effects)
     labels = pd.RangeIndex(effects.shape[-1]) if labels is None else labels.to_flat_index()
     if not labels.is_unique:
-        raise ValueError(f"Study {quoted(labels[labels.duplicated()][0])} is given twice.")
+        raise InputError(f"Study {quoted(labels[labels.duplicated()][0])} is given twice.")
     return (effects if effects.ndim == 3 else effects[None]), labels, template
 
 
@@ -230,10 +177,10 @@ def _aligned(name: str, values: Any, effects: Array, template: xr.DataArray | No
         values = values.transpose(*template.dims[:-1], ..., missing_dims="ignore")
         for dim in set(values.indexes) & set(template.indexes):
             if not values.indexes[dim].equals(template.indexes[dim]):
-                raise ValueError(f"{name} and beta_s differ along {dim!r}. Align them first.")
+                raise InputError(f"{name} and beta_s differ along {dim!r}. Align them first.")
     array = _floats(name, values)
     if np.atleast_2d(array).shape != effects.shape[:2]:
-        raise ValueError(
+        raise InputError(
             f"{name} has shape {array.shape}, but beta_s has {effects.shape[0]} chain(s) of "
             f"{effects.shape[1]} draws. Give one value for each draw."
         )

@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from replicability.priors import Priors, effect_unit
-from replicability.settings import Floats
-from replicability.studies import Studies, relative_weights
+from replicability._data.prior_table import effect_unit
+from replicability._data.studies import Studies, relative_weights
+from replicability._utils.errors import InputError
+from replicability._utils.types import Floats
+from replicability.priors import Priors
+
+__all__ = ["EmpiricalBayes"]
 
 MIN_TRIPLETS = 5
 T3_SCALE = np.sqrt(1 / 3)
@@ -33,7 +37,7 @@ class EmpiricalBayes:
         """From the usable `studies`."""
         blocks = [entries for _, entries in studies.blocks() if entries.shape[1] >= 2]
         if (found := sum(map(len, blocks))) < MIN_TRIPLETS:
-            raise ValueError(
+            raise InputError(
                 f"Too few triplets to learn priors from: {found} with two usable studies or more, "
                 f"where {MIN_TRIPLETS} are needed. Pass priors=Priors() to scale them from each "
                 "triplet's own data (--learn none), or fit on a larger set and apply it to these."
@@ -51,7 +55,7 @@ class EmpiricalBayes:
                 sd = np.hypot.reduce(values - loc) / np.sqrt(found - (not self.standardize))
                 learned |= {f"{name}_loc": loc, f"{name}_scale": T3_SCALE * sd}
         if flat := [name for name, value in learned.items() if "scale" in name and not value > 0]:
-            raise ValueError(
+            raise InputError(
                 f"{flat[0]} cannot be learned: the data do not vary in it. Check for duplicated "
                 "studies or triplets, or pass a Priors."
             )

@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, estimator_html_repr
 
-from replicability.base import ANALYSES, Model
-from replicability.many_effects import ManyEffects
-from replicability.one_effect import OneEffect
-from replicability.settings import check_size
-from replicability.story import tell
+from replicability._models.base import ANALYSES, Model
+from replicability._models.many_effects import ManyEffects
+from replicability._models.one_effect import OneEffect
+from replicability._utils.errors import InputError
+from replicability._utils.limits import check_size
+from replicability._wording.answers import tell
+
+__all__ = ["BatchReplicabilityEstimator", "ReplicabilityEstimator"]
 
 
 class _Estimator(Model, BaseEstimator):  # type: ignore[misc]
@@ -111,7 +114,7 @@ class ReplicabilityEstimator(OneEffect, _Estimator):
         refits = self.refits()
         self._check_settings()
         if refits.eps.size != 1:
-            raise ValueError("score takes one eps. Use probabilities() for several.")
+            raise InputError("score takes one eps. Use probabilities() for several.")
         if X is not None:
             self._check_features(X)
             refit = clone(self).set_params(priors=self.priors_, eps=refits.one_eps)
@@ -182,7 +185,7 @@ random_state, n_jobs, verbose
         chunks = self._chunks(studies, request, [self.analysis], False)
         values = np.concatenate([found[0][self.metric][1].ravel() for _, found in chunks])
         if np.isnan(values).all():
-            raise ValueError(f"No triplet has a value of {self.metric!r}; see their status.")
+            raise InputError(f"No triplet has a value of {self.metric!r}; see their status.")
         return float(np.nanmean(values))
 
     def transform(self, X: Any, y: Any = None) -> pd.DataFrame:

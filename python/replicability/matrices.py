@@ -7,10 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from replicability import _core, columns
-from replicability.reduced import Reduced, Roles, Source, arrange, from_fits
-from replicability.reduction import covariate_columns
-from replicability.settings import Floats, Ints, check_size, listing, quoted
+from replicability import _core
+from replicability._data import columns
+from replicability._data.sources import Reduced, Roles, Source, arrange, from_fits
+from replicability._data.tables import covariate_columns
+from replicability._utils.errors import InputError
+from replicability._utils.limits import check_size
+from replicability._utils.messages import listing, quoted
+from replicability._utils.types import Floats, Ints
+
+__all__ = ["Matrices"]
 
 VALUES_AT_ONCE = 1 << 21
 MISSING_CODES = (-9, -127)
@@ -47,11 +53,11 @@ class Matrices(Source):
 
     def reduce(self, roles: Roles, threads: int) -> Reduced:
         if roles.covariates is not None or roles.eps is not None:
-            raise ValueError("Matrices bring their own covariates, and have no eps column.")
+            raise InputError("Matrices bring their own covariates, and have no eps column.")
         robust = roles.robust
         study = pd.Series(self.study, name="study")
         if study.index.has_duplicates:
-            raise ValueError(
+            raise InputError(
                 f"Sample {quoted(study.index[study.index.duplicated()][0])} is listed twice in "
                 "study. Studies that share people have correlated errors: analyse each on its own, "
                 "and give their estimates as summary data with error_correlation."
@@ -98,11 +104,11 @@ class Matrices(Source):
             pairs = pairs.to_frame(index=False)
         pairs = columns.as_frame(pairs, "pairs")
         if pairs.shape[1] != 2 or len(pairs) == 0:
-            raise ValueError(f"pairs needs rows of a variant and a gene, not shape {pairs.shape}.")
+            raise InputError(f"pairs needs rows of a variant and a gene, not shape {pairs.shape}.")
         pairs = pairs.rename(columns={0: "variant", 1: "gene"})
         triplets = pd.MultiIndex.from_frame(pairs)
         if triplets.has_duplicates:
-            raise ValueError(
+            raise InputError(
                 f"The pair {quoted(triplets[triplets.duplicated()][0])} is given twice."
             )
         swapped = str(pairs.columns[1]).lower().startswith(("variant", "snp"))
@@ -112,7 +118,7 @@ class Matrices(Source):
             _require_unique(ids, f"row of {name}")
             found.append(ids.get_indexer(wanted))
             if (found[-1] < 0).any():
-                raise ValueError(
+                raise InputError(
                     f"pairs names {listing(wanted[found[-1] < 0].unique(), 3)}, which the rows of "
                     f"{name} lack. Remove those pairs, or check that the variants come first."
                 )
@@ -121,7 +127,7 @@ class Matrices(Source):
 
 def _require_unique(ids: pd.Index, what: str) -> None:
     if ids.has_duplicates:
-        raise ValueError(f"{quoted(ids[ids.duplicated()][0])} names more than one {what}.")
+        raise InputError(f"{quoted(ids[ids.duplicated()][0])} names more than one {what}.")
 
 
 def _samples_across(covariates: Any, samples: pd.Index) -> pd.DataFrame:
@@ -134,12 +140,12 @@ def _present(tables: dict[str, pd.DataFrame], samples: pd.Index) -> Any:
     present = np.ones(len(samples), dtype=bool)
     for name, table in tables.items():
         if not isinstance(table, pd.DataFrame):
-            raise ValueError(f"{name} must be a pandas DataFrame whose columns are sample ids.")
+            raise InputError(f"{name} must be a pandas DataFrame whose columns are sample ids.")
         _require_unique(table.columns, f"sample of {name}")
         found = samples.isin(table.columns)
         present &= found
         if not present.any():
-            raise ValueError(
+            raise InputError(
                 f"No sample of study ({listing(samples, 3)}) is in {name} "
                 f"({listing(table.columns, 3)}) and the other tables. "
                 "Their columns must be sample ids."
@@ -161,13 +167,13 @@ def _rows(name: str, table: pd.DataFrame, rows: Ints, samples: Ints) -> tuple[Fl
         values = part.to_numpy(na_value=np.nan) if part.isna().any(axis=None) else part.to_numpy()
         values = np.ascontiguousarray(values.take(samples, axis=1), dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers only: {error}.") from None
+        raise InputError(f"{name} must hold numbers only: {error}.") from None
     wrong = np.isinf(values)
     if name == "genotypes" and not values.min() >= 0:
         wrong |= np.isin(values, MISSING_CODES)
     if wrong.any():
         row, column = np.unravel_index(wrong.argmax(), wrong.shape)
-        raise ValueError(
+        raise InputError(
             f"{name} has {values[row, column]:g} for {quoted(part.index[row])} in sample "
             f"{quoted(table.columns[samples[column]])}. If that marks a missing value, make it NaN."
         )

@@ -8,8 +8,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability.one_effect import OneEffect
-from replicability.settings import Floats, check_choice
+from replicability._models.one_effect import OneEffect
+from replicability._utils.errors import InputError
+from replicability._utils.types import Floats
+from replicability._utils.validation import check_choice
 
 __all__ = ["Plan", "new_study", "required_size"]
 
@@ -104,10 +106,10 @@ def new_study(
         `confidence` to an effect beyond eps in that direction. Each has its `<name>_mcse`.
     """
     if (n is None) == (se is None):
-        raise ValueError("Give either n, the new study's rows, or se, its standard error.")
+        raise InputError("Give either n, the new study's rows, or se, its standard error.")
     forecast = _Forecast(model, alpha, confidence, eps)
     if n is not None and not forecast.has_rows:
-        raise ValueError("Summary data do not say how the error falls with n. Give se.")
+        raise InputError("Summary data do not say how the error falls with n. Give se.")
     dim, sizes = ("n", np.asarray(n)) if se is None else ("se", np.asarray(se))
     least = forecast.coefficients if se is None else 0
     if (
@@ -115,7 +117,7 @@ def new_study(
         or sizes.ndim > 1
         or not np.all((sizes > least) & (sizes < np.inf))
     ):
-        raise ValueError(f"{dim} must be one or more numbers above {least:g}, not {sizes}.")
+        raise InputError(f"{dim} must be one or more numbers above {least:g}, not {sizes}.")
     errors = [forecast.error(size) if se is None else (size, np.inf) for size in sizes.flat]
     variables = {}
     for goal in GOALS:
@@ -144,7 +146,7 @@ def required_size(
     forecast = _Forecast(model, alpha, confidence, eps)
     bound, level = forecast.tests[goal]
     if probability <= 1 - level:
-        raise ValueError(
+        raise InputError(
             f"Any study reaches {1 - level:g} by chance. Ask for a higher probability."
         )
     limit = float(np.mean(forecast.effects > bound))
@@ -178,4 +180,4 @@ def _mean_and_mcse(values: Floats) -> tuple[float, float]:
 
 def _check_share(name: str, value: float) -> None:
     if not 0 < value < 1:
-        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
+        raise InputError(f"{name} must lie strictly between 0 and 1, not {value!r}.")

@@ -10,10 +10,11 @@ import numpy as np
 from scipy import special
 from sklearn.pipeline import Pipeline
 
+from replicability._data.studies import Studies
+from replicability._data.tables import reduce_table
+from replicability._models.leave_one_out import own_classes
+from replicability._utils.errors import InputError
 from replicability.estimator import ReplicabilityEstimator
-from replicability.leave_one_out import own_classes
-from replicability.reduction import reduce_table
-from replicability.studies import Studies
 
 __all__ = ["held_out_agreement", "held_out_log_density"]
 
@@ -57,7 +58,7 @@ def _held_out(estimator: Any, X: Any, y: Any) -> tuple[ReplicabilityEstimator, S
         raise TypeError(f"These scorers take a ReplicabilityEstimator, not {estimator!r}.")
     held = reduce_table(X, y, estimator.roles(), 1).studies
     if estimator.study is not None and held.labels.isin(estimator.studies_.index).any():
-        raise ValueError(
+        raise InputError(
             "A held-out study was also fitted. Split by study: cv=LeaveOneGroupOut(), with the "
             "study column as groups."
         )

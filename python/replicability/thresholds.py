@@ -1,15 +1,17 @@
 """From an `eps` setting to a threshold for each triplet, and named rules that choose one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from replicability.priors import effect_unit, residual_sd
-from replicability.settings import Floats, check_choice, check_eps, quoted
-from replicability.studies import Studies
+from replicability._data.prior_table import effect_unit, residual_sd
+from replicability._data.studies import Studies
+from replicability._utils.errors import InputError
+from replicability._utils.messages import quoted
+from replicability._utils.types import Floats
+from replicability._utils.validation import check_choice, check_eps
+
+__all__ = ["FractionOfBaseline", "StandardizedEffect"]
 
 CLEARLY_POSITIVE = 4.0
 """In standard errors."""
@@ -23,11 +25,11 @@ class Rule:
 
     def __post_init__(self) -> None:
         if check_eps(self.size).ndim:
-            raise ValueError(f"{type(self).__name__} takes one number, not {self.size!r}.")
+            raise InputError(f"{type(self).__name__} takes one number, not {self.size!r}.")
 
     def apply(self, studies: Studies) -> Floats:
         if not studies.has_rows:
-            raise ValueError(f"{self!r} needs individual rows. For summary data, give a number.")
+            raise InputError(f"{self!r} needs individual rows. For summary data, give a number.")
         eps = np.zeros(len(studies.triplets))
         for triplets, entries in studies.blocks():
             eps[triplets] = self.size * self._unit(studies, entries)
@@ -60,7 +62,7 @@ class FractionOfBaseline(Rule):
             first = doubtful.argmax()
             triplet = studies.triplets[studies.triplet[entries[first, 0]]]
             where = f" of triplet {quoted(triplet)}" if len(studies.triplets) > 1 else ""
-            raise ValueError(
+            raise InputError(
                 f"The baseline mean outcome{where} is {baseline[first]:.3g} (standard error "
                 f"{error[first]:.2g}), which is not clearly positive, so a fraction of it is no "
                 "threshold. Give eps as a number, or as a StandardizedEffect."
@@ -88,34 +90,3 @@ class StandardizedEffect(Rule):
 
     def _unit(self, studies: Studies, entries: np.ndarray) -> Floats:
         return effect_unit(studies, entries) if self.per == "sd" else residual_sd(studies, entries)
-
-
-def resolve_eps(eps: Any, studies: Studies) -> Floats:
-    """(triplet), or (triplet, eps) where several thresholds are asked for."""
-    if isinstance(eps, Rule):
-        return eps.apply(studies)
-    values = check_eps(eps)
-    return np.broadcast_to(values, (len(studies.triplets), *values.shape))
-
-
-def by_triplet(eps: Any) -> bool:
-    return isinstance(eps, pd.Series | Mapping)
-
-
-def look_up_eps(eps: Any, triplets: pd.Index) -> Floats:
-    """From a Series or a dict keyed by triplet."""
-    table = pd.Series(eps)
-    if table.index.has_duplicates:
-        raise ValueError(f"eps lists {quoted(table.index[table.index.duplicated()][0])} twice.")
-    if table.index.nlevels > 1 and set(table.index.names) == set(triplets.names):
-        table = table.reorder_levels([table.index.names.index(name) for name in triplets.names])
-    return require_eps(table.reindex(triplets).to_numpy(), triplets)
-
-
-def require_eps(values: Any, triplets: pd.Index) -> Floats:
-    if (missing := pd.isna(values)).any():
-        raise ValueError(
-            f"eps is missing for triplet {quoted(triplets[missing.argmax()])}. "
-            "Give every triplet a threshold."
-        )
-    return check_eps(values, len(triplets))

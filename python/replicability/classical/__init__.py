@@ -5,8 +5,8 @@ input and gives NaN for that finding alone. `alpha` is a two-sided level unless 
 """
 
 from replicability.classical import effect_sizes, forecasts, miller, pairwise
-from replicability.classical.features import across_features
-from replicability.classical.meta import meta_analysis, partial_conjunction
+from replicability.classical._features import across_features
+from replicability.classical._meta import meta_analysis, partial_conjunction
 
 __all__ = [
     "across_features",

@@ -12,7 +12,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability.classical.arguments import (
+from replicability._utils.errors import InputError
+from replicability._utils.types import Floats
+from replicability.classical._arguments import (
     at_least,
     common_index,
     elementwise,
@@ -22,7 +24,6 @@ from replicability.classical.arguments import (
     positive,
     within,
 )
-from replicability.settings import Floats
 
 
 def _table(estimate: Any, se: Any, *given: Any) -> pd.DataFrame:
@@ -86,7 +87,7 @@ def _cells(*given: ArrayLike) -> list[Floats]:
         count, size = at_least(f"events{group}", events, 0), positive(f"n{group}", total)
         if np.any(over := count > size):
             where = place(events, np.argmax(over)) if count.ndim else ""
-            raise ValueError(
+            raise InputError(
                 f"events{group} exceeds n{group}{where}. Give each group's events and its size."
             )
         cells += [count, size - count]
@@ -137,7 +138,7 @@ def log_ratio(
     centre, low, high = positive("ratio", ratio), positive("lower", lower), positive("upper", upper)
     if np.any(wrong := (centre < low) | (centre > high) | (low >= high)):
         where = place(ratio, np.argmax(wrong)) if centre.ndim else ""
-        raise ValueError(
+        raise InputError(
             f"The interval does not surround the ratio{where}. "
             "Give the ratio, its lower bound and its upper bound, in that order."
         )

@@ -19,7 +19,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability.classical.arguments import (
+from replicability._utils.errors import InputError
+from replicability._utils.types import Floats
+from replicability._utils.validation import check_choice
+from replicability.classical._arguments import (
     at_least,
     critical,
     elementwise,
@@ -29,7 +32,6 @@ from replicability.classical.arguments import (
     positive,
     share,
 )
-from replicability.settings import Floats, check_choice
 
 PRIORS = ("flat", "sceptical", "point")
 
@@ -149,7 +151,7 @@ def sample_size(
     m, v = abs(effect.mean), effect.variance
     z, q = critical(alpha), special.ndtri(share("probability", probability))
     if np.any(q <= -z):
-        raise ValueError(
+        raise InputError(
             "Any replication reaches alpha / 2 by chance. Ask for a higher probability."
         )
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -190,7 +192,7 @@ def evaluate(
     table = np.column_stack([values.ravel() for values in np.broadcast_arrays(*given)])
     o, se_o, r, se_r, taus = table[~np.isnan(table).any(axis=1)].T
     if len(o) == 0:
-        raise ValueError("There is no complete pair to evaluate.")
+        raise InputError("There is no complete pair to evaluate.")
     effect = _effect(o, se_o, taus, prior)
     sd = effect.sd(se_r / se_o) * se_o
     z = (r - effect.mean * se_o) / sd

@@ -11,7 +11,9 @@ import scipy
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability.classical.arguments import (
+from replicability._utils.errors import InputError
+from replicability._utils.types import Floats
+from replicability.classical._arguments import (
     at_least,
     critical,
     elementwise,
@@ -21,7 +23,6 @@ from replicability.classical.arguments import (
     positive,
     share,
 )
-from replicability.settings import Floats
 
 
 class Individual(NamedTuple):
@@ -114,7 +115,7 @@ def aggregate_given_p(
     has the likelihood phi(z - mu) P(|Z| < z)^(m - 1) and replicates with chance Phi(mu - z_alpha).
     """
     if groups not in (1, 2):
-        raise ValueError(f"groups must be 1 or 2, not {groups!r}.")
+        raise InputError(f"groups must be 1 or 2, not {groups!r}.")
     p = share("p_value", p_value)
     z, bound = -special.ndtri(p / 2), critical(alpha)
     delta = abs(finite("effect", effect)) * np.sqrt(positive("n", n) / groups)
@@ -145,7 +146,7 @@ def aggregate_given_binomial_p(
     """
     p, trials = share("p_value", p_value), at_least("n", n, 1)
     if np.any(trials % 1 > 0):
-        raise ValueError("n must be a whole number of trials.")
+        raise InputError("n must be a whole number of trials.")
     real, m = share("rate", rate), at_least("opportunities", opportunities, 1)
     real = np.maximum(real, 1 - real)
 
@@ -159,7 +160,7 @@ def aggregate_given_binomial_p(
     x = np.where(p * p >= two_sided(x) * two_sided(x - 1), x - 1, x)
     if np.any(off := (two_sided(x) > 1.5 * p) | (two_sided(x) < p / 1.5) | (2 * x <= trials)):
         first = np.argmax(off)
-        raise ValueError(
+        raise InputError(
             f"No count gives that p_value{place(off, first)}; the nearest is "
             f"{np.ravel(two_sided(x))[first]:.3g}. Give the exact two-sided p-value."
         )

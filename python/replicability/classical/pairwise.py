@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability.classical.arguments import (
+from replicability._utils.types import Floats
+from replicability._utils.validation import check_choice
+from replicability.classical._arguments import (
     at_least,
     critical,
     elementwise,
@@ -15,7 +17,6 @@ from replicability.classical.arguments import (
     pair,
     positive,
 )
-from replicability.settings import Floats, check_choice
 
 GOLDEN_RATIO = (1 + np.sqrt(5)) / 2
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from replicability.datasets.simulated import simulate_eqtl
+from replicability.datasets._simulated import simulate_eqtl
 
 __all__ = ["load_bcg", "load_penguins", "simulate_eqtl"]
 

@@ -1,7 +1,7 @@
 """The files that geneticists have, and runs too large for memory."""
 
-from replicability.genome.individuals import read_individuals
-from replicability.genome.runs import score_to_parts
-from replicability.genome.sources import LongFile, StudyFiles, WideFiles
+from replicability.genome._individuals import read_individuals
+from replicability.genome._runs import score_to_parts
+from replicability.genome._sources import LongFile, StudyFiles, WideFiles
 
 __all__ = ["LongFile", "StudyFiles", "WideFiles", "read_individuals", "score_to_parts"]

@@ -1,9 +1,9 @@
 """Plots on matplotlib. Each takes an optional `ax`, and returns the axes that it drew on."""
 
-from replicability.plots.batch import effect_against_effect, probability_distribution
-from replicability.plots.checks import leave_one_out, sensitivity, simulation
-from replicability.plots.classical import forecast_curves, miller_curves, shrinkage_curves
-from replicability.plots.fit import densities, eps_curves, forest, prior_posterior, table_by_k
+from replicability.plots._batch import effect_against_effect, probability_distribution
+from replicability.plots._checks import leave_one_out, sensitivity, simulation
+from replicability.plots._classical import forecast_curves, miller_curves, shrinkage_curves
+from replicability.plots._fit import densities, eps_curves, forest, prior_posterior, table_by_k
 
 __all__ = [
     "densities",

@@ -1,6 +1,6 @@
 """One self-contained HTML page for a fit or a batch. It loads nothing from anywhere."""
 
-from replicability.report.batch import batch_report
-from replicability.report.fit import fit_report
+from replicability.report._batch import batch_report
+from replicability.report._fit import fit_report
 
 __all__ = ["batch_report", "fit_report"]

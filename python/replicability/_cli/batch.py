@@ -1,0 +1,174 @@
+"""`replicability batch`"""
+
+from argparse import Namespace
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from replicability._cli import inputs
+from replicability._cli.terminal import say, show_table
+from replicability._io import rows
+from replicability._io.output import check_destination, write_text
+from replicability._mixture.discovery import check_fdr
+from replicability._models.batch_results import tally
+from replicability._models.many_effects import ManyEffects
+from replicability._utils.errors import InputError
+from replicability._wording.notes import level_note
+from replicability.empirical_bayes import EmpiricalBayes
+from replicability.priors import Priors
+
+Outcome = tuple[dict[str, Any], tuple[Any, Any] | None]
+"""A run's summary, and the fitted batch with the data that a report shows."""
+
+
+def run(options: Namespace) -> None:
+    eps = options.eps_column or inputs.threshold(options)
+    inputs.check_report(options)
+    if options.report and isinstance(eps, list):
+        raise InputError("A batch's report takes one --eps; its slider shows others.")
+    if options.fdr is not None:
+        check_fdr(options.fdr)
+    columns = inputs.column_settings(options)
+    settings = inputs.model_settings(options)
+    settings["priors"] = _priors(options, settings.get("priors", Priors()))
+    triplet = options.triplet or ["triplet"]
+    batch = ManyEffects(eps, triplet=triplet, original=options.original, **columns, **settings)
+    files = _streamed(options)
+    if files is None:
+        summary, sample = _in_memory(batch, options, columns)
+    else:
+        summary, sample = _in_parts(batch, files, options)
+
+    counts = dict(summary["counts"])
+    say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
+    say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
+    say(f"Priors: {Priors(**summary['priors'])!r}")
+    if summary["error_correlation"]:
+        say("The studies' errors are taken to be correlated:")
+        show_table(pd.DataFrame(summary["error_correlation"]))
+    if options.report:
+        from replicability.report import batch_report
+
+        if sample is None:
+            raise InputError(
+                "This run was finished before. Add --overwrite to redo it with a report."
+            )
+        write_text(options.report, batch_report(*sample, counts=summary["counts"]))
+
+
+def _priors(options: Namespace, given: Priors) -> Any:
+    if options.prior and options.learn not in (None, "none"):
+        raise InputError("--prior gives the priors and --learn learns them. Use one.")
+    if options.prior or options.learn == "none":
+        return given
+    return EmpiricalBayes(standardize=options.learn != "raw")
+
+
+def _streamed(options: Namespace) -> Any:
+    """The files, if they are to go through buckets on disk."""
+    if sum(map(bool, (options.file, options.wide, options.genotypes))) != 1:
+        raise InputError("Give one long table, STUDY=FILE for each study, --wide or --genotypes.")
+    named = [word for word in options.file if "=" in word and not Path(word).exists()]
+    if len(options.file) > max(len(named), 1):
+        raise InputError("Name the study of each file, as in CEU=ceu.parquet FIN=fin.parquet.")
+    if not named and (options.min_maf or options.phenotype or options.strip_versions):
+        raise InputError("--min-maf, --phenotype and --strip-versions are for STUDY=FILE inputs.")
+    if not (named or options.wide or options.stream or options.scheduler):
+        return None
+    if options.genotypes or options.effect:
+        raise InputError(
+            "--genotypes and --effect work in memory, without --stream or --scheduler."
+        )
+    from replicability import genome
+
+    if options.wide:
+        return genome.WideFiles(*options.wide, variance=options.wide_variances)
+    if not named:
+        return genome.LongFile(options.file[0])
+    files: dict[str, list[Path]] = defaultdict(list)
+    for label, _, pattern in (word.partition("=") for word in named):
+        path = Path(pattern).expanduser()
+        files[label] += (
+            [path] if path.exists() else sorted(path.parent.glob(path.name or "?")) or [path]
+        )
+    return genome.StudyFiles(
+        files,
+        min_maf=options.min_maf,
+        phenotype=options.phenotype,
+        strip_versions=options.strip_versions,
+    )
+
+
+def _in_parts(batch: Any, files: Any, options: Namespace) -> Outcome:
+    from replicability.genome import score_to_parts
+
+    try:
+        cluster = (
+            import_module("distributed").Client(options.scheduler)
+            if options.scheduler
+            else nullcontext()
+        )
+    except ImportError:
+        raise ImportError("--scheduler needs Dask: install replicability[dask].") from None
+    samples = []
+    with cluster as client:
+        summary = score_to_parts(
+            batch,
+            files,
+            options.out,
+            fdr=options.fdr,
+            client=client,
+            overwrite=options.overwrite,
+            on_sample=(lambda *sample: samples.append(sample)) if options.report else None,
+        )
+    return summary, next(iter(samples), None)
+
+
+def _in_memory(batch: Any, options: Namespace, columns: dict[str, Any]) -> Outcome:
+    check_destination(options.out, rows.SUFFIXES, options.overwrite)
+    reduced = _read(batch, options, columns)
+    batch.fit(reduced)
+    found = None if options.fdr is None else batch.discoveries(reduced, fdr=options.fdr)
+    counts = Counter(reduced.omissions())
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for frame in batch.frames(reduced):
+            if found is not None:
+                own = found.iloc[counts["triplets"] : counts["triplets"] + len(frame)]
+                frame = frame.assign(**{name: own[name].to_numpy() for name in own})
+                counts["discoveries"] += int(own["discovery"].sum())
+            counts.update(tally(frame))
+            yield frame
+
+    context = rows.context(
+        inputs.recorded(batch, options), asdict(batch.priors_), batch.error_correlation_
+    )
+    rows.write(options.out, frames(), context)
+    say(*level_note(reduced.levels))
+    return context | {"counts": counts}, (batch, reduced)
+
+
+def _read(batch: Any, options: Namespace, columns: dict[str, Any]) -> Any:
+    if not options.genotypes:
+        own_eps = [options.eps_column] if options.eps_column else []
+        return batch.reduce(
+            inputs.read_columns(Path(options.file[0]), options, columns, batch.triplet, own_eps)
+        )
+    from replicability.genome import read_individuals
+
+    if not (options.phenotypes and options.samples):
+        raise InputError("--genotypes needs --phenotypes and --samples.")
+    chosen = {
+        "covariates": options.covariate_file,
+        "window": options.window,
+        "pairs": options.pairs,
+    }
+    return batch.reduce(
+        read_individuals(options.genotypes, options.phenotypes, options.samples, **chosen)
+    )

@@ -1,0 +1,166 @@
+"""From the options that the commands share to a table and an estimator's settings."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from replicability._cli.arguments import EFFECTS
+from replicability._data.columns import numbers as as_numbers
+from replicability._io.cells import check_studies
+from replicability._io.output import check_destination, is_result
+from replicability._io.streams import Stream
+from replicability._io.tables import Dialect, read_table
+from replicability._utils.errors import InputError
+from replicability._utils.validation import check_choice, check_eps
+from replicability.classical import effect_sizes
+from replicability.priors import NUMBERS, Priors
+from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
+
+COMPUTED = ("computed estimate", "computed se")
+
+
+def check_out(options: Namespace, suffixes: tuple[str, ...]) -> None:
+    """For quick commands, which may replace their own earlier results."""
+    if options.out:
+        check_destination(options.out, suffixes, options.overwrite or is_result(options.out))
+
+
+def check_report(options: Namespace) -> None:
+    if options.report:
+        overwrite = options.overwrite or is_result(options.report)
+        check_destination(options.report, (".html",), overwrite)
+
+
+def recorded_options(options: Namespace) -> dict[str, Any]:
+    return {name: str(v) if isinstance(v, Path) else v for name, v in vars(options).items()}
+
+
+def has_threshold(options: Namespace) -> bool:
+    ways = options.eps, options.eps_baseline, options.eps_d, options.eps_r
+    return any(way is not None for way in ways)
+
+
+def threshold(options: Namespace) -> Rule | float | list[float]:
+    if options.eps_baseline is not None:
+        return FractionOfBaseline(options.eps_baseline)
+    if options.eps_d is not None:
+        return StandardizedEffect(options.eps_d)
+    if options.eps_r is not None:
+        return StandardizedEffect(options.eps_r, per="sd")
+    values = list(dict.fromkeys(check_eps(options.eps).tolist()))
+    return values if len(values) > 1 else values[0]
+
+
+def recorded(estimator: Any, options: Namespace) -> dict[str, Any]:
+    """The settings that decide a result, for its file."""
+    settings = estimator.deciding_settings() | {"file": str(options.file), "effect": options.effect}
+    return {
+        name: repr(value)
+        if is_dataclass(value)
+        else value.to_dict()
+        if isinstance(value, pd.DataFrame)
+        else value
+        for name, value in settings.items()
+    }
+
+
+def column_settings(options: Namespace) -> dict[str, Any]:
+    summary = options.estimate or options.se or options.variance
+    if options.effect:
+        if summary or options.predictor or options.outcome or options.covariates:
+            raise InputError(
+                "--effect computes the estimates, so it takes no other number columns."
+            )
+        return {"study": options.study, "outcome": COMPUTED[0], "se": COMPUTED[1]}
+    if not summary:
+        return {
+            "study": options.study,
+            "predictor": options.predictor or "x",
+            "outcome": options.outcome or "y",
+            "covariates": options.covariates,
+        }
+    if options.predictor or options.covariates or (options.outcome and options.estimate):
+        raise InputError(
+            "--predictor, --outcome and --covariates are for individual rows, and --estimate, "
+            "--se and --variance for summary data. Give options of one kind."
+        )
+    spread = {"variance": options.variance} if options.variance else {"se": options.se or "se"}
+    estimate = options.estimate or options.outcome or "estimate"
+    return {"study": options.study, "outcome": estimate, **spread}
+
+
+def model_settings(options: Namespace) -> dict[str, Any]:
+    settings = {
+        "k": options.k,
+        "robust": options.robust,
+        "engine": options.engine,
+        "mcse": options.mcse,
+        "random_state": options.seed,
+        "n_jobs": options.jobs,
+        "verbose": sys.stderr.isatty(),
+    }
+    if options.error_correlation is not None:
+        settings["error_correlation"] = _correlation(options.error_correlation)
+    return settings | ({"priors": _priors(options.prior)} if options.prior else {})
+
+
+def read_columns(
+    path: Path,
+    options: Namespace,
+    settings: dict[str, Any],
+    labels: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+) -> pd.DataFrame:
+    """The columns that `settings` names, and any further `labels` and `numbers`."""
+    if options.effect:
+        kind, *names = options.effect
+        needed = EFFECTS[check_choice("--effect", kind, list(EFFECTS))].split()
+        if len(names) != len(needed):
+            raise InputError(f"--effect {kind} needs the columns of {', '.join(needed)}, in order.")
+        table = read_table(path, [*labels, options.study], [*names, *numbers], dialect(options))
+        check_studies(table[options.study])
+        computed = getattr(effect_sizes, kind.replace("-", "_"))(*(table[name] for name in names))
+        return table.assign(**dict(zip(COMPUTED, computed.to_numpy().T, strict=True)))
+    roles = ("predictor", "outcome", "se", "variance")
+    measured = [settings[role] for role in roles if role in settings]
+    measured += [*(settings.get("covariates") or ()), *numbers]
+    table = read_table(path, [*labels, options.study], measured, dialect(options))
+    check_studies(table[options.study])
+    return table
+
+
+def dialect(options: Namespace) -> Dialect:
+    return Dialect(options.decimal, options.encoding, options.sheet)
+
+
+def _correlation(given: str) -> Any:
+    if given in ("auto", "none"):
+        return "auto" if given == "auto" else None
+    try:
+        return float(given)
+    except ValueError:
+        table = Stream.open(Path(given)).whole(1)
+    # No correlation reaches a thousand, so a comma can only be a decimal mark.
+    cells = table.iloc[:, 1:].replace(",", ".", regex=True)
+    matrix = {name: as_numbers(column) for name, column in cells.items()}
+    return pd.DataFrame(matrix, pd.Index(table.iloc[:, 0]))
+
+
+def _priors(assignments: Sequence[str]) -> Priors:
+    given: dict[str, Any] = {}
+    for assignment in assignments:
+        name, _, text = assignment.partition("=")
+        check_choice("The name in --prior", name, [field.name for field in fields(Priors)])
+        if name == "standardized":
+            given[name] = check_choice(name, text.lower(), ("true", "false")) == "true"
+            continue
+        try:
+            given[name] = float(text) if name in NUMBERS else text
+        except ValueError:
+            raise InputError(f"--prior {name} needs a number, as in {name}=0.5.") from None
+    return Priors(**given)

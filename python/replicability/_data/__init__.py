@@ -1,0 +1,1 @@
+"""These modules reduce rows, matrices and files to `Studies`."""

@@ -1,0 +1,175 @@
+"""What is known of each study once its rows are reduced."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from replicability import _core
+from replicability._utils.errors import InputError
+from replicability._utils.messages import listing, quoted, suggestion
+from replicability._utils.types import Floats, Ints
+
+REASONS = (*_core.FLAWS, "missing estimate", "missing standard error")
+"""Why a study is left out. The first, which is empty, marks a usable study."""
+STATISTICS = ("estimate", "se", "df", "n", "mean_x", "mean_y", "sigma", "sd_x")
+
+
+@dataclass(frozen=True)
+class Studies:
+    """One entry for each study of each triplet.
+
+    Entries are sorted by triplet and then by the `stable_keys` of their labels, so that nothing
+    downstream depends on the order of the rows. Summary data have an infinite `df`, and NaN for
+    the statistics after it.
+    """
+
+    triplets: pd.Index
+    labels: pd.Index
+    has_rows: bool
+    triplet: Ints
+    study: Ints
+    reason: NDArray[np.uint8]
+    estimate: Floats
+    se: Floats
+    df: Floats
+    n: Floats
+    mean_x: Floats
+    mean_y: Floats
+    sigma: Floats
+    sd_x: Floats
+    robust: bool = False
+    """Whether `se` is the HC2 error of a regression, which the model then takes as known."""
+    correlation: Floats | None = None
+    """Of the errors, as (label, label)."""
+
+    @property
+    def models_rows(self) -> bool:
+        """Whether the model has intercepts and residual SDs."""
+        return self.has_rows and not self.robust
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, robust: bool = False) -> Self:
+        """The inverse of `to_frame`."""
+        order = np.argsort(stable_keys(frame.index))
+        return cls(
+            triplets=pd.RangeIndex(1),
+            labels=frame.index,
+            has_rows="sigma" in frame,
+            robust=robust,
+            triplet=np.zeros_like(order),
+            study=order,
+            reason=pd.Index(REASONS).get_indexer(pd.Index(frame["reason"]))[order].astype(np.uint8),
+            **{
+                name: column.to_numpy(np.float64)[order]
+                for name, column in frame.reindex(columns=STATISTICS).items()
+                if isinstance(name, str)
+            },
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The studies of a single triplet, in order of first appearance."""
+        names = STATISTICS if self.has_rows else STATISTICS[:3]
+        frame = pd.DataFrame(
+            {name: getattr(self, name) for name in names}
+            | {"used": self.reason == 0, "reason": np.array(REASONS)[self.reason]},
+            index=self.labels[self.study].rename("study"),
+        )
+        return frame.iloc[np.argsort(self.study)]
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.triplet, minlength=len(self.triplets))
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.concatenate([[0], np.cumsum(self.counts)])
+
+    def take(self, entries: Any) -> Self:
+        """Some of the entries, under the same triplets and labels."""
+        count = len(self.triplet[entries])
+        columns: dict[str, Any] = {}
+        for name in ("triplet", "study", "reason", *STATISTICS):
+            values = getattr(self, name)
+            repeated = values.strides == (0,) and len(values) > 0
+            columns[name] = np.broadcast_to(values[0], count) if repeated else values[entries]
+        return replace(self, **columns)
+
+    def usable(self) -> Self:
+        return self.take(self.reason == 0) if self.reason.any() else self
+
+    def select(self, triplets: Ints) -> Self:
+        """The given triplets, which may repeat."""
+        counts = self.counts[triplets]
+        owner = np.repeat(np.arange(len(counts)), counts)
+        shift = self.starts[triplets] - (np.cumsum(counts) - counts)
+        part = self.take(np.arange(len(owner)) + shift[owner])
+        return replace(part, triplets=self.triplets[triplets], triplet=owner)
+
+    def sample(self, most: int) -> Self:
+        """Triplets chosen and ordered by their keys, so that neither depends on the rows' order."""
+        return self.select(np.argsort(stable_keys(self.triplets))[:most])
+
+    def blocks(self) -> Iterator[tuple[Ints, Ints]]:
+        """Triplets with equally many studies, and a (triplet, study) matrix of their entries."""
+        for count in np.flatnonzero(np.bincount(self.counts)):
+            if count > 0:
+                triplets = np.flatnonzero(self.counts == count)
+                yield triplets, self.starts[triplets, None] + np.arange(count)
+
+    def by_label(self, values: Floats) -> Floats:
+        """A value for each entry as (triplet, label), NaN where there is no entry."""
+        table = np.full((len(self.triplets), len(self.labels)), np.nan)
+        table[self.triplet, self.study] = values
+        return table
+
+    def intercepts(self, entries: Ints) -> tuple[Floats, Floats]:
+        """The least-squares outcome at x = 0, and its standard error."""
+        mean_x, mean_se = self.mean_x[entries], self.sigma[entries] / np.sqrt(self.n[entries])
+        intercept = self.mean_y[entries] - mean_x * self.estimate[entries]
+        return intercept, np.hypot(mean_se, mean_x * self.se[entries])
+
+    def is_weak(self, eps: Floats, k: Ints) -> NDArray[np.bool_]:
+        """Whether the evidence rests on fewer than k studies. `k` is (triplet, k).
+
+        Pooling lets one precise study lend its effect to studies that measured almost nothing.
+        So without the k - 1 most precise studies, the rest must still be able to see the effect.
+        """
+        weak = np.zeros(k.shape, dtype=bool)
+        for triplets, entries in self.blocks():
+            se = self.se[entries]
+            pooled = np.average(self.estimate[entries], axis=1, weights=relative_weights(se))
+            precision = np.hypot.accumulate(np.sort(1 / se, axis=1), axis=1)
+            rest = np.clip(se.shape[1] - k[triplets], 0, se.shape[1] - 1)
+            effect = np.maximum(abs(pooled), eps[triplets])
+            weak[triplets] = 1 / np.take_along_axis(precision, rest, axis=1) > effect[:, None] / 2
+        return weak
+
+
+def relative_weights(se: Floats) -> Floats:
+    """Inverse variances over the largest along the last axis, which cannot overflow."""
+    return np.asarray(np.square(se.min(axis=-1, keepdims=True) / se))
+
+
+def stable_keys(labels: pd.Index) -> NDArray[np.uint64]:
+    """A hash of each label's text, so that 7 from Python and "7" from a file share a key."""
+    if isinstance(labels, pd.MultiIndex):
+        keys = np.zeros(len(labels), dtype=np.uint64)
+        for level, codes in zip(labels.levels, labels.codes, strict=True):
+            keys = keys * np.uint64(1_000_003) + stable_keys(level.take(codes))
+        return keys
+    return pd.util.hash_array(labels.astype(str).to_numpy(dtype=object), categorize=False)
+
+
+def find_study(label: Hashable, labels: pd.Index) -> int:
+    matches = np.flatnonzero([name == label for name in labels])
+    if len(matches) == 0:
+        raise InputError(
+            f"There is no usable study {quoted(label)}.{suggestion(label, labels)} "
+            f"Choose from {listing(labels)}."
+        )
+    return int(matches[0])

@@ -1,0 +1,1 @@
+"""This engine runs the compiled Stan program that ships with the package."""

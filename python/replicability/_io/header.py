@@ -1,0 +1,50 @@
+"""Finds the header of a table, and the wanted columns in it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from replicability._utils.errors import InputError
+from replicability._utils.messages import listing, suggestion
+
+SEARCHED_LINES = 200
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    """Counted from 1."""
+    cells: Sequence[str]
+    separator: str = ""
+
+
+def find_header(candidates: Iterable[Header], wanted: Sequence[str]) -> Header:
+    """The first line that names the most wanted columns, which passes over any titles."""
+    folded = set(map(_fold, wanted))
+
+    def merit(header: Header) -> tuple[int, int]:
+        found = len(folded & set(map(_fold, header.cells)))
+        return found, 0 if found == len(folded) else sum(map(bool, header.cells))
+
+    return max(candidates, key=merit, default=Header(1, []))
+
+
+def position(name: str, header: Header, path: Path) -> int:
+    """An exact match wins; otherwise case and surrounding spaces do not count."""
+    cells = list(enumerate(header.cells))
+    found = [i for i, cell in cells if cell == name]
+    found = found or [i for i, cell in cells if _fold(cell) == _fold(name)]
+    if len(found) > 1:
+        raise InputError(f"{path} has {len(found)} columns called {name!r}. Rename all but one.")
+    if not any(header.cells):
+        raise InputError(f"{path} is empty.")
+    if not found:
+        raise InputError(
+            f"{path} has no column {name!r}.{suggestion(name, header.cells)} "
+            f"Its columns are {listing(cell[:40] for cell in header.cells)}."
+        )
+    return found[0]
+
+
+def _fold(name: str) -> str:
+    return " ".join(name.split()).casefold()

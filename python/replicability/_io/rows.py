@@ -1,0 +1,52 @@
+"""Rows of results as Parquet or CSV, written as they come."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from replicability._core import __version__
+from replicability._io.output import FORMAT_VERSION, MARK, atomic, for_spreadsheet
+
+SUFFIXES = (".parquet", ".csv")
+METADATA_KEY = "replicability"
+
+
+def context(
+    settings: Mapping[str, Any], priors: Mapping[str, Any], correlation: pd.DataFrame | None
+) -> dict[str, Any]:
+    """What decided a batch's results, in plain values."""
+    matrix = None if correlation is None else correlation.rename(index=str, columns=str).to_dict()
+    plain = json.loads(json.dumps(dict(settings), default=lambda value: repr(value)[:200]))
+    return {"settings": plain, "priors": dict(priors), "error_correlation": matrix}
+
+
+def write(path: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]) -> None:
+    """Parquet also carries the `context`, as JSON in its metadata."""
+    as_text = path.suffix.lower() == ".csv"
+    note = json.dumps({MARK: FORMAT_VERSION, "version": __version__, **context})
+    with atomic(path) as draft, ExitStack() as stack:
+        writer = schema = None
+        for frame in frames:
+            rows = for_spreadsheet(_with_ids(frame)) if as_text else _with_ids(frame)
+            table = pa.Table.from_pandas(rows, preserve_index=False)
+            if writer is not None:
+                table = table.cast(schema)
+            schema = table.schema
+            table = table.replace_schema_metadata({METADATA_KEY: note})
+            if writer is None:
+                open_file = pyarrow.csv.CSVWriter if as_text else pyarrow.parquet.ParquetWriter
+                writer = stack.enter_context(open_file(draft, table.schema))
+            writer.write_table(table)
+
+
+def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    names = [f"{name}_id" if name in frame else name for name in frame.index.names]
+    ids = frame.index.to_frame(index=False).set_axis(names, axis=1)
+    return pd.concat([ids, frame.reset_index(drop=True)], axis=1)

@@ -1,0 +1,1 @@
+"""One effect and a batch: settings go in, and one frozen fitted state comes out."""

@@ -1,0 +1,45 @@
+"""An `eps` setting becomes a threshold for each triplet."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from replicability._data.studies import Studies
+from replicability._utils.errors import InputError
+from replicability._utils.messages import quoted
+from replicability._utils.types import Floats
+from replicability._utils.validation import check_eps
+from replicability.thresholds import Rule
+
+
+def resolve_eps(eps: Any, studies: Studies) -> Floats:
+    """(triplet), or (triplet, eps) where several thresholds are asked for."""
+    if isinstance(eps, Rule):
+        return eps.apply(studies)
+    values = check_eps(eps)
+    return np.broadcast_to(values, (len(studies.triplets), *values.shape))
+
+
+def by_triplet(eps: Any) -> bool:
+    return isinstance(eps, pd.Series | Mapping)
+
+
+def look_up_eps(eps: Any, triplets: pd.Index) -> Floats:
+    """From a Series or a dict keyed by triplet."""
+    table = pd.Series(eps)
+    if table.index.has_duplicates:
+        raise InputError(f"eps lists {quoted(table.index[table.index.duplicated()][0])} twice.")
+    if table.index.nlevels > 1 and set(table.index.names) == set(triplets.names):
+        table = table.reorder_levels([table.index.names.index(name) for name in triplets.names])
+    return require_eps(table.reindex(triplets).to_numpy(), triplets)
+
+
+def require_eps(values: Any, triplets: pd.Index) -> Floats:
+    if (missing := pd.isna(values)).any():
+        raise InputError(
+            f"eps is missing for triplet {quoted(triplets[missing.argmax()])}. "
+            "Give every triplet a threshold."
+        )
+    return check_eps(values, len(triplets))

@@ -1,0 +1,34 @@
+"""These helpers put users' labels and numbers into messages."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+SURE = 0.95
+"""The probability from which a summary says that something holds."""
+
+
+def short(value: float) -> str:
+    """Three significant digits, with 5000 as 5000."""
+    return f"{float(f'{value:.3g}'):g}"
+
+
+def listing(items: Iterable[Any], most: int = 12) -> str:
+    names = list(items)
+    shown = ", ".join(map(quoted, names[:most]))
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def quoted(label: Any) -> str:
+    if isinstance(label, tuple):
+        return f"({listing(label)})"
+    return repr(label.item() if isinstance(label, np.generic) else label)
+
+
+def suggestion(name: Any, candidates: Iterable[Any]) -> str:
+    """A sentence naming the closest candidate, with a leading space; empty if none is close."""
+    folded = {str(candidate).casefold(): candidate for candidate in candidates}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    return f" Did you mean {quoted(folded[close[0]])}?" if close else ""

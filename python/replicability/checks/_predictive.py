@@ -1,0 +1,94 @@
+"""Do the data look like data from the model?"""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import linalg, special
+
+from replicability._data.tables import study_rows
+from replicability._models.one_effect import OneEffect
+from replicability._utils.errors import InputError
+from replicability._utils.messages import quoted
+from replicability._utils.types import Floats
+
+REPLICATES = 999
+MOST_ROWS = 2_000
+STATISTICS = ("skewness", "kurtosis", "spread_trend", "curvature")
+ADVICE = {
+    "skewness": "the residuals are skewed; consider transforming the outcome",
+    "kurtosis": "the residuals' tails are not normal; look for outliers or a bounded outcome",
+    "spread_trend": "the spread changes with the predictor; use robust errors",
+    "curvature": "the outcome is not linear in the predictor",
+}
+
+
+def predictive_check(model: OneEffect, X: Any = None, y: Any = None) -> xr.Dataset:
+    """Posterior predictive p-values; small ones mark what the model does not reproduce.
+
+    Parameters
+    ----------
+    model : a fitted ReplicabilityEstimator
+    X, y : optional
+        The fitted rows, which the estimator does not keep. Without them only the estimates are
+        checked. A study of over 2,000 rows is checked on a random 2,000.
+
+    Returns
+    -------
+    xarray.Dataset
+        `estimate_p` (study) sets each estimate against a new study's of the same precision.
+        With rows, `observed` and `p` (study, statistic) do the same for the residuals' skewness and
+        kurtosis, the trend of their spread in x, and their curvature in x, and `overall_p`
+        (statistic) joins the studies. All are two-sided.
+    """
+    used = model.studies_[model.studies_["used"]]
+    new = model.draws("hierarchical")["beta_new"].to_numpy().ravel()
+    pairs = zip(used["estimate"], used["se"], strict=True)
+    below = np.array([special.ndtr((estimate - new) / se).mean() for estimate, se in pairs])
+    result = xr.Dataset(
+        {"estimate_p": ("study", 2 * np.minimum(below, 1 - below))},
+        {"study": model.posterior_["study"]},
+    )
+    if X is None or "sigma" not in used:
+        return result
+
+    random = np.random.default_rng([model.seed_, 2])
+    rows = study_rows(X, y, model.roles())
+    for label, n in used["n"].items():
+        if len(rows.get(label, ())) != n:
+            raise InputError(f"These are not the fitted rows of study {quoted(label)}. Pass those.")
+    values = np.stack([_replicate(rows[label], random) for label in used.index], axis=1)
+    scale = values[1:].std(axis=0)
+    # A statistic that the design fixes, such as curvature between two arms, is undefined.
+    z = (values - values[1:].mean(axis=0)) / np.where(scale > 1e-8, scale, np.nan)
+    joined = np.nansum(z**2, axis=1)
+    extreme = np.minimum((z >= z[0]).mean(axis=0), (z <= z[0]).mean(axis=0))
+    defined, dims = ~np.isnan(z[0]), ("study", "statistic")
+    return result.assign(
+        observed=(dims, np.where(defined, values[0], np.nan)),
+        p=(dims, np.where(defined, np.minimum(2 * extreme, 1), np.nan)),
+        overall_p=("statistic", np.where(defined.any(0), (joined >= joined[0]).mean(0), np.nan)),
+    ).assign_coords(statistic=list(STATISTICS))
+
+
+def _replicate(rows: Floats, random: np.random.Generator) -> Floats:
+    """(data set, statistic), the observed one first. `rows` has the columns y, x and covariates.
+
+    Standardised least-squares residuals do not depend on a study's coefficients or sigma, so
+    standard normal outcomes give their posterior predictive distribution exactly.
+    """
+    if len(rows) > MOST_ROWS:
+        rows = rows[random.choice(len(rows), MOST_ROWS, replace=False)]
+    rows = _standardised(rows)
+    basis = linalg.orth(np.column_stack([np.ones(len(rows)), rows[:, 1:]]), 1e-7)
+    outcomes = np.column_stack([rows[:, 0], random.standard_normal((len(rows), REPLICATES))])
+    residuals = _standardised(outcomes - basis @ (basis.T @ outcomes))
+    x, squares = rows[:, 1], residuals**2
+    moments = (squares * residuals).mean(axis=0), (squares * squares).mean(axis=0) - 3
+    return np.column_stack([*moments, x @ squares / len(x), x**2 @ residuals / len(x)])
+
+
+def _standardised(columns: Floats) -> Floats:
+    centred = columns - columns.mean(axis=0)
+    centred /= np.maximum(abs(centred).max(axis=0), np.finfo(float).tiny)
+    return np.asarray(centred / np.maximum(centred.std(axis=0), np.finfo(float).tiny))

@@ -1,0 +1,295 @@
+"""Scores files of any size into Parquet parts, in steps that a killed run can take up again.
+
+Until it is complete, a run lives in `OUT.partial`. Each step leaves its file whole or not at all:
+`run.json`, then the buckets and `staged.json`, `estimator.nc`, and a part for each bucket.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+from tqdm import tqdm
+
+from replicability._core import __version__
+from replicability._data.sources import Reduced
+from replicability._io import rows, saved
+from replicability._io.output import FORMAT_VERSION, MARK, atomic, check_destination, write_text
+from replicability._mixture.discovery import check_fdr, discovery_columns
+from replicability._models.batch_results import tally
+from replicability._models.many_effects import ManyEffects
+from replicability._utils.errors import InputError
+from replicability._utils.folders import temporary_folder
+from replicability._utils.forks import check_polars
+from replicability._utils.threads import thread_count
+from replicability.genome._buckets import read_bucket, write_buckets
+from replicability.genome._sources import Streamed
+
+BUCKET_ROWS = 400_000
+TRAINING_ROWS = 800_000
+SUMMARY = "_run.json"
+"""Readers of Parquet folders pass over names that start with an underscore."""
+
+
+def score_to_parts(
+    estimator: ManyEffects,
+    files: Streamed,
+    out: str | os.PathLike[str],
+    *,
+    fdr: float | None = None,
+    client: Any = None,
+    overwrite: bool = False,
+    on_sample: Callable[[ManyEffects, Reduced], object] | None = None,
+) -> dict[str, Any]:
+    """Fits and scores `files` in bounded memory. Called again after a failure, it resumes.
+
+    Parameters
+    ----------
+    estimator : BatchReplicabilityEstimator
+        A copy is fitted, on a random 800,000 rows or so if there are more.
+    files : StudyFiles, WideFiles or LongFile
+    out : path
+        Becomes a folder of Parquet parts that `pandas.read_parquet` reads as one table, or a single
+        file if its name ends in .csv. It appears only when the run is complete.
+    fdr : float, optional
+        Adds the discovery list at this rate.
+    client : dask.distributed.Client, optional
+        Its workers score the parts, and must see the folder that holds `out`.
+    overwrite : bool
+        Replace a finished result, or an unfinished run with other settings or inputs.
+    on_sample : callable, optional
+        Called near the end with the fitted estimator and a random part of the data.
+
+    Returns
+    -------
+    dict
+        The settings, priors and counts, as in the folder's `_run.json`.
+    """
+    check_polars()
+    out = Path(out).absolute()
+    work = out.with_name(out.name + ".partial")
+    identity = _identity(estimator, files, None if fdr is None else check_fdr(fdr))
+    finished = _read(out / SUMMARY)
+    if finished and finished["identity"] == identity and not overwrite:
+        if _read(work / "run.json") == identity:
+            _discard(work)
+        return dict(finished)
+    if finished and not overwrite:
+        raise FileExistsError(f"{out} holds another run. Choose another name, or add --overwrite.")
+    if not finished:
+        check_destination(out, (out.suffix.lower(),), overwrite)
+    _claim(work, identity, overwrite)
+
+    try:
+        staged = _read(work / "staged.json") or _stage(estimator, files, work)
+        if not (work / "estimator.nc").exists():
+            _fit(ManyEffects(**deepcopy(estimator.settings())), files, work, staged["buckets"], fdr)
+    except ValueError:
+        # The input or a setting has to change, so this run can never be resumed.
+        _discard(work)
+        raise
+    score = partial(score_part, files, work, estimator.n_jobs, fdr is not None)
+    missing = [index for index in range(staged["buckets"]) if not _receipt(work, index).exists()]
+    done = map(score, missing) if client is None else _on_workers(client, score, missing)
+    progress = {"total": staged["buckets"], "initial": staged["buckets"] - len(missing)}
+    for _ in tqdm(done, **progress, unit="part", leave=False, disable=not estimator.verbose):
+        pass
+    if on_sample is not None:
+        batch = estimator.load(work / "estimator.nc")
+        on_sample(batch, _reduce(batch, files, _sample(work, staged["buckets"], BUCKET_ROWS // 2)))
+    return _publish(work, out, identity, staged, fdr)
+
+
+def score_part(files: Streamed, work: Path, n_jobs: int | None, mixture: bool, index: int) -> None:
+    """One bucket, from disk to disk, wherever it runs."""
+    bucket, counts = read_bucket(work / "buckets", index), Counter[str]()
+    if len(bucket):
+        batch = ManyEffects.load(work / "estimator.nc")
+        batch.n_jobs, batch.verbose = n_jobs, False
+        reduced = _reduce(batch, files, bucket)
+        del bucket
+        frame = pd.concat(batch.frames(reduced))
+        if mixture:
+            frame["mixture_probability"] = batch.mixture_probabilities(reduced)
+        counts.update(reduced.counts | reduced.omissions())
+        counts.update(tally(frame))
+        rows.write(work / "parts" / f"part-{index:05}.parquet", [frame], _context(batch))
+    _write(_receipt(work, index), {"counts": counts})
+
+
+def _on_workers(client: Any, score: Any, missing: list[int]) -> Iterator[None]:
+    from distributed import as_completed
+
+    futures = client.map(score, missing, pure=False)
+    try:
+        yield from (future.result() for future in as_completed(futures))  # type: ignore[no-untyped-call]
+    finally:
+        client.cancel(futures)
+
+
+def _identity(estimator: Any, files: Streamed, fdr: float | None) -> dict[str, Any]:
+    settings = estimator.deciding_settings()
+    digests = []
+    for path in files.paths():
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    identity = {name: saved.encode(value) for name, value in settings.items()}
+    identity |= {"fdr": fdr, "inputs": digests, "version": __version__, **files.description()}
+    return dict(json.loads(json.dumps(identity)))
+
+
+def _claim(work: Path, identity: dict[str, Any], overwrite: bool) -> None:
+    earlier = _read(work / "run.json")
+    if earlier is None and work.exists() and (work.is_file() or any(work.glob("[!.]*"))):
+        raise FileExistsError(f"{work} exists and is not an unfinished run. Choose another name.")
+    if earlier not in (None, identity):
+        if not overwrite:
+            changed = [
+                name for name in identity | earlier if earlier.get(name) != identity.get(name)
+            ]
+            raise FileExistsError(
+                f"{work} holds an unfinished run with other {', '.join(changed)}. Repeat those to "
+                "resume it, or add --overwrite to start again."
+            )
+        _discard(work)
+    work.mkdir(exist_ok=True)
+    _write(work / "run.json", identity)
+    for name in ("parts", "receipts"):
+        (work / name).mkdir(exist_ok=True)
+
+
+def _stage(estimator: Any, files: Streamed, work: Path) -> dict[str, Any]:
+    folder, roles, counts = work / "buckets", estimator.roles(), Counter[str]()
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    buckets = max(-(-files.expected_rows() // BUCKET_ROWS), 1)
+    batches = tqdm(
+        files.batches(roles, counts),
+        "Reading",
+        unit="batch",
+        delay=1,
+        leave=False,
+        disable=not estimator.verbose,
+    )
+    write_buckets(batches, files.key(roles), buckets, folder)
+    return _write(work / "staged.json", {"buckets": buckets, "counts": counts})
+
+
+def _reduce(batch: Any, files: Streamed, bucket: pl.DataFrame) -> Reduced:
+    return files.reduce_rows(bucket, batch.roles(), thread_count(batch.n_jobs))
+
+
+def _sample(work: Path, buckets: int, least_rows: int) -> pl.DataFrame:
+    """Buckets are dealt by a hash, so the first few are a random sample."""
+    sample: list[pl.DataFrame] = []
+    while len(sample) < buckets and sum(map(len, sample)) < least_rows:
+        sample.append(read_bucket(work / "buckets", len(sample)))
+    return pl.concat(sample)
+
+
+def _fit(batch: Any, files: Streamed, work: Path, buckets: int, fdr: float | None) -> None:
+    reduced = _reduce(batch, files, _sample(work, buckets, TRAINING_ROWS))
+    if reduced.studies.counts.max() < 2:
+        raise InputError(
+            "No triplet is in two studies. Check that the files name variants and phenotypes "
+            "alike; "
+            "--strip-versions drops the versions of gene ids."
+        )
+    batch.fit(reduced)
+    if fdr is not None:
+        batch.mixture_  # noqa: B018 - learned here once, and saved for every part
+    batch.mixture_sample_ = None
+    batch.save(work / "estimator.nc")
+
+
+def _context(batch: Any) -> dict[str, Any]:
+    return rows.context(batch.deciding_settings(), asdict(batch.priors_), batch.error_correlation_)
+
+
+def _publish(
+    work: Path, out: Path, identity: dict[str, Any], staged: dict[str, Any], fdr: float | None
+) -> dict[str, Any]:
+    counts = Counter(staged["counts"])
+    for index in range(staged["buckets"]):
+        counts.update(json.loads(_receipt(work, index).read_text())["counts"])
+    context = _context(ManyEffects.load(work / "estimator.nc"))
+    parts, result = sorted((work / "parts").glob("part-*.parquet")), work / "result"
+    shutil.rmtree(result, ignore_errors=True)
+    result.mkdir()
+    if fdr is None:
+        for part in parts:
+            try:
+                os.link(part, result / part.name)
+            except OSError:
+                shutil.copy2(part, result)
+    else:
+        counts["discoveries"] = _add_discoveries(parts, result, fdr)
+    summary = {
+        MARK: FORMAT_VERSION,
+        **context,
+        "counts": dict(sorted((+counts).items())),
+        "identity": identity,
+    }
+    summary = _write(result / SUMMARY, summary)
+    if out.suffix.lower() == ".csv":
+        rows.write(out, _frames(sorted(result.glob("*.parquet"))), context)
+    else:
+        if out.exists():
+            shutil.rmtree(work / "replaced", ignore_errors=True)
+            out.rename(work / "replaced")
+        result.rename(out)
+    _discard(work)
+    return summary
+
+
+def _frames(parts: Iterable[Path]) -> Iterator[pd.DataFrame]:
+    for part in parts:
+        frame = pd.read_parquet(part)
+        yield frame.set_index(frame.columns[0])
+
+
+def _add_discoveries(parts: list[Path], result: Path, fdr: float) -> int:
+    """q-values rank all triplets, so they come last."""
+    name = "mixture_probability"
+    own = [pyarrow.parquet.read_table(part, columns=[name])[name].to_numpy() for part in parts]
+    found, start = discovery_columns(np.concatenate(own), fdr), 0
+    for part in parts:
+        table = pyarrow.parquet.read_table(part)
+        for column in ("q_value", "discovery"):
+            values = found[column][start : start + len(table)]
+            table = table.append_column(column, pa.array(values, from_pandas=True))
+        start += len(table)
+        with atomic(result / part.name) as draft:
+            pyarrow.parquet.write_table(table, draft)
+    return int(found["discovery"].sum())
+
+
+def _discard(work: Path) -> None:
+    """Renamed first, so that a kill cannot leave half of a run under its name."""
+    with temporary_folder(f".{work.name}.", work.parent) as folder:
+        work.rename(folder / "discarded")
+
+
+def _receipt(work: Path, index: int) -> Path:
+    return work / "receipts" / f"{index:05}.json"
+
+
+def _read(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None
+
+
+def _write(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    write_text(path, json.dumps(content, indent=1))
+    return dict(_read(path))

@@ -1,0 +1,181 @@
+"""The report on a batch."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from replicability import plots
+from replicability._data.studies import stable_keys
+from replicability._models.batch_results import tally
+from replicability._models.many_effects import ManyEffects
+from replicability._utils.errors import InputError
+from replicability._utils.messages import SURE, short
+from replicability._wording.answers import QUESTIONS, Facet, Story
+from replicability.priors import Priors
+from replicability.report._page import STEPS, picture, prior_rows, render, software
+
+SAMPLED_ENTRIES = 16_000
+MOST_PAIRS = 3
+
+
+def batch_report(
+    batch: ManyEffects,
+    X: Any,
+    y: Any = None,
+    title: str = "Which effects replicate?",
+    counts: Mapping[str, int] | None = None,
+) -> str:
+    """The page as HTML. A large batch is described from a random sample of its triplets.
+
+    `counts` are those of a whole run of which X may be a part, as the command prints them.
+    """
+    whole = batch.reduce(X, y)
+    most = max(int(SAMPLED_ENTRIES / max(whole.studies.counts.mean(), 1)), 200)
+    chosen = np.sort(np.argsort(stable_keys(whole.studies.triplets))[:most])
+    sample = replace(
+        whole,
+        studies=whole.studies.select(chosen),
+        notes=None,
+        eps=None if whole.eps is None else whole.eps[chosen],
+    )
+    fitted = batch.probabilities(sample, analysis="hierarchical")
+    if fitted["directional"].ndim > 1:
+        raise InputError("A batch's report takes one eps and one k; its slider shows other eps.")
+    found = dict(counts or whole.counts | whole.omissions())
+    total = found.pop("triplets", len(whole.studies.triplets))
+
+    eps, stories, labels = fitted["eps"].to_numpy(), {}, []
+    for step in STEPS:
+        moved = pd.Series(step * eps, sample.studies.triplets) if eps.ndim else step * eps
+        pooled, alone = (
+            batch.probabilities(sample, analysis=a, eps=moved)
+            for a in ("hierarchical", "independent")
+        )
+        label = f"{step:g} times each triplet's own" if eps.ndim else short(step * eps)
+        stories[label] = _story(
+            pooled, alone, total, found.get("discoveries") if step == 1 else None
+        )
+        labels.append(label)
+    start = labels[STEPS.index(1)]
+
+    sampled = f" in a random {len(chosen):,} triplets" if len(chosen) < total else ""
+    pictures = [
+        picture(
+            f"The probability that enough studies have an effect in one direction{sampled}.",
+            partial(plots.probability_distribution, fitted),
+        )
+    ]
+    for first, second in islice(combinations(sample.studies.labels, 2), MOST_PAIRS):
+        draw = partial(plots.effect_against_effect, sample, first, second, result=fitted)
+        pictures.append(
+            picture(
+                f"The estimates of {first} and {second}{sampled}. On the diagonal they are equal.",
+                draw,
+                (5.0, 4.6),
+            )
+        )
+    if counts is None:
+        seen = tally(pd.DataFrame({name: fitted[name] for name in ("status", "directional")}))
+        found |= {name + sampled: count for name, count in seen.items() if name != "triplets"}
+    rhat, error = fitted["rhat"].max(), fitted["directional_mcse"].max()
+    diagnostics = {
+        f"Largest R-hat{sampled}": f"{rhat:.3f}",
+        f"Largest Monte Carlo error of the headline{sampled}": f"{error:.2g}",
+    }
+    return render(
+        stories,
+        start,
+        title=title,
+        pictures=pictures,
+        notes=[
+            f"{total:,} triplets in {len(whole.studies.labels)} studies.",
+            *(f"{name[0].upper()}{name[1:]}: {n:,}." for name, n in sorted(found.items())),
+        ],
+        tables={"Diagnostics": diagnostics, "Priors": prior_rows(batch.priors_)},
+        methods=_methods(batch, total, start, "discoveries" in found),
+    )
+
+
+def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int | None) -> Story:
+    size = pooled.sizes["triplet"]
+
+    def share(chosen: Any) -> str:
+        count = int(chosen.sum())
+        return (
+            f"about {count / size:.1%} of triplets"
+            if size < total
+            else f"{count:,} of the {total:,} triplets"
+        )
+
+    def sure(result: xr.Dataset, *names: str) -> str:
+        likeliest = np.fmax.reduce([result[name].to_numpy() for name in names])
+        return share((likeliest >= SURE) & (result["status"] == "ok"))
+
+    def answer(
+        result: xr.Dataset,
+        effects: tuple[str, ...],
+        null: str,
+        claim: str,
+        denial: str = "on no effect",
+    ) -> str:
+        return (
+            f"With probability at least {SURE:.0%}, {claim} in {sure(result, *effects)} "
+            f"({denial}: {sure(result, null)})."
+        )
+
+    verdict = (
+        f"The effect replicates, with probability at least {SURE:.0%}, in "
+        f"{sure(pooled, 'directional')}. "
+        f"The studies agree that there is no effect in {sure(pooled, 'null')}, and the evidence "
+        f"is too weak to say in {share(pooled['status'] == 'weak_evidence')}."
+    )
+    if discoveries is not None:
+        verdict += (
+            f" The discovery list, which controls the false discovery rate, has {discoveries:,}."
+        )
+    if size < total:
+        verdict += f" Shares are from a random {size:,} of the {total:,} triplets."
+    answers = (
+        answer(alone, ("directional",), "null", "they agree on an effect"),
+        answer(pooled, ("beta_pos", "beta_neg"), "beta_null", "it matters", "it does not"),
+        answer(pooled, ("val_pos", "val_neg"), "val_null", "they all agree on an effect"),
+        answer(pooled, ("new_pos", "new_neg"), "new_null", "it would agree on an effect"),
+    )
+    return Story(verdict, [Facet(*pair) for pair in zip(QUESTIONS, answers, strict=True)])
+
+
+def _methods(batch: ManyEffects, total: int, eps: str, listed: bool) -> str:
+    enough = (
+        "a majority of its usable studies" if batch.k is None else f"at least {batch.k} studies"
+    )
+    source = (
+        "learned from the triplets by empirical Bayes"
+        if not isinstance(batch.priors, Priors)
+        else "set by us where stated, and otherwise scaled from each triplet's data"
+    )
+    engine = "stan" if batch.engine == "stan" else "native"
+    return (
+        f"We assessed the replicability of {total:,} effects with the Bayesian framework of "
+        "Alongi, Altoè and Parmigiani (2026), fitting a Student-t hierarchical model to each. "
+        f"The threshold of practical relevance was {eps}, and an effect replicated if {enough} "
+        f"passed it in one direction. Priors were {source}. "
+        + (
+            "The studies' errors were treated as correlated. "
+            if batch.error_correlation_ is not None
+            else ""
+        )
+        + (
+            "The discovery list used q-values under a Gaussian mixture prior learned by "
+            "marginal likelihood. "
+            if listed
+            else ""
+        )
+        + f"Each effect was sampled to a Monte Carlo standard error of {batch.mcse:g}. "
+        + software(engine, batch.random_state)
+    )
