@@ -15,7 +15,7 @@ from replicability.datasets import simulate_eqtl
 
 
 def against_direct():
-    table, settings, exact = reference_case(SHARED, "typical")
+    table, settings, exact = reference_case("typical")
     found = {}
     for engine in ("stan", "native"):
         model = ReplicabilityEstimator(**settings, engine=engine, random_state=1)

@@ -17,7 +17,7 @@ def pytest_configure():
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of real data and reference values, which is not part of the repository."""
+    """Other people's data and published values are in a folder outside the repository."""
     if not SHARED.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{SHARED} is absent")
     return SHARED

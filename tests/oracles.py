@@ -1,11 +1,13 @@
 """Slow, obvious twins and comparisons that several test modules share."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from replicability import Priors
 
+REFERENCE = Path(__file__).with_name("reference")
 REFERENCE_CASES = (
     *("typical", "tiny", "precise", "outlier", "conflict"),
     *("summary_discordant", "summary_eight_schools", "summary_strong_qtl"),
@@ -78,11 +80,10 @@ def assert_agree(a, b, limit=4):
     assert max(worst.values()) <= limit, {name: z for name, z in worst.items() if z > limit}
 
 
-def reference_case(shared, name):
+def reference_case(name):
     """The table, the estimator's settings and the exact probabilities."""
-    folder = shared / "reference" / "posterior"
-    exact = json.loads((folder / f"{name}.json").read_text())
-    table = pd.read_csv(next(folder.glob(f"{name}.csv*")))
+    exact = json.loads((REFERENCE / f"{name}.json").read_text())
+    table = pd.read_csv(next(REFERENCE.glob(f"{name}.csv*")))
     columns = {"se": "se", "outcome": "estimate"} if "se" in table else {"outcome": "y"}
     settings = {"eps": exact.pop("eps"), "priors": Priors(**exact.pop("priors")), **columns}
     return table, settings, {name: np.array(value, dtype=float) for name, value in exact.items()}

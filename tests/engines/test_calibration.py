@@ -91,12 +91,12 @@ def spread_over_mcse(results, dim):
 
 
 @pytest.mark.parametrize("route", ["batch", "batch independent", "native", "stan"])
-def test_mcse_is_the_spread_over_seeds(shared, route):
+def test_mcse_is_the_spread_over_seeds(route):
     ratios = []
     for case in (
         REFERENCE_CASES if route != "stan" else ("typical", "conflict", "summary_discordant")
     ):
-        table, settings, _ = reference_case(shared, case)
+        table, settings, _ = reference_case(case)
         if route.startswith("batch"):
             settings |= {"k": "all", "original": 1, "analysis": [*route.split(), "hierarchical"][1]}
             reduced = BatchReplicabilityEstimator(**settings).reduce(table.assign(triplet=0))

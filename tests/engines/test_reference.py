@@ -14,8 +14,8 @@ from replicability import ReplicabilityEstimator
 
 @pytest.mark.parametrize("engine", ["stan", "native"])
 @pytest.mark.parametrize("case", REFERENCE_CASES)
-def test_exact_posteriors(shared, case, engine):
-    table, settings, exact = reference_case(shared, case)
+def test_exact_posteriors(case, engine):
+    table, settings, exact = reference_case(case)
     for seed in range(5):
         model = ReplicabilityEstimator(**settings, engine=engine, random_state=seed).fit(table)
         assert model.diagnostics_["converged"]
@@ -24,8 +24,8 @@ def test_exact_posteriors(shared, case, engine):
 
 
 @pytest.mark.parametrize("case", ["conflict", "summary_eight_schools"])
-def test_native_engine_on_every_instruction_set(shared, instruction_set, case):
-    table, settings, exact = reference_case(shared, case)
+def test_native_engine_on_every_instruction_set(instruction_set, case):
+    table, settings, exact = reference_case(case)
     model = ReplicabilityEstimator(**settings, engine="native", random_state=0).fit(table)
     assert_matches_reference(model.probabilities(), exact)
 

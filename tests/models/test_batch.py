@@ -35,8 +35,8 @@ def scored(batch, table):
 
 
 @pytest.mark.parametrize("case", REFERENCE_CASES)
-def test_exact_posteriors_in_a_batch(shared, instruction_set, case):
-    table, settings, exact = reference_case(shared, case)
+def test_exact_posteriors_in_a_batch(instruction_set, case):
+    table, settings, exact = reference_case(case)
     other = (
         SUMMARY.assign(study=SUMMARY.study.cat.codes)
         if "se" in table
