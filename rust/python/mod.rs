@@ -1,0 +1,28 @@
+//! The `replicability._core` module, with a file for each job. `_core.pyi` declares its types.
+
+mod components;
+mod counting;
+mod problems;
+mod reduction;
+mod sampler;
+mod support;
+
+use pyo3::prelude::*;
+
+use crate::simd;
+
+#[pyfunction]
+fn instruction_sets() -> Vec<&'static str> {
+    simd::available().into_iter().map(|(name, _)| name).collect()
+}
+
+#[pymodule]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
+    components::register(module)?;
+    counting::register(module)?;
+    reduction::register(module)?;
+    sampler::register(module)?;
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! What every binding needs: checks of its arguments, the instruction set, and Ctrl-C.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use numpy::PyArray1;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::simd;
+
+pub type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+
+pub fn require(condition: bool, what: &str) -> PyResult<()> {
+    if condition { Ok(()) } else { Err(PyValueError::new_err(format!("Expected {what}."))) }
+}
+
+pub fn level() -> PyResult<fearless_simd::Level> {
+    simd::selected().map_err(PyValueError::new_err)
+}
+
+/// Runs `work` without the GIL, and raises its flag when a signal such as Ctrl-C arrives.
+pub fn interruptible<R: Send>(
+    py: Python,
+    work: impl FnOnce(&AtomicBool) -> R + Send,
+) -> PyResult<R> {
+    let cancelled = AtomicBool::new(false);
+    py.detach(|| {
+        std::thread::scope(|scope| {
+            let (sender, receiver) = mpsc::channel();
+            let flag = &cancelled;
+            std::thread::Builder::new()
+                .spawn_scoped(scope, move || sender.send(work(flag)).is_ok())?;
+            loop {
+                match receiver.recv_timeout(Duration::from_millis(50)) {
+                    Ok(result) => return Ok(result),
+                    Err(mpsc::RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())
+                        .inspect_err(|_| cancelled.store(true, Ordering::Relaxed))?,
+                    Err(error) => return Err(PyValueError::new_err(error.to_string())),
+                }
+            }
+        })
+    })
+}
