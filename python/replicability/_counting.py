@@ -68,6 +68,32 @@ class Shares:
     """The condition of `cond`."""
 
 
+@dataclass(frozen=True)
+class StudyEffects:
+    """Each study's effect after shrinkage has a value for each entry of `Studies`."""
+
+    mean: Floats
+    sd: Floats
+    lower: Floats
+    upper: Floats
+    """`lower` and `upper` bound the central 95% interval."""
+    lfsr: Floats
+    """The probability that the sign of `mean` is wrong or the effect is zero."""
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Two (label, label) tables are summed over the triplets that have both studies.
+
+    Sums from several chunks can be added, and `both / row` is then the share of effects.
+    """
+
+    both: Floats
+    """The probability that both studies pass eps with the same sign."""
+    row: Floats
+    """The probability that the row's study passes eps."""
+
+
 def describe(
     shares: Shares, lead: tuple[str, ...], k_dims: tuple[str, ...], cond_dims: tuple[str, ...]
 ) -> Variables:
