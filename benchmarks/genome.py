@@ -35,7 +35,7 @@ def write_files(folder):
 
 def read_and_join(files, folder):
     """The steps of a run that come before sampling."""
-    source, roles = StudyFiles(files), BatchReplicabilityEstimator().roles()
+    source, roles = StudyFiles(files), BatchReplicabilityEstimator()._roles()
     count = -(-source.expected_rows() // runs.BUCKET_ROWS)
     folder.mkdir()
     buckets.write_buckets(source.batches(roles, Counter()), source.key(roles), count, folder)

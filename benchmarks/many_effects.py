@@ -34,7 +34,7 @@ def probabilities(case):
     settings = {"priors": batch.priors_, "error_correlation": case.correlation, **SUMMARY}
     stan = ReplicabilityEstimator(EPS, **settings, random_state=SEED).fit(table[table.triplet == 0])
     agree(
-        stan.probabilities(k=stan.refits().k, original=table.study[0])[["cond", *NAMES]],
+        stan.probabilities(k=stan._headline_k(), original=table.study[0])[["cond", *NAMES]],
         case.result.isel(triplet=0),
     )
     return seconds, case.mash

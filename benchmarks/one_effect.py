@@ -76,7 +76,7 @@ def probabilities(case):
 
 def score(case):
     seconds, found = best(partial(case.model.score, case.table), 1)
-    assert abs(found - case.expected.directional.sel(k=case.model.refits().k)) < 0.06
+    assert abs(found - case.expected.directional.sel(k=case.model._headline_k())) < 0.06
     return seconds, case.direct
 
 

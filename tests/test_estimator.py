@@ -20,6 +20,8 @@ from replicability._data.columns import as_frame
 from replicability.datasets import simulate_eqtl
 from replicability.scorers import held_out_agreement, held_out_log_density
 from scipy import stats
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -33,10 +35,10 @@ QUICK = {"engine": "native", "random_state": 0}
 class SuppliesLabels:
     """The checks' random X has no labels, so two studies take turns, all of one triplet."""
 
-    def _reduce(self, X, y, **roles):
+    def _reduce(self, X, y, roles):
         frame = as_frame(X)
         labelled = frame.assign(study=np.arange(len(frame)) // 2 % 2, triplet=0)
-        return super()._reduce(labelled, y, **roles)
+        return super()._reduce(labelled, y, roles)
 
 
 class Single(SuppliesLabels, ReplicabilityEstimator):
@@ -97,6 +99,33 @@ def test_batch_names_its_output():
     batch = BatchReplicabilityEstimator([0.1, 0.2], se="se", outcome="estimate", k="all")
     frame = batch.fit_transform(table)
     assert list(batch.get_feature_names_out()) == list(frame.columns)
+
+
+@pytest.mark.parametrize("kind", [ReplicabilityEstimator, BatchReplicabilityEstimator])
+def test_pipeline_scores_with_metadata_routing(kind):
+    pipeline = make_pipeline(FunctionTransformer(), kind(0.2, priors=Priors(), **QUICK))
+    expected = pipeline.fit(ROWS, ROWS.y).score(ROWS, ROWS.y)
+    with config_context(enable_metadata_routing=True):
+        assert clone(pipeline).fit(ROWS, ROWS.y).score(ROWS, ROWS.y) == expected
+        with pytest.raises(ValueError, match="sample_weight"):
+            pipeline.score(ROWS, ROWS.y, sample_weight=np.ones(len(ROWS)))
+
+
+@pytest.mark.parametrize("keys", [["gene"], ["gene", "triplet"]])
+def test_polars_output_keeps_the_triplets_ids(keys):
+    table = simulate_eqtl(6, summary=True, random_state=0)[::-1]
+    table = table.assign(gene=table.triplet.map("g{}".format))
+    batch = BatchReplicabilityEstimator(0.1, triplet=keys, se="se", outcome="estimate", **QUICK)
+    expected = batch.fit_transform(table).reset_index()
+    assert list(expected.gene) == ["g5", "g4", "g3", "g2", "g1", "g0"]
+    with config_context(transform_output="polars"):
+        by_config = batch.transform(table)
+    pipeline = make_pipeline(clone(batch)).set_output(transform="polars")
+    for found in (by_config, clone(pipeline).fit_transform(pl.from_pandas(table))):
+        assert isinstance(found, pl.DataFrame)
+        pd.testing.assert_frame_equal(found.to_pandas(), expected, check_dtype=False)
+    as_pandas = batch.set_output(transform="pandas").transform(table)
+    pd.testing.assert_frame_equal(as_pandas.reset_index(), expected)
 
 
 def test_cross_validated_agreement_is_leave_one_out():

@@ -11,6 +11,8 @@ from replicability._core import __version__
 
 if TYPE_CHECKING:
     from replicability import checks, classical, datasets, genome, planning, plots, report, scorers
+    from replicability._data.sources import Reduced
+    from replicability._utils.errors import InputError
     from replicability.draws import replication_probabilities
     from replicability.empirical_bayes import EmpiricalBayes
     from replicability.estimator import BatchReplicabilityEstimator, ReplicabilityEstimator
@@ -22,8 +24,10 @@ __all__ = [
     "BatchReplicabilityEstimator",
     "EmpiricalBayes",
     "FractionOfBaseline",
+    "InputError",
     "Matrices",
     "Priors",
+    "Reduced",
     "ReplicabilityEstimator",
     "StandardizedEffect",
     "__version__",
@@ -44,6 +48,8 @@ _HOMES = {
     "EmpiricalBayes": "empirical_bayes",
     "FractionOfBaseline": "thresholds",
     "StandardizedEffect": "thresholds",
+    "InputError": "_utils.errors",
+    "Reduced": "_data.sources",
     "Matrices": "matrices",
     "Priors": "priors",
     "ReplicabilityEstimator": "estimator",

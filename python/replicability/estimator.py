@@ -1,24 +1,37 @@
-"""The scikit-learn estimators: the two models, with what pipelines and searches ask of them."""
+"""The estimators add to the two models what scikit-learn's pipelines and searches ask."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, estimator_html_repr
 
-from replicability._models.base import ANALYSES, Model
+from replicability._models.base import FitT, Model
+from replicability._models.batch_fit import BatchFit
+from replicability._models.batch_results import id_names
 from replicability._models.many_effects import ManyEffects
 from replicability._models.one_effect import OneEffect
+from replicability._models.one_fit import OneFit
 from replicability._utils.errors import InputError
+from replicability._utils.forks import check_polars
 from replicability._utils.limits import check_size
+from replicability._utils.validation import check_choice
 from replicability._wording.answers import tell
+
+if TYPE_CHECKING:
+    import polars as pl
 
 __all__ = ["BatchReplicabilityEstimator", "ReplicabilityEstimator"]
 
 
-class _Estimator(Model, BaseEstimator):  # type: ignore[misc]
+class _Estimator(Model[FitT], BaseEstimator):  # type: ignore[misc]
+    # With metadata routing on, a Pipeline always offers `score` a sample_weight, and raises
+    # unless a step knows the name. None accepts its absence and refuses actual weights.
+    __metadata_request__score: ClassVar = {"sample_weight": None}
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -28,12 +41,15 @@ class _Estimator(Model, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class ReplicabilityEstimator(OneEffect, _Estimator):
-    """The probability that one effect replicates across studies.
+class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
+    """This estimator gives the probability that one effect replicates across studies.
 
-    Fits the Student-t hierarchical model of Alongi, Altoè and Parmigiani (2026) to individual
+    It fits the Student-t hierarchical model of Alongi, Altoè and Parmigiani (2026) to individual
     rows, or to an estimate and a standard error for each study. Columns are given by name or
     by position, and all others are ignored.
+
+    The attributes are views of the fit: tables are copies, and draws are read-only. A new `eps` or
+    `k` needs no refit, and `eps_` and `diagnostics_` follow it as the results do.
 
     Parameters
     ----------
@@ -93,6 +109,7 @@ class ReplicabilityEstimator(OneEffect, _Estimator):
     diagnostics_ : dict
         `status`, `converged`, `sampling`, `rhat`, `ess_bulk`, `mcse`, `divergences`, `engine`,
         `chains`, `draws`, `rows_dropped` and `studies_left_out`.
+    error_correlation_ : pandas.DataFrame or None
     levels_ : tuple of str
         Of a text predictor: the baseline, then the level compared with it. Otherwise empty.
     seed_ : int
@@ -107,35 +124,42 @@ class ReplicabilityEstimator(OneEffect, _Estimator):
     """
 
     def score(self, X: Any = None, y: Any = None) -> float:
-        """The `metric` at `k`: of the fitted data, or of X refitted alone under `priors_`.
+        """The score is `metric` at `k`: of the fitted data, or of X refitted under `priors_`.
 
         This measures replicability, not goodness of fit, so it cannot choose between settings.
         """
-        refits = self.refits()
+        thresholds = self._thresholds()
         self._check_settings()
-        if refits.eps.size != 1:
+        if thresholds.size != 1:
             raise InputError("score takes one eps. Use probabilities() for several.")
         if X is not None:
             self._check_features(X)
-            refit = clone(self).set_params(priors=self.priors_, eps=refits.one_eps)
+            refit = clone(self).set_params(priors=self.priors_, eps=thresholds.item())
             return float(refit.fit(X, y).score())
-        return float(self.probabilities(k=refits.k, original=self.original)[self.metric].item())
+        result = self.probabilities(k=self._headline_k(), original=self.original)
+        return float(result[self.metric].item())
 
     def _repr_html_(self) -> str:
-        """In a notebook: the four answers once fitted, and scikit-learn's diagram before."""
-        if not hasattr(self, "posterior_"):
+        """A notebook shows the four answers once fitted, and scikit-learn's diagram before."""
+        if not self.__sklearn_is_fitted__():
             return str(estimator_html_repr(self))
-        refits = self.refits()
-        at: dict[str, Any] = {"eps": refits.eps.flat[0], "k": [refits.k]}
-        results = (self.probabilities(analysis, **at).squeeze("k") for analysis in ANALYSES[:2])
-        return tell(*results).to_html()
+        eps, k = self.eps_.flat[0], self._headline_k()
+        pooled = self.probabilities("hierarchical", eps=eps, k=[k]).squeeze("k")
+        alone = self.probabilities("independent", eps=eps, k=[k]).squeeze("k")
+        return tell(pooled, alone).to_html()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
 
-class BatchReplicabilityEstimator(ManyEffects, TransformerMixin, _Estimator):  # type: ignore[misc]
-    """The replication probabilities of many effects, such as variant-gene-tissue triplets.
+class BatchReplicabilityEstimator(
+    ManyEffects,
+    TransformerMixin,  # type: ignore[misc]
+    _Estimator[BatchFit],
+    # scikit-learn's own conversion to polars would drop the index, which holds the triplets' ids.
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+):
+    """This estimator scores many effects, such as variant-gene-tissue triplets.
 
     `fit` learns the priors; the other methods sample each triplet under them. A triplet's result
     depends on `random_state`, its id, its data and the priors, and on nothing else. X is a long
@@ -179,35 +203,57 @@ random_state, n_jobs, verbose
     """
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `metric` over the triplets that have a value."""
-        _, studies, request = self._prepare(X, y, None, None)
-        request.require_single("score")
-        chunks = self._chunks(studies, request, [self.analysis], False)
-        values = np.concatenate([found[0][self.metric][1].ravel() for _, found in chunks])
+        """The score is the mean of `metric` over the triplets that have a value."""
+        job = self._prepare(X, y)
+        job.request.require_single("score")
+        chunks = self._chunks(job, [self.analysis], by_study=False)
+        values = np.concatenate([c.leading.probabilities[self.metric].values for c in chunks])
         if np.isnan(values).all():
             raise InputError(f"No triplet has a value of {self.metric!r}; see their status.")
         return float(np.nanmean(values))
 
-    def transform(self, X: Any, y: Any = None) -> pd.DataFrame:
-        """`probabilities` with a row for each triplet, without those of the single studies.
+    def transform(self, X: Any, y: Any = None) -> "pd.DataFrame | pl.DataFrame":
+        """The table is `probabilities` with a row for each triplet, less the single studies'.
 
         A Pipeline passes no y here, so the outcome must be a column of X: `outcome`, or else the
         one with the name of the y that `fit` saw. Several k or eps become suffixes of the columns.
         """
         reduced = self._checked(X, y)
-        size = len(reduced.studies.triplets) * len(self.columns_out_)
+        size = len(reduced.studies.triplets) * len(self._fitted().columns_out)
         check_size(size, "The result", "Use frames(), or score fewer triplets at a time.")
-        return pd.concat(self.frames(reduced, None, [self.analysis]))
+        frame = pd.concat(self.frames(reduced, None, [self.analysis]))
+        chosen = getattr(self, "_sklearn_output_config", {})
+        output = chosen.get("transform", get_config()["transform_output"])
+        return _to_polars(frame) if output == "polars" else frame
 
-    def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
+    def fit_transform(self, X: Any, y: Any = None) -> "pd.DataFrame | pl.DataFrame":
+        """The batch is fitted to X, and then transforms it."""
         return self.fit(X, y).transform(X, y)
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """With "polars", `transform` gives a polars frame that starts with the triplets' ids.
+
+        With "default" or "pandas" the ids are the index. None changes nothing.
+        """
+        if transform is not None:
+            check_choice("transform", transform, ("default", "pandas", "polars"))
+            # `clone` copies the choice only under this name.
+            self._sklearn_output_config = {"transform": transform}
+        return self
+
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """The columns of `transform`."""
-        self._require_fit()
-        return np.array(self.columns_out_, dtype=object)
+        """These are the columns of `transform` for the data and settings of `fit`, less the ids."""
+        return np.array(self._fitted().columns_out, dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _to_polars(frame: pd.DataFrame) -> "pl.DataFrame":
+    import polars as pl
+
+    check_polars()
+    names = id_names(frame.index.names, taken=frame.columns)
+    return pl.from_pandas(frame.reset_index(names=names))

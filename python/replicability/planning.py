@@ -1,6 +1,7 @@
-"""What a new study would find, and how large it must be."""
+"""These functions say what a new study would find, and how large it must be."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -8,29 +9,35 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability._models.one_effect import OneEffect
 from replicability._utils.errors import InputError
 from replicability._utils.types import Floats
 from replicability._utils.validation import check_choice
+
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
 
 __all__ = ["Plan", "new_study", "required_size"]
 
 GOALS = ("significant", "exceeds_eps")
 BLOCKS = 32
+"""The MCSE comes from the means of this many blocks, each far longer than a chain's memory."""
 LARGEST_STUDY = 1e12
+"""A goal that needs more rows than this is out of reach."""
+CRUDEST_ERROR = 1e3
+"""For summary data the search starts at this many typical effects, where a study sees nothing."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The answer of `required_size`; `str` gives it in words."""
+    """A plan is the answer of `required_size`; `str` gives it in words."""
 
     probability: float
     goal: str
     limit: float
-    """The probability for a study without any sampling error."""
+    """This is the probability for a study without any sampling error."""
     se: float | None = None
     n: int | None = None
-    """None for summary data, which do not say how the error falls with size."""
+    """It is None for summary data, which do not say how the error falls with size."""
 
     @property
     def reachable(self) -> bool:
@@ -51,19 +58,19 @@ class Plan:
 
 
 class _Forecast:
-    """Draws of a new study's true effect, turned so that the fitted effect is positive."""
+    """A forecast holds draws of a new effect, turned so that the fitted effect is positive."""
 
     def __init__(
-        self, model: OneEffect, alpha: float, confidence: float, eps: float | None
+        self, model: "ReplicabilityEstimator", alpha: float, confidence: float, eps: float | None
     ) -> None:
         _check_share("alpha", alpha)
         _check_share("confidence", confidence)
-        refits = model.refits(eps)
-        self.direction = 1 if model.posterior_["beta"].median() >= 0 else -1
-        self.effects = self.direction * model.posterior_["beta_new"].to_numpy().ravel()
-        self.eps = refits.one_eps
+        fit = model._fitted()
+        self.direction = 1 if fit.posterior["beta"].median() >= 0 else -1
+        self.effects = self.direction * fit.posterior["beta_new"].to_numpy().ravel()
+        self.eps = model._single_threshold(eps)
         self.tests = {"significant": (0.0, 1 - alpha / 2), "exceeds_eps": (self.eps, confidence)}
-        studies = refits.studies
+        studies = fit.studies
         self.has_rows = studies.has_rows
         # The error of the pooled within-study slope, scaled to one degree of freedom.
         weights = np.square(studies.sd_x / studies.sd_x.max()) * (studies.df + 1)
@@ -72,12 +79,12 @@ class _Forecast:
         self.coefficients = np.max(studies.n - studies.df)
 
     def error(self, n: float) -> tuple[float, float]:
-        """The standard error and the degrees of freedom of a study of n rows."""
+        """The result is the standard error and the degrees of freedom of a study of n rows."""
         df = n - self.coefficients
         return self.unit_se / np.sqrt(df + 1), df
 
     def chances(self, goal: str, se: float, df: float = np.inf) -> Floats:
-        """For each draw, by Abramowitz and Stegun's approximation of the noncentral t."""
+        """Each draw's chance is Abramowitz and Stegun's approximation of the noncentral t."""
         bound, level = self.tests[goal]
         critical = special.stdtrit(min(df, 1e15), level)
         gap = (self.effects - bound) / se - critical * (1 - 0.25 / df)
@@ -85,7 +92,7 @@ class _Forecast:
 
 
 def new_study(
-    model: OneEffect,
+    model: "ReplicabilityEstimator",
     *,
     n: ArrayLike | None = None,
     se: ArrayLike | None = None,
@@ -93,7 +100,7 @@ def new_study(
     confidence: float = 0.95,
     eps: float | None = None,
 ) -> xr.Dataset:
-    """The chances of a new study of `n` rows, or with the standard error `se`.
+    """The result holds the chances of a new study of `n` rows, or with the standard error `se`.
 
     The new study's true effect is `beta_new`. With `n`, its predictor, covariates and residuals
     are like those of the fitted studies. A list of either adds a dimension.
@@ -121,18 +128,17 @@ def new_study(
     errors = [forecast.error(size) if se is None else (size, np.inf) for size in sizes.flat]
     variables = {}
     for goal in GOALS:
-        found = np.reshape(
-            [_mean_and_mcse(forecast.chances(goal, *e)) for e in errors], (*sizes.shape, 2)
-        )
-        variables[goal] = (dim,) * sizes.ndim, found[..., 0]
-        variables[f"{goal}_mcse"] = (dim,) * sizes.ndim, found[..., 1]
+        chances = (forecast.chances(goal, error, df) for error, df in errors)
+        means, mcses = np.reshape([_mean_and_mcse(each) for each in chances], (-1, 2)).T
+        variables[goal] = (dim,) * sizes.ndim, means.reshape(sizes.shape)
+        variables[f"{goal}_mcse"] = (dim,) * sizes.ndim, mcses.reshape(sizes.shape)
     return xr.Dataset(
         variables, {dim: sizes, "eps": forecast.eps}, {"direction": forecast.direction}
     )
 
 
 def required_size(
-    model: OneEffect,
+    model: "ReplicabilityEstimator",
     probability: float = 0.8,
     goal: str = "significant",
     *,
@@ -140,7 +146,7 @@ def required_size(
     confidence: float = 0.95,
     eps: float | None = None,
 ) -> Plan:
-    """The smallest new study that reaches a `goal` of `new_study` with the wanted probability."""
+    """The plan is the smallest study that reaches a `goal` of `new_study` with `probability`."""
     _check_share("probability", probability)
     check_choice("goal", goal, GOALS)
     forecast = _Forecast(model, alpha, confidence, eps)
@@ -155,7 +161,7 @@ def required_size(
     def error(size: float) -> tuple[float, float]:
         if forecast.has_rows:
             return forecast.error(forecast.coefficients + size)
-        return 1e3 * typical / np.sqrt(size), np.inf
+        return CRUDEST_ERROR * typical / np.sqrt(size), np.inf
 
     def excess(log_size: float) -> float:
         return float(forecast.chances(goal, *error(np.exp(log_size))).mean()) - probability
@@ -166,9 +172,11 @@ def required_size(
         1.0 if excess(0) >= 0 else np.exp(scipy.optimize.brentq(excess, 0, np.log(LARGEST_STUDY)))
     )
     if not forecast.has_rows:
-        return Plan(probability, goal, limit, float(error(size)[0]))
+        se, _ = error(size)
+        return Plan(probability, goal, limit, se=float(se))
     size = np.ceil(size)
-    return Plan(probability, goal, limit, float(error(size)[0]), int(forecast.coefficients + size))
+    se, _ = error(size)
+    return Plan(probability, goal, limit, se=float(se), n=int(forecast.coefficients + size))
 
 
 def _mean_and_mcse(values: Floats) -> tuple[float, float]:

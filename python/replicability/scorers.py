@@ -1,4 +1,4 @@
-"""Scorers for `cross_validate` and `GridSearchCV`, with `LeaveOneGroupOut` over the studies.
+"""These scorers are for `cross_validate` and `GridSearchCV`, with `LeaveOneGroupOut` by study.
 
 Both set a held-out study against `beta_new` of the fit to the others. They are NaN if the held-out
 study cannot measure the effect, and the mean if several are held out.
@@ -19,25 +19,29 @@ from replicability.estimator import ReplicabilityEstimator
 __all__ = ["held_out_agreement", "held_out_log_density"]
 
 _LOG_FACTORS = np.arange(-2, 14, 0.25)
-"""Nodes for the log of the factor on a normal's SD that makes it a t3."""
+"""These are nodes for the log of the factor on a normal's SD that makes it a t3."""
 
 
-def held_out_agreement(estimator: Any, X: Any, y: Any = None) -> float:
-    """The probability that the held-out study and the prediction are in the same class.
+def held_out_agreement(
+    estimator: ReplicabilityEstimator | Pipeline, X: Any, y: Any = None
+) -> float:
+    """The score is the probability that the held-out study and the prediction share a class.
 
     This is `loo_overall`. It rises as eps grows, so it describes a fit but cannot tune one.
     """
     model, held = _held_out(estimator, X, y)
-    eps = model.refits().one_eps
-    predicted = model.probabilities("hierarchical", k=len(model.posterior_["study"]))
+    eps = model._single_threshold()
+    predicted = model.probabilities("hierarchical", k=model._fitted().study_count)
     shares = [own * predicted[f"new_{c}"].item() for c, own in own_classes(held, eps).items()]
     return _mean(np.sum(shares, axis=0))
 
 
-def held_out_log_density(estimator: Any, X: Any, y: Any = None) -> float:
-    """The log predictive density of the held-out study's estimate, given its standard error.
+def held_out_log_density(
+    estimator: ReplicabilityEstimator | Pipeline, X: Any, y: Any = None
+) -> float:
+    """The score is the log predictive density of the held-out estimate, given its error.
 
-    A proper score that involves neither eps nor k: the one to tune priors with.
+    It is proper and involves neither eps nor k, so it is the one to tune priors with.
     """
     model, held = _held_out(estimator, X, y)
     beta, tau = (model.posterior_[name].to_numpy().reshape(-1, 1) for name in ("beta", "tau_beta"))
@@ -50,13 +54,15 @@ def held_out_log_density(estimator: Any, X: Any, y: Any = None) -> float:
     return _mean(densities)
 
 
-def _held_out(estimator: Any, X: Any, y: Any) -> tuple[ReplicabilityEstimator, Studies]:
+def _held_out(
+    estimator: ReplicabilityEstimator | Pipeline, X: Any, y: Any
+) -> tuple[ReplicabilityEstimator, Studies]:
     if isinstance(estimator, Pipeline):
         X = estimator[:-1].transform(X) if len(estimator) > 1 else X
         return _held_out(estimator[-1], X, y)
     if not isinstance(estimator, ReplicabilityEstimator):
         raise TypeError(f"These scorers take a ReplicabilityEstimator, not {estimator!r}.")
-    held = reduce_table(X, y, estimator.roles(), 1).studies
+    held = reduce_table(X, y, estimator._roles(), 1).studies
     if estimator.study is not None and held.labels.isin(estimator.studies_.index).any():
         raise InputError(
             "A held-out study was also fitted. Split by study: cv=LeaveOneGroupOut(), with the "

@@ -27,7 +27,7 @@ class Rule:
         if check_eps(self.size).ndim:
             raise InputError(f"{type(self).__name__} takes one number, not {self.size!r}.")
 
-    def apply(self, studies: Studies) -> Floats:
+    def _apply(self, studies: Studies) -> Floats:
         if not studies.has_rows:
             raise InputError(f"{self!r} needs individual rows. For summary data, give a number.")
         eps = np.zeros(len(studies.triplets))

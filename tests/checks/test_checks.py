@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -91,7 +92,8 @@ def test_leave_one_out_meets_the_mcse_among_many_studies():
 def test_leave_one_out_errors_are_the_spread_over_seeds():
     model = fit_summary([0.5, 0.1], 0.2)
     runs = []
-    for model.seed_ in range(0, 300_000, 2000):
+    for seed in range(0, 300_000, 2000):
+        model._adopt(replace(model._fitted(), seed=seed))
         runs.append(model.leave_one_out().to_dataframe())
     runs = pd.concat(runs).groupby("study")
     for name in ("loo_overall", "loo_pos", "loo_null"):

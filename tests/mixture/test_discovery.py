@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -81,7 +82,8 @@ def test_learned_patterns_equal_dense_algebra(instruction_set):
     table, _ = simulate(0, 12, 600, shared=0.3, single=0.2, minority=0.2, fixed=True)
     batch = estimator(error_correlation=0, mcse=0.003).fit(table)
     # Twelve studies have too many subsets to list under every slab.
-    batch.mixture_["subset_weight"] *= 0
+    listed = batch.mixture_.assign(subset_weight=0 * batch.mixture_.subset_weight)
+    batch._adopt(replace(batch._fitted(), mixture=listed))
     part, exact = by_dense_algebra(batch, table, 0)
     np.testing.assert_allclose(batch.mixture_probabilities(part), exact, atol=0.015)
 

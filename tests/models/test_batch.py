@@ -12,7 +12,7 @@ from replicability import (
     Priors,
     ReplicabilityEstimator,
 )
-from replicability._models import batch_results
+from replicability._models import batch_request
 from replicability.datasets import simulate_eqtl
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -92,7 +92,7 @@ def test_result_ignores_order_company_chunks_and_threads(make, table, monkeypatc
     shuffled = scored(make(n_jobs=1), table.sample(frac=1, random_state=0))
     assert list(shuffled.triplet) != list(expected.triplet)
     xr.testing.assert_equal(shuffled.reindex_like(expected), expected)
-    monkeypatch.setattr(batch_results, "ENTRIES_PER_THREAD", 2)
+    monkeypatch.setattr(batch_request, "ENTRIES_PER_THREAD", 2)
     alone = make(n_jobs=3).fit(table).probabilities(table[table.triplet % 3 == 1])
     xr.testing.assert_equal(alone, expected.sel(triplet=alone.triplet))
     assert not scored(make(random_state=1), table).equals(expected)
@@ -200,7 +200,7 @@ def test_bad_input_is_named(table, settings, message):
 
 @pytest.mark.parametrize("name", ["out.parquet", "out.csv"])
 def test_command_writes_both_analyses(command, tmp_path, name, monkeypatch):
-    monkeypatch.setattr(batch_results, "ENTRIES_PER_THREAD", 10)
+    monkeypatch.setattr(batch_request, "ENTRIES_PER_THREAD", 10)
     SUMMARY.to_csv(tmp_path / "in.csv", index=False)
     arguments = "batch", tmp_path / "in.csv", "--se", "se", "--eps", 0.1, "--out", tmp_path / name
     assert "Wrote 30 triplets" in command(*arguments)

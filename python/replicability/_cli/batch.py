@@ -1,18 +1,19 @@
-"""`replicability batch`"""
+"""This is `replicability batch`."""
 
 from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
 from replicability._cli import inputs
 from replicability._cli.terminal import say, show_table
+from replicability._data.sources import Reduced
 from replicability._io import rows
 from replicability._io.output import check_destination, write_text
 from replicability._mixture.discovery import check_fdr
@@ -23,8 +24,25 @@ from replicability._wording.notes import level_note
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
 
-Outcome = tuple[dict[str, Any], tuple[Any, Any] | None]
-"""A run's summary, and the fitted batch with the data that a report shows."""
+if TYPE_CHECKING:
+    from replicability import BatchReplicabilityEstimator
+    from replicability.genome import LongFile, StudyFiles, WideFiles
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A report describes these data under this fitted batch."""
+
+    batch: "BatchReplicabilityEstimator"
+    data: Reduced
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: dict[str, Any]
+    """It holds the settings, priors and counts, as a run's `_run.json` does."""
+    sample: Sample | None
+    """A run in parts has none unless a report was asked for and the run was not finished before."""
 
 
 def run(options: Namespace) -> None:
@@ -38,13 +56,16 @@ def run(options: Namespace) -> None:
     settings = inputs.model_settings(options)
     settings["priors"] = _priors(options, settings.get("priors", Priors()))
     triplet = options.triplet or ["triplet"]
-    batch = ManyEffects(eps, triplet=triplet, original=options.original, **columns, **settings)
+    model = ManyEffects(eps, triplet=triplet, original=options.original, **columns, **settings)
+    # Runs and the report use nothing that scikit-learn adds, and it is slow to import.
+    batch = cast("BatchReplicabilityEstimator", model)
     files = _streamed(options)
     if files is None:
-        summary, sample = _in_memory(batch, options, columns)
+        outcome = _in_memory(batch, options, columns)
     else:
-        summary, sample = _in_parts(batch, files, options)
+        outcome = _in_parts(batch, files, options)
 
+    summary, sample = outcome.summary, outcome.sample
     counts = dict(summary["counts"])
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
@@ -59,10 +80,11 @@ def run(options: Namespace) -> None:
             raise InputError(
                 "This run was finished before. Add --overwrite to redo it with a report."
             )
-        write_text(options.report, batch_report(*sample, counts=summary["counts"]))
+        page = batch_report(sample.batch, sample.data, counts=summary["counts"])
+        write_text(options.report, page)
 
 
-def _priors(options: Namespace, given: Priors) -> Any:
+def _priors(options: Namespace, given: Priors) -> EmpiricalBayes | Priors:
     if options.prior and options.learn not in (None, "none"):
         raise InputError("--prior gives the priors and --learn learns them. Use one.")
     if options.prior or options.learn == "none":
@@ -70,8 +92,8 @@ def _priors(options: Namespace, given: Priors) -> Any:
     return EmpiricalBayes(standardize=options.learn != "raw")
 
 
-def _streamed(options: Namespace) -> Any:
-    """The files, if they are to go through buckets on disk."""
+def _streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | None":
+    """The result is the files, if they are to go through buckets on disk."""
     if sum(map(bool, (options.file, options.wide, options.genotypes))) != 1:
         raise InputError("Give one long table, STUDY=FILE for each study, --wide or --genotypes.")
     named = [word for word in options.file if "=" in word and not Path(word).exists()]
@@ -105,7 +127,11 @@ def _streamed(options: Namespace) -> Any:
     )
 
 
-def _in_parts(batch: Any, files: Any, options: Namespace) -> Outcome:
+def _in_parts(
+    batch: "BatchReplicabilityEstimator",
+    files: "StudyFiles | WideFiles | LongFile",
+    options: Namespace,
+) -> Outcome:
     from replicability.genome import score_to_parts
 
     try:
@@ -116,7 +142,11 @@ def _in_parts(batch: Any, files: Any, options: Namespace) -> Outcome:
         )
     except ImportError:
         raise ImportError("--scheduler needs Dask: install replicability[dask].") from None
-    samples = []
+    samples: list[Sample] = []
+
+    def keep(fitted: "BatchReplicabilityEstimator", data: Reduced) -> None:
+        samples.append(Sample(fitted, data))
+
     with cluster as client:
         summary = score_to_parts(
             batch,
@@ -125,12 +155,14 @@ def _in_parts(batch: Any, files: Any, options: Namespace) -> Outcome:
             fdr=options.fdr,
             client=client,
             overwrite=options.overwrite,
-            on_sample=(lambda *sample: samples.append(sample)) if options.report else None,
+            on_sample=keep if options.report else None,
         )
-    return summary, next(iter(samples), None)
+    return Outcome(summary, next(iter(samples), None))
 
 
-def _in_memory(batch: Any, options: Namespace, columns: dict[str, Any]) -> Outcome:
+def _in_memory(
+    batch: "BatchReplicabilityEstimator", options: Namespace, columns: dict[str, Any]
+) -> Outcome:
     check_destination(options.out, rows.SUFFIXES, options.overwrite)
     reduced = _read(batch, options, columns)
     batch.fit(reduced)
@@ -141,7 +173,7 @@ def _in_memory(batch: Any, options: Namespace, columns: dict[str, Any]) -> Outco
         for frame in batch.frames(reduced):
             if found is not None:
                 own = found.iloc[counts["triplets"] : counts["triplets"] + len(frame)]
-                frame = frame.assign(**{name: own[name].to_numpy() for name in own})
+                frame = frame.assign(**{str(name): own[name].to_numpy() for name in own})
                 counts["discoveries"] += int(own["discovery"].sum())
             counts.update(tally(frame))
             yield frame
@@ -151,15 +183,17 @@ def _in_memory(batch: Any, options: Namespace, columns: dict[str, Any]) -> Outco
     )
     rows.write(options.out, frames(), context)
     say(*level_note(reduced.levels))
-    return context | {"counts": counts}, (batch, reduced)
+    return Outcome(context | {"counts": counts}, Sample(batch, reduced))
 
 
-def _read(batch: Any, options: Namespace, columns: dict[str, Any]) -> Any:
+def _read(
+    batch: "BatchReplicabilityEstimator", options: Namespace, columns: dict[str, Any]
+) -> Reduced:
     if not options.genotypes:
         own_eps = [options.eps_column] if options.eps_column else []
-        return batch.reduce(
-            inputs.read_columns(Path(options.file[0]), options, columns, batch.triplet, own_eps)
-        )
+        keys = [str(key) for key in batch._roles().triplet]
+        path = Path(options.file[0])
+        return batch.reduce(inputs.read_columns(path, options, columns, keys, own_eps))
     from replicability.genome import read_individuals
 
     if not (options.phenotypes and options.samples):

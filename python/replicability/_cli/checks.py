@@ -1,20 +1,25 @@
-"""The checks and plans that `replicability fit` can add, and how they print."""
+"""These are the checks and plans that `replicability fit` can add, and how they print."""
 
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import xarray as xr
 
 from replicability import checks, planning
 from replicability._cli.arguments import CHECKS
-from replicability._models.one_effect import OneEffect
 from replicability.checks._predictive import ADVICE
+
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
 
 HEADLINES = ("directional", "null", "beta_non_null", "new_pos", "new_neg", "new_null")
 DOUBTFUL = 0.01
+"""Four statistics are tested, so together they raise a false alarm about once in 25 fits."""
+UNUSUAL = 0.05
+"""This is the chance that any study of a well-fitting model is called unusual."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,14 @@ class Section:
     remarks: list[str] = field(default_factory=list)
     probabilities: xr.Dataset | None = None
     details: Any = None
-    """For JSON."""
+    """These go into the JSON file."""
 
 
-def sections(model: OneEffect, table: pd.DataFrame | None, options: Namespace) -> Iterator[Section]:
-    """At the first eps. `table` is None for a saved fit."""
-    eps, k = float(model.eps_.flat[0]), model.refits().k
+def sections(
+    model: "ReplicabilityEstimator", table: pd.DataFrame | None, options: Namespace
+) -> Iterator[Section]:
+    """The checks are made at the first eps. `table` is None for a saved fit."""
+    eps, k = float(model.eps_.flat[0]), model._headline_k()
     wanted = CHECKS if "all" in options.check else options.check
 
     def headlines(name: str, title: str, result: xr.Dataset, *extra: str) -> Section:
@@ -77,7 +84,7 @@ def sections(model: OneEffect, table: pd.DataFrame | None, options: Namespace) -
         )
 
 
-def _spread(model: OneEffect) -> Section:
+def _spread(model: "ReplicabilityEstimator") -> Section:
     low, median, high = checks.effect_range(model).quantile([0.025, 0.5, 0.975]).to_numpy()
     overlap = checks.density_overlap(model)
     pairs = overlap["pairwise"].where(overlap["study"] != overlap["other"])
@@ -90,12 +97,12 @@ def _spread(model: OneEffect) -> Section:
     return Section("spread", "How far apart are the studies?", None, remarks, None, details)
 
 
-def _predictive(model: OneEffect, table: pd.DataFrame | None) -> Section:
+def _predictive(model: "ReplicabilityEstimator", table: pd.DataFrame | None) -> Section:
     result = checks.predictive_check(model, table)
     unusual = result["estimate_p"].to_series()
     remarks = [
         f"Study {label!r} is unusual among these studies (p = {p:.2g})."
-        for label, p in unusual[unusual < 0.05 / len(unusual)].items()
+        for label, p in unusual[unusual < UNUSUAL / len(unusual)].items()
     ] or ["No study's estimate is unusual among these studies."]
     if "overall_p" in result:
         overall = result["overall_p"].to_series()

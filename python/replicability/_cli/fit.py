@@ -1,7 +1,8 @@
-"""`replicability fit`"""
+"""This is `replicability fit`."""
 
 from argparse import Namespace
 from dataclasses import asdict
+from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 
@@ -15,7 +16,12 @@ from replicability._utils.limits import check_size
 from replicability._wording import notes
 from replicability._wording.answers import tell
 
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
+
 SAVED = (".nc",)
+VALUES_PER_PAIR = 40.0
+"""`cond` has a row of ten columns for each study and k in both analyses, which is copied once."""
 
 
 def run(options: Namespace) -> None:
@@ -23,14 +29,16 @@ def run(options: Namespace) -> None:
     inputs.check_report(options)
     if options.save:
         check_destination(options.save, SAVED, options.overwrite)
-    model, table = _load(options) if options.file.suffix.lower() in SAVED else _fit(options)
+    fitted, table = _load(options) if options.file.suffix.lower() in SAVED else _fit(options)
+    # The checks and the report use nothing that scikit-learn adds, and it is slow to import.
+    model = cast("ReplicabilityEstimator", fitted)
     if options.save:
         model.save(options.save)
 
-    eps, k = model.eps_.ravel().tolist(), model.refits().k
+    eps, k = model.eps_.ravel().tolist(), model._headline_k()
     analyses = ("hierarchical", "independent")
     if options.out:
-        size = 40.0 * len(eps) * model.posterior_.sizes["study"] ** 2
+        size = VALUES_PER_PAIR * len(eps) * model.posterior_.sizes["study"] ** 2
         check_size(size, "The table of every probability", "Use --save in place of --out.")
     ks = "all" if options.out else [k]
     results = {name: model.probabilities(name, eps=eps, k=ks) for name in analyses}
@@ -91,5 +99,4 @@ def _load(options: Namespace) -> tuple[OneEffect, None]:
         model.k = options.k
     if inputs.has_threshold(options):
         model.eps = inputs.threshold(options)
-        model.eps_ = model.refits().eps
     return model, None

@@ -1,11 +1,11 @@
-"""From the options that the commands share to a table and an estimator's settings."""
+"""The options that the commands share become a table and an estimator's settings."""
 
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -21,11 +21,16 @@ from replicability.classical import effect_sizes
 from replicability.priors import NUMBERS, Priors
 from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
 
-COMPUTED = ("computed estimate", "computed se")
+if TYPE_CHECKING:
+    from replicability._models.many_effects import ManyEffects
+    from replicability._models.one_effect import OneEffect
+
+COMPUTED = {"outcome": "computed estimate", "se": "computed se"}
+"""--effect adds columns of these names to the table."""
 
 
 def check_out(options: Namespace, suffixes: tuple[str, ...]) -> None:
-    """For quick commands, which may replace their own earlier results."""
+    """Quick commands may replace their own earlier results."""
     if options.out:
         check_destination(options.out, suffixes, options.overwrite or is_result(options.out))
 
@@ -56,9 +61,9 @@ def threshold(options: Namespace) -> Rule | float | list[float]:
     return values if len(values) > 1 else values[0]
 
 
-def recorded(estimator: Any, options: Namespace) -> dict[str, Any]:
-    """The settings that decide a result, for its file."""
-    settings = estimator.deciding_settings() | {"file": str(options.file), "effect": options.effect}
+def recorded(model: "OneEffect | ManyEffects", options: Namespace) -> dict[str, Any]:
+    """A result's file records the settings that decided it."""
+    settings = model._deciding_settings() | {"file": str(options.file), "effect": options.effect}
     return {
         name: repr(value)
         if is_dataclass(value)
@@ -76,7 +81,7 @@ def column_settings(options: Namespace) -> dict[str, Any]:
             raise InputError(
                 "--effect computes the estimates, so it takes no other number columns."
             )
-        return {"study": options.study, "outcome": COMPUTED[0], "se": COMPUTED[1]}
+        return {"study": options.study, **COMPUTED}
     if not summary:
         return {
             "study": options.study,
@@ -116,7 +121,7 @@ def read_columns(
     labels: Sequence[str] = (),
     numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """The columns that `settings` names, and any further `labels` and `numbers`."""
+    """The table has the columns that `settings` names, and any further `labels` and `numbers`."""
     if options.effect:
         kind, *names = options.effect
         needed = EFFECTS[check_choice("--effect", kind, list(EFFECTS))].split()
@@ -125,7 +130,7 @@ def read_columns(
         table = read_table(path, [*labels, options.study], [*names, *numbers], dialect(options))
         check_studies(table[options.study])
         computed = getattr(effect_sizes, kind.replace("-", "_"))(*(table[name] for name in names))
-        return table.assign(**dict(zip(COMPUTED, computed.to_numpy().T, strict=True)))
+        return table.assign(**dict(zip(COMPUTED.values(), computed.to_numpy().T, strict=True)))
     roles = ("predictor", "outcome", "se", "variance")
     measured = [settings[role] for role in roles if role in settings]
     measured += [*(settings.get("covariates") or ()), *numbers]
@@ -138,7 +143,7 @@ def dialect(options: Namespace) -> Dialect:
     return Dialect(options.decimal, options.encoding, options.sheet)
 
 
-def _correlation(given: str) -> Any:
+def _correlation(given: str) -> str | float | pd.DataFrame | None:
     if given in ("auto", "none"):
         return "auto" if given == "auto" else None
     try:

@@ -1,4 +1,4 @@
-"""A fitted estimator as a netCDF file. Loading runs no code from the file.
+"""A fitted estimator is saved as a netCDF file. Loading runs no code from the file.
 
 Each Dataset is a group. Everything else is JSON in the root's `state`, where a value that JSON
 lacks is an object with a `type`.
@@ -6,7 +6,9 @@ lacks is an object with a `type`.
 
 import datetime
 import json
-from dataclasses import asdict
+import os
+import threading
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +26,25 @@ from replicability.thresholds import FractionOfBaseline, StandardizedEffect
 FORMAT_VERSION = 1
 _RECORDS = {c.__name__: c for c in (Priors, EmpiricalBayes, FractionOfBaseline, StandardizedEffect)}
 
+_NETCDF = threading.Lock()
+"""The netCDF library crashes if two threads are in it, and xarray locks only part of each call."""
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit the lock from a thread that it does not have.
+    os.register_at_fork(
+        before=_NETCDF.acquire, after_in_parent=_NETCDF.release, after_in_child=_NETCDF.release
+    )
 
-def write(path: Path, kind: str, settings: dict[str, Any], fitted: dict[str, Any]) -> None:
+
+@dataclass(frozen=True)
+class Contents:
+    settings: dict[str, Any]
+    """These are the constructor's arguments."""
+    fitted: dict[str, Any]
+    """Each name ends in an underscore."""
+
+
+def write(path: Path, kind: str, contents: Contents) -> None:
+    settings, fitted = contents.settings, contents.fitted
     groups = {name: value for name, value in fitted.items() if isinstance(value, xr.Dataset)}
     plain = {name: value for name, value in fitted.items() if name not in groups}
     labels = {
@@ -43,16 +62,16 @@ def write(path: Path, kind: str, settings: dict[str, Any], fitted: dict[str, Any
     checksums = {
         key: {name: {"fletcher32": True} for name in node.data_vars} for key, node in nodes.items()
     }
-    with atomic(path) as draft:
+    with atomic(path) as draft, _NETCDF:
         xr.DataTree.from_dict(nodes).to_netcdf(draft, engine="netcdf4", encoding=checksums)
 
 
-def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings and the fitted attributes."""
+def read(path: Path, kind: str) -> Contents:
+    """The file must hold an estimator of this `kind`."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     try:
-        with xr.open_datatree(path, engine="netcdf4") as tree:
+        with _NETCDF, xr.open_datatree(path, engine="netcdf4") as tree:
             tree.load()
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         raise InputError(
@@ -71,10 +90,12 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
     groups = {f"{name}_": node.to_dataset().drop_encoding() for name, node in tree.children.items()}
     for name, labels in state["labels"].items():
         groups[name] = groups[name].assign_coords(study=labels.to_numpy())
-    return state["settings"], state["fitted"] | groups
+    return Contents(settings=state["settings"], fitted=state["fitted"] | groups)
 
 
 def encode(value: Any) -> Any:
+    """The result is the value in JSON's own types."""
+
     def typed(kind: str, *parts: Any) -> dict[str, Any]:
         return {"type": kind, "parts": [encode(part) for part in parts]}
 
@@ -119,7 +140,8 @@ def _decode(record: dict[str, Any]) -> Any:
         case "array":
             return np.array(*parts)
         case "index":
-            return pd.Index(parts[0], tupleize_cols=len(parts[1]) > 1).set_names(parts[1])
+            labels, names = parts
+            return pd.Index(labels, tupleize_cols=len(names) > 1).set_names(names)
         case "series":
             return pd.Series(*parts)
         case "frame":
@@ -128,4 +150,5 @@ def _decode(record: dict[str, Any]) -> Any:
             return pd.Timestamp(*parts)
         case "date":
             return datetime.date.fromisoformat(*parts)
-    return _RECORDS[record["type"]](**parts[0])
+    (arguments,) = parts
+    return _RECORDS[record["type"]](**arguments)

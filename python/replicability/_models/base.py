@@ -1,38 +1,51 @@
-"""What the two models share: their settings, reading X, and saving.
+"""The two models share their settings, the reading of X, and saving.
 
 Importing scikit-learn takes longer than a small fit. So the models do without it, the command uses
 them directly, and `estimator` adds it for Python's users.
+
+A model holds its settings and, once fitted, one frozen `Fit`. The attributes that end in an
+underscore are views of it. Methods that start with one serve the whole package, but not its users.
 """
 
 import os
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from replicability import _counting
-from replicability._data.columns import as_frame
 from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.tables import reduce_table
 from replicability._engines.many import Sampler
 from replicability._io import saved
+from replicability._models.fitted import Fit
 from replicability._utils.errors import InputError
-from replicability._utils.messages import listing
 from replicability._utils.threads import thread_count
 from replicability._utils.types import Ints, Seed
 from replicability._utils.validation import check_choice, check_mcse
 
 ANALYSES = ("hierarchical", "independent", "prior")
-COLUMNS = ("study", "predictor", "outcome", "se", "variance", "covariates")
 ENGINES = ("auto", "stan", "native")
+COLUMNS = ("study", "predictor", "outcome", "se", "variance", "covariates")
+"""These settings name columns of X."""
+INCIDENTAL = ("n_jobs", "verbose")
+"""These settings change how the work is done, but no result."""
+
+FitT = TypeVar("FitT", bound=Fit)
 
 
 @dataclass(eq=False, repr=False)
-class Model:
+class Model(Generic[FitT]):
     _SAVED_AS: ClassVar[str]
+    """A saved file names its estimator by this."""
+    _FIT_TYPE: ClassVar[type[Fit]]
+    _ON_REQUEST: ClassVar[tuple[str, ...]] = ()
+    """These attributes start long work when they are read."""
 
     eps: Any = None
     _: KW_ONLY
@@ -53,11 +66,75 @@ class Model:
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _require_fit(self) -> None:
-        if not hasattr(self, "seed_"):
+    @property
+    def seed_(self) -> int:
+        return self._fitted().seed
+
+    @property
+    def error_correlation_(self) -> pd.DataFrame | None:
+        matrix = self._fitted().error_correlation
+        return None if matrix is None else matrix.copy()
+
+    @property
+    def n_features_in_(self) -> int:
+        features = self._fitted().features
+        if features is None:
+            raise AttributeError("There is no n_features_in_, because fit saw no table.")
+        return features.count
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        features = self._fitted().features
+        if features is None or features.names is None:
+            raise AttributeError("There is no feature_names_in_, because fit saw no column names.")
+        return np.array(features.names, dtype=object)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """The fitted estimator is written to a versioned netCDF file, whole or not at all."""
+        contents = saved.Contents(settings=self._settings(), fitted=self._to_saved())
+        saved.write(Path(path), self._SAVED_AS, contents)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """The result is the estimator that `save` wrote. No pickle is involved."""
+        contents = saved.read(Path(path), cls._SAVED_AS)
+        model = cls(**contents.settings)
+        model._adopt(cast(FitT, cls._FIT_TYPE.from_saved(contents.fitted, contents.settings)))
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
+
+    def __dir__(self) -> list[str]:
+        """Notebooks and debuggers read every name listed here, so each must be quick and safe."""
+        names = (name for name in object.__dir__(self) if name not in self._ON_REQUEST)
+        return [name for name in names if _is_readable(self, name)]
+
+    def _adopt(self, fit: FitT) -> None:
+        """This one assignment is all that fitting changes, so a failure leaves the earlier fit."""
+        self._fit = fit
+
+    def _fitted(self) -> FitT:
+        if not self.__sklearn_is_fitted__():
             from sklearn.exceptions import NotFittedError
 
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fit
+
+    def _to_saved(self) -> dict[str, Any]:
+        return self._fitted().to_saved()
+
+    def _roles(self) -> Roles:
+        """The roles say which column of X holds what."""
+        return Roles(**{name: getattr(self, name) for name in COLUMNS}, robust=self.robust)
+
+    def _settings(self) -> dict[str, Any]:
+        """The settings are the constructor's arguments."""
+        return {name: getattr(self, name) for name in sorted(f.name for f in fields(self))}
+
+    def _deciding_settings(self) -> dict[str, Any]:
+        """A result depends on these settings."""
+        return {name: value for name, value in self._settings().items() if name not in INCIDENTAL}
 
     def _check_settings(self) -> None:
         check_choice("engine", self.engine, ENGINES)
@@ -76,68 +153,29 @@ class Model:
     def _analysis(self, analysis: str | None) -> str:
         return check_choice("analysis", self.analysis if analysis is None else analysis, ANALYSES)
 
-    def roles(self) -> Roles:
-        """Which column of X holds what."""
-        return Roles(**{name: getattr(self, name) for name in COLUMNS}, robust=self.robust)
-
-    def settings(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return {name: getattr(self, name) for name in sorted(f.name for f in fields(self))}
-
-    def deciding_settings(self) -> dict[str, Any]:
-        """The settings on which a result depends."""
-        return {k: v for k, v in self.settings().items() if k not in ("n_jobs", "verbose")}
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the fitted estimator to a versioned netCDF file, whole or not at all."""
-        self._require_fit()
-        fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        saved.write(Path(path), self._SAVED_AS, self.settings(), fitted)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """The estimator that `save` wrote. No pickle is involved."""
-        settings, fitted = saved.read(Path(path), cls._SAVED_AS)
-        estimator = cls(**settings)
-        estimator.__dict__.update({name: v for name, v in fitted.items() if name.endswith("_")})
-        return estimator
-
-    def _reduce(self, X: Any, y: Any, **roles: Any) -> Reduced:
-        return reduce_table(X, y, replace(self.roles(), **roles), thread_count(self.n_jobs))
+    def _reduce(self, X: Any, y: Any, roles: Roles) -> Reduced:
+        return reduce_table(X, y, roles, thread_count(self.n_jobs))
 
     def _sampler(self, seed: int) -> Sampler:
-        """For work that takes many fits."""
+        """This sampler is for work that takes many fits, where "auto" means the native engine."""
         engine = "stan" if self.engine == "stan" else "native"
-        return Sampler(engine, self.mcse, seed, thread_count(self.n_jobs))
-
-    def _remember_features(self, X: Any) -> None:
-        names = _column_names(X)
-        self.n_features_in_ = len(names)
-        self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, dtype=object)
+        return Sampler(engine=engine, mcse=self.mcse, seed=seed, threads=thread_count(self.n_jobs))
 
     def _check_features(self, X: Any) -> None:
         """Named columns may stand anywhere; positions and "remainder" need the fitted ones."""
-        roles = self.roles()
+        roles, features = self._roles(), self._fitted().features
         given = [n for role in (*COLUMNS, "triplet", "eps") for n in as_list(getattr(roles, role))]
         by_name = all(isinstance(name, str) and name != "remainder" for name in given)
-        if by_name or not hasattr(self, "n_features_in_"):
-            return
-        names = _column_names(X)
-        if len(names) != self.n_features_in_:
-            raise InputError(
-                f"X has {len(names)} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        fitted = list(getattr(self, "feature_names_in_", names))
-        if isinstance(names[0], str) and names != fitted:
-            raise InputError(f"X has the columns {listing(names)}, but fit saw {listing(fitted)}.")
+        if features is not None and not by_name:
+            features.require_same(X, type(self).__name__)
 
 
-def _column_names(X: Any) -> list[Hashable]:
-    names = getattr(X, "column_names", getattr(X, "columns", None))
-    return list(as_frame(X).columns if names is None else names)
+def _is_readable(model: object, name: str) -> bool:
+    try:
+        return hasattr(model, name)
+    except InputError:
+        # A view such as `eps_` follows a setting, which may have become invalid since the fit.
+        return False
 
 
 def warn_not_converged(message: str, stacklevel: int) -> None:
@@ -146,8 +184,8 @@ def warn_not_converged(message: str, stacklevel: int) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
 
 
-def warn_of_minority(k: Ints, studies: Any) -> None:
-    """For one k that the user chose; a list is a request to see the whole range."""
+def warn_of_minority(k: Ints, studies: int | Ints) -> None:
+    """The warning is for one k that the user chose; a list asks to see the whole range."""
     if k.ndim == 0 and np.any(2 * k <= studies):
         warnings.warn(
             f"k={k} is no majority of {np.max(studies)} studies. So few can agree by chance: with "

@@ -1,178 +1,146 @@
-"""Scores a batch chunk by chunk, and lays the results out as a Dataset or as rows."""
+"""These functions lay a batch's scored chunks out as a Dataset or as rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Container, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
-from replicability import _counting
-from replicability._counting import BY_STUDY, Shares, Variables
-from replicability._data.prior_table import resolve
+from replicability._counting import BY_STUDY
 from replicability._data.studies import REASONS, Studies
-from replicability._engines import many
-from replicability._utils.errors import InputError
+from replicability._engines.many import Sampler
+from replicability._models.batch_request import Request
+from replicability._models.batch_scores import Quantity, Scored, score
 from replicability._utils.limits import check_size
 from replicability._utils.messages import SURE
-from replicability._utils.types import Floats, Ints
-from replicability._utils.validation import majority
+from replicability._utils.types import Ints
 from replicability.priors import Priors
 
-ENTRIES_PER_THREAD = 20_000
-COMMON = ("eps", "k", "n_studies")
-"""The same in every analysis."""
+# These counts size a Dataset before it is made. A probability comes with its error.
+VALUES_PER_STUDY = 2 * len(BY_STUDY)
+VALUES_PER_K = 36
+"""These are about the probabilities that depend on k, with their errors and counts of draws."""
+OTHER_VALUES = 20
+"""These are the probabilities of `beta` and `beta_new` with their errors, and the diagnostics."""
+
+NO_DATA = "no data"
+"""A study is left out of a triplet for this reason if the triplet has no row for it."""
 
 
-@dataclass(frozen=True)
-class Request:
-    eps: Floats
-    """(triplet), or (triplet, eps)."""
-    shared_eps: Floats | None
-    """None where each triplet has its own."""
-    k: Ints | None
-    """None is each triplet's majority."""
-    original: int
+@dataclass(frozen=True, kw_only=True)
+class Chunk:
+    """A chunk is a run of triplets, with what each analysis found for them."""
 
-    def select(self, triplets: Ints) -> Self:
-        return replace(self, eps=self.eps[triplets])
-
-    def ks(self, studies: Studies) -> Ints:
-        """(triplet, k)"""
-        if self.k is None:
-            return np.asarray(np.maximum(majority(studies.counts), 2)[:, None])
-        return np.broadcast_to(self.k.ravel(), (len(studies.triplets), self.k.size))
-
-    def require_single(self, what: str) -> None:
-        if self.eps[0].size > 1 or (self.k is not None and self.k.size > 1):
-            raise InputError(f"{what} takes one eps and one k. Use probabilities() for several.")
+    positions: Ints
+    """These are the triplets' places in the whole batch."""
+    studies: Studies
+    request: Request
+    analyses: dict[str, Scored]
 
     @property
-    def k_dims(self) -> tuple[str, ...]:
-        return () if self.k is None else ("k",) * self.k.ndim
+    def leading(self) -> Scored:
+        """The first analysis gives its quantities their plain names."""
+        return next(iter(self.analyses.values()))
+
+    def quantities(self) -> dict[str, Quantity]:
+        """The names from each analysis after the first start with that analysis."""
+        found = {"n_studies": Quantity(self.studies.counts)}
+        if not self.request.lists_k:
+            found["k"] = Quantity(self.request.ks(self.studies).squeeze(axis=1))
+        for analysis, scored in self.analyses.items():
+            prefix = "" if scored is self.leading else f"{analysis}_"
+            found |= {prefix + name: quantity for name, quantity in scored.quantities().items()}
+        return found
 
 
-def split(studies: Studies, sampler: many.Sampler, request: Request) -> Iterator[Ints]:
-    """Runs of triplets that take a fraction of a second, and little memory, each."""
-    ks = 1 if request.k is None else request.k.size
-    tables = request.eps[0].size * -(-ks // max(studies.counts.max(), 1))
-    step = 1 if sampler.engine == "stan" else -(-ENTRIES_PER_THREAD * sampler.threads // tables)
-    total = len(studies.triplets)
-    cuts = np.flatnonzero(np.diff(studies.starts[:-1] // step, prepend=-1))
-    for start, end in zip(cuts, [*cuts[1:], total], strict=True):
-        yield np.arange(start, end)
-
-
-def score(
-    studies: Studies,
-    priors: Priors,
-    request: Request,
-    analysis: str,
-    sampler: many.Sampler,
-    by_study: bool,
-) -> Variables:
-    """One chunk's variables. Each eps is sampled anew, so that it gives what it would alone."""
-    table, k = resolve(priors, studies), request.ks(studies)
-
-    def at(eps: Floats) -> Variables:
-        scores = many.score(studies, table, eps, k, analysis, sampler, request.original)
-
-        def shaped(shares: dict[str, Floats]) -> dict[str, Floats]:
-            return {
-                name: studies.by_label(values) if name in BY_STUDY else narrowed(values)
-                for name, values in shares.items()
-                if by_study or name not in BY_STUDY
-            }
-
-        def narrowed(values: Any) -> Any:
-            return values[:, 0] if values.ndim == 2 and not request.k_dims else values
-
-        found = scores.shares
-        shares = Shares(
-            shaped(found.value), shaped(found.mcse), found.draws, found.original_non_null
-        )
-        variables: Variables = {"status": (("triplet", *request.k_dims), narrowed(scores.status))}
-        variables |= _counting.describe(shares, ("triplet",), request.k_dims, ())
-        variables["draws"] = ("triplet",), found.draws
-        if analysis != "independent":
-            variables["rhat"] = ("triplet",), scores.rhat
-        return variables
-
-    common: Variables = {"n_studies": (("triplet",), studies.counts)}
-    if not request.k_dims:
-        common["k"] = ("triplet",), k[:, 0]
-    if request.eps.ndim == 1:
-        return common | at(request.eps)
-    each = [at(np.ascontiguousarray(eps)) for eps in request.eps.T]
-    return common | {
-        name: (("triplet", "eps", *dims[1:]), np.stack([one[name][1] for one in each], axis=1))
-        for name, (dims, _) in each[0].items()
-    }
-
-
-def to_dataset(chunks: Iterable[Variables], studies: Studies, request: Request) -> xr.Dataset:
+def to_dataset(chunks: Iterable[Chunk], studies: Studies, request: Request) -> xr.Dataset:
     """`studies` includes those left out, whose reasons go into the result."""
-    total, ks = len(studies.triplets), 1 if request.k is None else request.k.size
-    per_triplet = 2 * len(BY_STUDY) * len(studies.labels) + 36 * ks + 20
-    remedy = "Use transform() or frames(), or score fewer triplets at a time."
-    check_size(float(request.eps.size) * per_triplet, "The result", remedy)
-    variables: Variables = {}
-    start = 0
-    for chunk in chunks:
-        for name, (dims, values) in chunk.items():
-            if name not in variables:
-                variables[name] = dims, np.empty((total, *values.shape[1:]), values.dtype)
-            variables[name][1][start : start + len(values)] = values
-        start += len(chunk["n_studies"][1])
-    reasons = np.full((total, len(studies.labels)), len(REASONS), dtype=np.uint8)
-    reasons[studies.triplet, studies.study] = studies.reason
-    variables["left_out"] = ("triplet", "study"), np.array([*REASONS, "no data"], object)[reasons]
+    per_triplet = VALUES_PER_STUDY * len(studies.labels) + VALUES_PER_K * request.k_count
+    size = float(request.eps.size) * (per_triplet + OTHER_VALUES)
+    check_size(
+        size, "The result", "Use transform() or frames(), or score fewer triplets at a time."
+    )
 
+    quantities = _gather(chunks, len(studies.triplets))
+    quantities["left_out"] = _left_out(studies)
+    variables = {name: (("triplet", *q.dims), q.values) for name, q in quantities.items()}
     coords: dict[str, Any] = {"study": studies.labels.to_numpy()}
     coords["eps"] = ("triplet", request.eps) if request.shared_eps is None else request.shared_eps
-    if request.k_dims:
+    if request.lists_k:
         coords["k"] = request.k
-    if request.original >= 0:
+    if request.original is not None:
         coords["original"] = studies.labels[request.original]
     if not isinstance(studies.triplets, pd.MultiIndex):
         return xr.Dataset(variables, coords | {"triplet": studies.triplets.to_numpy()})
-    taken = {*variables, *coords, "triplet", "k"}
-    names = [f"{name}_id" if name in taken else str(name) for name in studies.triplets.names]
+    names = id_names(studies.triplets.names, taken={*variables, *coords, "triplet", "k"})
     ids = xr.Coordinates.from_pandas_multiindex(studies.triplets.set_names(names), "triplet")
     return xr.Dataset(variables, coords).assign_coords(ids)
 
 
-def to_frame(found: Mapping[str, Variables], triplets: pd.Index, request: Request) -> pd.DataFrame:
-    axes: dict[str, Any] = {"eps": request.shared_eps, "k": request.k}
-    columns = {"eps": request.eps} if request.eps.ndim == 1 else {}
-    for position, (analysis, variables) in enumerate(found.items()):
-        for name, (dims, values) in variables.items():
-            prefix = f"{analysis}_" if position and name not in COMMON else ""
-            for index in np.ndindex(values.shape[1:]):
-                labels = zip(dims[1:], index, strict=True)
-                suffix = "".join(f"_{dim}{np.ravel(axes[dim])[i]}" for dim, i in labels)
-                columns[prefix + name + suffix] = values[:, *index]
-    return pd.DataFrame(columns, index=triplets)
+def id_names(keys: Iterable[Hashable], taken: Container[Hashable]) -> list[str]:
+    """A key column keeps its name in a result, unless a quantity has it."""
+    return [f"{key}_id" if key in taken else str(key) for key in keys]
+
+
+def _gather(chunks: Iterable[Chunk], total: int) -> dict[str, Quantity]:
+    """Each chunk is copied into place and dropped, so that no result is held twice."""
+    whole: dict[str, Quantity] = {}
+    for chunk in chunks:
+        run = slice(chunk.positions.min(), chunk.positions.max() + 1)
+        for name, part in chunk.quantities().items():
+            if name not in whole:
+                _, *other_axes = part.values.shape
+                whole[name] = Quantity(np.empty((total, *other_axes), part.values.dtype), part.dims)
+            whole[name].values[run] = part.values
+    return whole
+
+
+def _left_out(studies: Studies) -> Quantity:
+    reasons = (*REASONS, NO_DATA)
+    shape = len(studies.triplets), len(studies.labels)
+    codes = np.full(shape, reasons.index(NO_DATA), dtype=np.uint8)
+    codes[studies.triplet, studies.study] = studies.reason
+    return Quantity(np.array(reasons, dtype=object)[codes], ("study",))
+
+
+def to_frame(chunk: Chunk) -> pd.DataFrame:
+    """The frame has a row for each triplet."""
+    request = chunk.request
+    columns: dict[str, NDArray[Any]] = {} if request.lists_eps else {"eps": request.eps}
+    for name, quantity in chunk.quantities().items():
+        for suffix, values in _columns(quantity, request):
+            columns[name + suffix] = values
+    return pd.DataFrame(columns, index=chunk.studies.triplets)
+
+
+def _columns(quantity: Quantity, request: Request) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Each listed eps and k has its own column, with a suffix such as `_eps0.1_k3`."""
+    listed: dict[str, Any] = {"eps": request.shared_eps, "k": request.k}
+    for cell in np.ndindex(*(len(listed[dim]) for dim in quantity.dims)):
+        places = zip(quantity.dims, cell, strict=True)
+        suffix = "".join(f"_{dim}{listed[dim][place]}" for dim, place in places)
+        yield suffix, quantity.values[:, *cell]
+
+
+def column_names(studies: Studies, request: Request, analysis: str, sampler: Sampler) -> list[str]:
+    """The columns of `to_frame` are read off a triplet without studies, which takes no sampling."""
+    first = np.arange(1)
+    empty, request = studies.select(first).take(slice(0)), request.select(first)
+    scored = score(empty, Priors(), request, analysis, sampler, by_study=False)
+    chunk = Chunk(positions=first, studies=empty, request=request, analyses={analysis: scored})
+    return list(to_frame(chunk).columns)
 
 
 def tally(frame: pd.DataFrame) -> dict[str, int]:
-    """What a summary says of these rows."""
+    """A run's summary gives these counts of its rows."""
     counts = {"triplets": len(frame)}
+    # With several eps or k, every status has a suffix and there is no single count.
     if "status" in frame:
-        counts |= {
-            f"status {status}": int(n) for status, n in frame["status"].value_counts().items()
-        }
+        for status, count in frame["status"].value_counts().items():
+            counts[f"status {status}"] = int(count)
         sure = (frame["status"] == "ok") & (frame["directional"] >= SURE)
         counts[f"status ok, and directional at least {SURE}"] = int(sure.sum())
     return counts
-
-
-def column_names(
-    studies: Studies, request: Request, analysis: str, sampler: many.Sampler
-) -> list[str]:
-    """Those of `to_frame`, from a triplet without studies, which takes no sampling."""
-    first = np.zeros(1, dtype=np.int64)
-    empty, request = studies.select(first).take(slice(0)), request.select(first)
-    found = score(empty, Priors(), request, analysis, sampler, by_study=False)
-    return list(to_frame({analysis: found}, empty.triplets, request).columns)

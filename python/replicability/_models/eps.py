@@ -15,9 +15,9 @@ from replicability.thresholds import Rule
 
 
 def resolve_eps(eps: Any, studies: Studies) -> Floats:
-    """(triplet), or (triplet, eps) where several thresholds are asked for."""
+    """The shape is (triplet), or (triplet, eps) where several thresholds are asked for."""
     if isinstance(eps, Rule):
-        return eps.apply(studies)
+        return eps._apply(studies)
     values = check_eps(eps)
     return np.broadcast_to(values, (len(studies.triplets), *values.shape))
 
@@ -27,7 +27,7 @@ def by_triplet(eps: Any) -> bool:
 
 
 def look_up_eps(eps: Any, triplets: pd.Index) -> Floats:
-    """From a Series or a dict keyed by triplet."""
+    """`eps` is a Series or a dict, keyed by triplet."""
     table = pd.Series(eps)
     if table.index.has_duplicates:
         raise InputError(f"eps lists {quoted(table.index[table.index.duplicated()][0])} twice.")

@@ -1,20 +1,29 @@
-"""A fit as a DataTree, with the names of groups and statistics that ArviZ expects."""
+"""A fit becomes a DataTree, with the names of groups and statistics that ArviZ expects."""
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from replicability._core import __version__
+from replicability._models.one_fit import OneFit, RandomStream
 
 
-def to_datatree(groups: dict[str, xr.Dataset], studies: pd.DataFrame, seed: int) -> xr.DataTree:
-    """Adds the groups that describe the data: an observation is one study's estimate."""
-    posterior, used = groups["posterior"], studies[studies["used"]]
-    own = {name: ("study", used[name].to_numpy()) for name in used.select_dtypes("float")}
+def to_datatree(fit: OneFit, prior: xr.Dataset) -> xr.DataTree:
+    """In the groups that describe the data, an observation is one study's estimate."""
+    # The draws are copied, because other libraries are free to write into the tree.
+    posterior = fit.posterior.copy(deep=True)
+    groups = {
+        "posterior": posterior,
+        "prior": prior,
+        "independent_posterior": fit.independent_posterior.copy(deep=True),
+    }
+    if fit.sample_stats is not None:
+        groups["sample_stats"] = fit.sample_stats.copy(deep=True)
+    used = fit.studies.to_frame()
+    own = {name: ("study", used[name].to_numpy(copy=True)) for name in used.select_dtypes("float")}
     data = xr.Dataset(own, {"study": posterior["study"]})
     error = data["se"] * (posterior["sigma_s"] / data["sigma"] if "sigma_s" in posterior else 1)
     z = (posterior["beta_s"] - data["estimate"]) / error
-    noise = z.copy(data=np.random.default_rng([seed, 3]).standard_normal(z.shape))
+    noise = z.copy(data=fit.generator(RandomStream.EXPORT).standard_normal(z.shape))
     derived = {
         "observed_data": data[["estimate"]],
         "constant_data": data.drop_vars("estimate"),

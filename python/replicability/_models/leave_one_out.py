@@ -10,17 +10,19 @@ from scipy import special
 from replicability._data.prior_table import resolve
 from replicability._data.studies import Studies, find_study
 from replicability._engines import many
-from replicability._models.refits import Refits
+from replicability._models.one_fit import OneFit, entry_labels
 from replicability._utils.errors import InputError
-from replicability._utils.types import Floats
+from replicability._utils.types import Floats, Ints
 from replicability._utils.validation import majority
+from replicability.priors import Priors
 
 CLASSES = ("pos", "neg", "null")
 ENTRIES_AT_ONCE = 40_000
+"""The refits together grow with the square of the studies, so they are made in groups."""
 
 
 def own_classes(studies: Studies, eps: float) -> dict[str, Floats]:
-    """The exact probabilities of each study's class, from that study alone."""
+    """The result holds the exact probabilities of each study's class, from that study alone."""
 
     def below(bound: float) -> Floats:
         return special.stdtr(studies.df, (bound - studies.estimate) / studies.se)
@@ -29,41 +31,55 @@ def own_classes(studies: Studies, eps: float) -> dict[str, Floats]:
 
 
 def leave_one_out(
-    refits: Refits, targets: Sequence[Hashable] | None, evidence: Sequence[Hashable] | None
+    fit: OneFit,
+    thresholds: Floats,
+    sampler: many.Sampler,
+    *,
+    targets: Sequence[Hashable] | None,
+    evidence: Sequence[Hashable] | None,
 ) -> xr.Dataset:
-    def entries(chosen: Sequence[Hashable] | None) -> np.ndarray:
-        if chosen is None:
-            return refits.order
-        return refits.order[[find_study(label, refits.labels) for label in dict.fromkeys(chosen)]]
-
-    held, count = entries(targets), len(refits.order)
-    kept = np.isin(np.arange(count), entries(evidence)) & (np.arange(count) != held[:, None])
+    """None stands for every study, among the targets as among the evidence."""
+    held = _entries(fit, targets)
+    every = np.arange(fit.study_count)
+    # Row i marks the studies from which target i is predicted.
+    kept = np.isin(every, _entries(fit, evidence)) & (every != held[:, None])
     if len(held) == 0 or not kept.any(axis=1).all():
         raise InputError("Each target needs at least one other study as its evidence.")
-    step, found = max(ENTRIES_AT_ONCE // count, refits.sampler.threads), []
+    step = max(ENTRIES_AT_ONCE // fit.study_count, sampler.threads)
+    found = []
     for start in range(0, len(held), step):
-        own = slice(start, start + step)
-        others = refits.copies(range(len(held))[own]).take(kept[own].ravel())
-        parts = [_at(refits, others, refits.studies.take(held[own]), e) for e in refits.eps.flat]
-        found.append(xr.concat(parts, "eps") if refits.eps.ndim else parts[0])
+        group = slice(start, start + step)
+        others = fit.copies(range(len(held))[group]).take(kept[group].ravel())
+        own = fit.studies.take(held[group])
+        parts = [_at(eps, own, others, fit.given_priors, sampler) for eps in thresholds.flat]
+        found.append(xr.concat(parts, "eps") if thresholds.ndim else parts[0])
     result = xr.concat(found, "study")
-    labels = refits.studies.labels[refits.studies.study[held]].to_flat_index()
-    return result.assign_coords(study=labels.to_numpy())
+    return result.assign_coords(study=entry_labels(fit.studies, held).to_numpy())
 
 
-def _at(refits: Refits, others: Studies, held: Studies, eps: float) -> xr.Dataset:
+def _entries(fit: OneFit, chosen: Sequence[Hashable] | None) -> Ints:
+    if chosen is None:
+        return fit.order
+    labels = fit.labels
+    return fit.order[[find_study(label, labels) for label in dict.fromkeys(chosen)]]
+
+
+def _at(
+    eps: float, held: Studies, others: Studies, priors: Priors, sampler: many.Sampler
+) -> xr.Dataset:
+    """`others` has a triplet for each of the `held` studies."""
     scores = many.score(
         others,
-        resolve(refits.priors, others),
+        resolve(priors, others),
         np.full(len(held.study), eps),
         majority(others.counts)[:, None],
         "hierarchical",
-        replace(refits.sampler, least_studies=1, generative_only=True),
+        replace(sampler, least_studies=1, generative_only=True),
     )
     own = own_classes(held, eps)
     new = {c: scores.shares.value[f"new_{c}"] for c in CLASSES}
     variance = {c: scores.shares.mcse[f"new_{c}"] ** 2 for c in CLASSES}
-    unions = {c: (c,) for c in CLASSES} | {"non_null": CLASSES[:2], "overall": CLASSES}
+    unions = {c: (c,) for c in CLASSES} | {"non_null": ("pos", "neg"), "overall": CLASSES}
     found = {}
     for name, union in unions.items():
         # The study and the prediction rest on different data, so their probabilities multiply.
@@ -78,4 +94,6 @@ def _at(refits: Refits, others: Studies, held: Studies, eps: float) -> xr.Datase
         found[f"loo_{name}_mcse"] = np.sqrt(np.maximum(total, scores.shares.draws**-2.0))
     found |= {f"own_{c}": own[c] for c in CLASSES} | {f"predicted_{c}": new[c] for c in CLASSES}
     variables = {name: ("study", values) for name, values in found.items()}
-    return xr.Dataset(variables | {"status": ("study", scores.status[:, 0])}, {"eps": eps})
+    return xr.Dataset(
+        variables | {"status": ("study", scores.status.squeeze(axis=1))}, {"eps": eps}
+    )

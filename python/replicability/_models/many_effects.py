@@ -1,9 +1,7 @@
-"""The model of a batch of effects."""
+"""This is the model of a batch of effects."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,61 +10,90 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from replicability._counting import Variables
 from replicability._data.correlation import check_correlation, for_labels, learn_correlation
 from replicability._data.sources import Reduced, Roles, Source, as_list
 from replicability._data.studies import Studies, find_study
 from replicability._mixture import discovery, mixture
 from replicability._models import batch_results
 from replicability._models.base import Model, warn_not_converged, warn_of_minority
-from replicability._models.batch_results import Request
+from replicability._models.batch_fit import BatchFit, given_correlation
+from replicability._models.batch_request import LEAST_K, Request, split
+from replicability._models.batch_results import Chunk
+from replicability._models.batch_scores import score
 from replicability._models.eps import by_triplet, look_up_eps, require_eps, resolve_eps
+from replicability._models.fitted import Features
 from replicability._utils.errors import InputError
 from replicability._utils.limits import MAX_STUDIES
 from replicability._utils.threads import thread_count
-from replicability._utils.types import Ints
 from replicability._utils.validation import check_eps, check_k, draw_seed
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
 from replicability.thresholds import Rule
 
-UNSETTLED = ("not_converged", "mcse_not_met", "divergences", "numerical_failure")
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A job is the data of one call, ready to be scored."""
+
+    reduced: Reduced
+    studies: Studies
+    """These are the usable studies, with the correlation of their errors."""
+    request: Request
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ManyEffects(Model):
-    """What the batch report and runs take: a `BatchReplicabilityEstimator`, which documents it."""
+class ManyEffects(Model[BatchFit]):
+    """This is `BatchReplicabilityEstimator`, which documents it, without scikit-learn."""
 
     _SAVED_AS = "BatchReplicabilityEstimator"
+    _FIT_TYPE = BatchFit
+    _ON_REQUEST = ("mixture_",)
 
     error_correlation: Any = "auto"
     triplet: Hashable | Sequence[Hashable] = "triplet"
     priors: EmpiricalBayes | Priors | None = None
     k: ArrayLike | None = None
 
+    @property
+    def priors_(self) -> Priors:
+        return self._fitted().priors
+
+    @property
+    def mixture_(self) -> xr.Dataset:
+        """The discovery list's prior is solved on first use, from the triplets that `fit` kept."""
+        return self._solve_mixture().copy(deep=True)
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learns the priors and the errors' correlation. Nothing is sampled yet."""
+        """The batch learns its priors and the errors' correlation. Nothing is sampled yet."""
         self._check_settings()
         priors = EmpiricalBayes() if self.priors is None else self.priors
         if not isinstance(priors, EmpiricalBayes | Priors):
             raise InputError(f"priors must be an EmpiricalBayes or a Priors, not {priors!r}.")
-        reduced = self.reduce(X, y)
+        reduced = self._read(X, y, self._roles())
         studies = reduced.studies.usable()
         request = self._request(reduced, studies, self.eps, self.k)
-        self.priors_ = priors if isinstance(priors, Priors) else priors.learn(studies)
+
+        if isinstance(priors, EmpiricalBayes):
+            priors = priors.learn(studies)
         if isinstance(self.error_correlation, str) and self.error_correlation == "auto":
-            self.error_correlation_ = learn_correlation(studies)
+            correlation = learn_correlation(studies)
         else:
-            self.error_correlation_ = check_correlation(self.error_correlation, studies)
-        self.mixture_sample_ = mixture.training_sample(studies)
-        self.__dict__.pop("mixture_", None)
-        self.seed_ = draw_seed(self.random_state)
-        self.outcome_name_ = getattr(y, "name", None)
-        sampler = self._sampler(self.seed_)
-        names = batch_results.column_names(studies, request, self.analysis, sampler)
-        self.columns_out_ = [*([] if reduced.notes is None else reduced.notes), *names]
-        if not isinstance(X, Source | Reduced):
-            self._remember_features(X)
+            correlation = check_correlation(self.error_correlation, studies)
+        seed = draw_seed(self.random_state)
+        notes = () if reduced.notes is None else reduced.notes.columns
+        results = batch_results.column_names(studies, request, self.analysis, self._sampler(seed))
+        self._adopt(
+            BatchFit(
+                seed=seed,
+                features=Features.of(X) if _is_table(X) else None,
+                error_correlation=correlation,
+                priors=priors,
+                given_correlation=given_correlation(self.error_correlation),
+                outcome_name=getattr(y, "name", None),
+                columns_out=(*notes, *results),
+                mixture_sample=mixture.training_sample(studies),
+            )
+        )
         return self
 
     def probabilities(
@@ -78,7 +105,7 @@ class ManyEffects(Model):
         eps: Any = None,
         k: ArrayLike | None = None,
     ) -> xr.Dataset:
-        """Every probability of these triplets, which need not be the fitted ones.
+        """The result holds every probability of these triplets, which need not be the fitted ones.
 
         Returns
         -------
@@ -87,39 +114,38 @@ class ManyEffects(Model):
             first appearance, and each triplet's `k`, `n_studies`, `draws`, `rhat` and `status`.
             Where a probability is undefined it is NaN, and `status` says why.
         """
-        reduced, studies, request = self._prepare(X, y, eps, k)
-        analysis = self._analysis(analysis)
-        chunks = (found[0] for _, found in self._chunks(studies, request, [analysis], True))
-        result = batch_results.to_dataset(chunks, reduced.studies, request)
-        notes = {} if reduced.notes is None else dict(reduced.notes.items())
-        result = result.assign_coords(
-            {name: ("triplet", v.to_numpy()) for name, v in notes.items()}
-        )
+        job, analysis = self._prepare(X, y, eps=eps, k=k), self._analysis(analysis)
+        reduced = job.reduced
+        chunks = self._chunks(job, [analysis], by_study=True)
+        result = batch_results.to_dataset(chunks, reduced.studies, job.request)
+        if reduced.notes is not None:
+            notes = {name: ("triplet", note.to_numpy()) for name, note in reduced.notes.items()}
+            result = result.assign_coords(notes)
         attrs = {"analysis": analysis, "rows_dropped": reduced.rows_dropped}
         return result.assign_attrs(attrs | reduced.counts)
 
     def frames(
         self, X: Any, y: Any = None, analyses: Sequence[str] = ("hierarchical", "independent")
     ) -> Iterator[pd.DataFrame]:
-        """`transform` a chunk of triplets at a time, for results that need not fit in memory.
+        """The rows of `transform` come a chunk at a time, so that they need not fit in memory.
 
         The columns of each analysis after the first start with its name.
         """
-        reduced, studies, request = self._prepare(X, y, None, None)
+        job = self._prepare(X, y)
         analyses = [self._analysis(analysis) for analysis in analyses]
-        for triplets, found in self._chunks(studies, request, analyses, False):
-            named = dict(zip(analyses, found, strict=True))
-            frame = batch_results.to_frame(
-                named, studies.triplets[triplets], request.select(triplets)
-            )
-            if reduced.notes is not None:
-                frame = pd.concat(
-                    [reduced.notes.iloc[triplets].set_axis(frame.index), frame], axis=1
-                )
+        if not analyses:
+            raise InputError("analyses is empty. Name at least one, such as 'hierarchical'.")
+        for chunk in self._chunks(job, analyses, by_study=False):
+            frame = batch_results.to_frame(chunk)
+            if job.reduced.notes is not None:
+                notes = job.reduced.notes.iloc[chunk.positions].set_axis(frame.index)
+                frame = pd.concat([notes, frame], axis=1)
             yield frame
 
     def discoveries(self, X: Any, y: Any = None, fdr: float = 0.05) -> pd.DataFrame:
-        """The triplets in which k true effects pass eps in one direction, at this error rate.
+        """The list marks the triplets in which k true effects pass eps in one direction.
+
+        Its expected share of errors is at most `fdr`.
 
         Returns
         -------
@@ -130,78 +156,89 @@ class ManyEffects(Model):
         """
         fdr = discovery.check_fdr(fdr)
         probability = self.mixture_probabilities(X, y)
-        return pd.DataFrame(
-            discovery.discovery_columns(np.asarray(probability, np.float64), fdr), probability.index
-        )
+        columns = discovery.discovery_columns(np.asarray(probability, np.float64), fdr)
+        return pd.DataFrame(columns, probability.index)
 
     def mixture_probabilities(self, X: Any, y: Any = None) -> "pd.Series[float]":
-        """The part of `discoveries` that depends on no other triplet."""
-        _, studies, request = self._prepare(X, y, None, None)
-        request.require_single("The discovery list")
-        prior, sampler = self.mixture_, replace(self._sampler(self.seed_), engine="native")
+        """The result is the part of `discoveries` that depends on no other triplet."""
+        job = self._prepare(X, y)
+        job.request.require_single("The discovery list")
+        prior = self._solve_mixture()
+        sampler = replace(self._sampler(self.seed_), engine="native")
         found = []
-        for triplets in batch_results.split(studies, sampler, request):
-            part = studies.select(triplets)
-            eps, k = request.eps[triplets].ravel(), request.ks(part)
-            found.append(mixture.mixture_scores(prior, part, eps, k, sampler))
-        return pd.Series(np.concatenate(found), studies.triplets, name="mixture_probability")
-
-    @cached_property
-    def mixture_(self) -> xr.Dataset:
-        """The discovery list's prior, solved on first use from the triplets that `fit` kept."""
-        self._require_fit()
-        if (sample := self.mixture_sample_) is None:
-            raise InputError(
-                f"A discovery list needs a fit on at least {mixture.LEAST_TRIPLETS} triplets, in "
-                f"at most {mixture.MAX_LABELS} studies. For fewer, use "
-                "classical.partial_conjunction."
-            )
-        correlation = for_labels(self.error_correlation_, sample.indexes["study"])
-        return mixture.learn_mixture(sample, correlation, thread_count(self.n_jobs))
+        for positions in split(job.studies, sampler, job.request):
+            studies, request = job.studies.select(positions), job.request.select(positions)
+            eps, k = request.eps.ravel(), request.ks(studies)
+            found.append(mixture.mixture_scores(prior, studies, eps, k, sampler))
+        return pd.Series(np.concatenate(found), job.studies.triplets, name="mixture_probability")
 
     def reduce(self, X: Any, y: Any = None) -> Reduced:
-        """Each study's least-squares fit. Every method takes the result in place of X and y."""
+        """The result holds each study's own fit. Every method takes it in place of X and y."""
+        roles = self._roles()
+        if y is None and self.outcome is None and self.__sklearn_is_fitted__():
+            seen = self._fitted().outcome_name
+            if seen in list(getattr(X, "columns", ())):
+                roles = replace(roles, outcome=seen)
+        return self._read(X, y, roles)
+
+    def _roles(self) -> Roles:
+        keys = as_list(self.triplet)
+        if not keys:
+            raise InputError("triplet must name the column, or columns, that identify an effect.")
+        eps_column = self.eps if isinstance(self.eps, str) else None
+        return replace(super()._roles(), triplet=keys, eps=eps_column)
+
+    def _read(self, X: Any, y: Any, roles: Roles) -> Reduced:
         if isinstance(X, Reduced):
             return X
         if isinstance(X, Source):
             if y is not None:
                 raise InputError(f"{type(X).__name__} brings its own outcomes. Pass no y.")
-            return X.reduce(self.roles(), thread_count(self.n_jobs))
-        seen = getattr(self, "outcome_name_", None)
-        if y is None and self.outcome is None and seen in list(getattr(X, "columns", ())):
-            return self._reduce(X, y, outcome=seen)
-        return self._reduce(X, y)
+            return X.reduce(roles, thread_count(self.n_jobs))
+        return self._reduce(X, y, roles)
 
-    def roles(self) -> Roles:
-        if not (keys := as_list(self.triplet)):
-            raise InputError("triplet must name the column, or columns, that identify an effect.")
-        return replace(
-            super().roles(), triplet=keys, eps=self.eps if isinstance(self.eps, str) else None
-        )
+    def _solve_mixture(self) -> xr.Dataset:
+        fit = self._fitted()
+        if fit.mixture is not None:
+            return fit.mixture
+        if fit.mixture_sample is None:
+            raise InputError(
+                f"A discovery list needs a fit on at least {mixture.LEAST_TRIPLETS} triplets, in "
+                f"at most {mixture.MAX_LABELS} studies. For fewer, use "
+                "classical.partial_conjunction."
+            )
+        correlation = for_labels(fit.error_correlation, fit.mixture_sample.indexes["study"])
+        solved = mixture.learn_mixture(fit.mixture_sample, correlation, thread_count(self.n_jobs))
+        self._adopt(replace(fit, mixture=solved))
+        return solved
 
     def _checked(self, X: Any, y: Any) -> Reduced:
-        self._require_fit()
+        """X is reduced once the fit, the settings and its columns have been checked."""
+        self._fitted()
         self._check_settings()
-        if not isinstance(X, Source | Reduced):
+        if _is_table(X):
             self._check_features(X)
         return self.reduce(X, y)
 
-    def _prepare(self, X: Any, y: Any, eps: Any, k: Any) -> tuple[Reduced, Studies, Request]:
-        reduced = self._checked(X, y)
+    def _prepare(self, X: Any, y: Any, *, eps: Any = None, k: ArrayLike | None = None) -> Job:
+        """An `eps` or a `k` given here takes the place of the setting."""
+        reduced, fit = self._checked(X, y), self._fitted()
         studies = reduced.studies.usable()
-        correlation = None if studies.has_rows else self.error_correlation_
-        # A number or a labelled matrix also speaks of studies that `fit` did not see.
-        if isinstance(self.error_correlation, Real | pd.DataFrame):
-            correlation = check_correlation(self.error_correlation, studies)
+        if fit.given_correlation is not None:
+            correlation = check_correlation(fit.given_correlation, studies)
+        else:
+            correlation = None if studies.has_rows else fit.error_correlation
         studies = replace(studies, correlation=for_labels(correlation, studies.labels))
         request = self._request(
             reduced, studies, self.eps if eps is None else eps, self.k if k is None else k
         )
         if request.k is not None:
             warn_of_minority(request.k, studies.counts)
-        return reduced, studies, request
+        return Job(reduced=reduced, studies=studies, request=request)
 
-    def _request(self, reduced: Reduced, studies: Studies, eps: Any, k: Any) -> Request:
+    def _request(
+        self, reduced: Reduced, studies: Studies, eps: Any, k: ArrayLike | None
+    ) -> Request:
         if len(studies.triplets) == 0:
             raise InputError("No row has a triplet. Check the triplet column.")
         shared = None
@@ -212,35 +249,39 @@ class ManyEffects(Model):
         else:
             own = resolve_eps(eps, studies)
             shared = None if isinstance(eps, Rule) else check_eps(eps)
-        most = max(studies.counts.max(), 2) if isinstance(k, str) else MAX_STUDIES
-        original = -1 if self.original is None else find_study(self.original, studies.labels)
-        return Request(own, shared, None if k is None else check_k(k, most), original)
+        # "all" stops at the largest triplet. A number may exceed it, and then gives NaN.
+        largest_k = max(studies.counts.max(), LEAST_K) if isinstance(k, str) else MAX_STUDIES
+        return Request(
+            eps=own,
+            shared_eps=shared,
+            k=None if k is None else check_k(k, largest_k),
+            original=None if self.original is None else find_study(self.original, studies.labels),
+        )
 
-    def _chunks(
-        self, studies: Studies, request: Request, analyses: Sequence[str], by_study: bool
-    ) -> Iterator[tuple[Ints, list[Variables]]]:
-        sampler = self._sampler(self.seed_)
-        total, unsettled = len(studies.triplets), 0
-        with tqdm(
-            total=total, unit="triplet", delay=1, leave=False, disable=not self.verbose
-        ) as bar:
-            for triplets in batch_results.split(studies, sampler, request):
-                part = studies.select(triplets)
-                found = [
-                    batch_results.score(
-                        part, self.priors_, request.select(triplets), a, sampler, by_study
-                    )
-                    for a in analyses
-                ]
-                status = found[0]["status"][1].reshape(len(triplets), -1)
-                unsettled += int(
-                    pd.DataFrame(status, dtype=object).isin(UNSETTLED).any(axis=1).sum()
-                )
-                bar.update(len(triplets))
-                yield triplets, found
+    def _chunks(self, job: Job, analyses: Sequence[str], *, by_study: bool) -> Iterator[Chunk]:
+        """The chunks are scored as they are asked for. A warning follows the last, if needed."""
+        fit = self._fitted()
+        sampler = self._sampler(fit.seed)
+        total, unsettled = len(job.studies.triplets), 0
+        bar = tqdm(total=total, unit="triplet", delay=1, leave=False, disable=not self.verbose)
+        with bar:
+            for positions in split(job.studies, sampler, job.request):
+                studies, request = job.studies.select(positions), job.request.select(positions)
+                found = {
+                    name: score(studies, fit.priors, request, name, sampler, by_study=by_study)
+                    for name in analyses
+                }
+                chunk = Chunk(positions=positions, studies=studies, request=request, analyses=found)
+                unsettled += chunk.leading.count_unsettled()
+                bar.update(len(positions))
+                yield chunk
         if unsettled:
             warn_not_converged(
                 f"{unsettled:,} of {total:,} triplets have not converged; their status says how. "
                 "Check that the priors are in the units of the data.",
                 stacklevel=2,
             )
+
+
+def _is_table(X: object) -> bool:
+    return not isinstance(X, Source | Reduced)

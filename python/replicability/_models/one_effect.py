@@ -1,4 +1,4 @@
-"""The model of one effect."""
+"""This is the model of one effect."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -6,8 +6,9 @@ from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from replicability._data.correlation import check_correlation, for_labels
 from replicability._data.prior_table import resolve
@@ -19,28 +20,89 @@ from replicability._engines.sampling import RHAT_LIMIT, Posterior, sample_until_
 from replicability._models.base import Model, warn_not_converged, warn_of_minority
 from replicability._models.eps import resolve_eps
 from replicability._models.export import to_datatree
+from replicability._models.fitted import Features
 from replicability._models.leave_one_out import leave_one_out
-from replicability._models.refits import Refits
+from replicability._models.one_fit import OneFit, Sampling, label_draws, left_out, read_only
 from replicability._utils.errors import InputError
 from replicability._utils.messages import quoted
-from replicability._utils.types import Ints
+from replicability._utils.threads import thread_count
+from replicability._utils.types import Floats, Ints
 from replicability._utils.validation import check_eps, check_k, draw_seed, majority
 from replicability.draws import replication_probabilities
 from replicability.priors import Priors
-from replicability.thresholds import Rule
+from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
+
+MOST_REASONS = 5
+"""An error names this many left-out studies, which shows the pattern and stays readable."""
+
+
+@dataclass(frozen=True)
+class AnalysisDraws:
+    draws: xr.Dataset
+    status: str
+    """It says how their sampling went."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class OneEffect(Model):
-    """What the checks, plans and plots take: a `ReplicabilityEstimator`, which documents it."""
+class OneEffect(Model[OneFit]):
+    """This is `ReplicabilityEstimator`, which documents it, without scikit-learn."""
 
     _SAVED_AS = "ReplicabilityEstimator"
+    _FIT_TYPE = OneFit
 
     priors: Priors | None = None
     k: int | None = None
 
+    @property
+    def posterior_(self) -> xr.Dataset:
+        return read_only(self._fitted().posterior)
+
+    @property
+    def independent_posterior_(self) -> xr.Dataset:
+        return read_only(self._fitted().independent_posterior)
+
+    @property
+    def sample_stats_(self) -> xr.Dataset | None:
+        stats = self._fitted().sample_stats
+        return None if stats is None else read_only(stats)
+
+    @property
+    def eps_(self) -> Floats:
+        return self._thresholds()
+
+    @property
+    def priors_(self) -> Priors:
+        return self._fitted().priors
+
+    @property
+    def studies_(self) -> pd.DataFrame:
+        return self._fitted().all_studies.to_frame()
+
+    @property
+    def levels_(self) -> tuple[str, ...]:
+        return self._fitted().levels
+
+    @property
+    def diagnostics_(self) -> dict[str, Any]:
+        fit = self._fitted()
+        sampling, k = fit.sampling, np.array(self._headline_k())
+        return {
+            "status": str(_status(sampling.status, fit.studies, self._thresholds().max(), k)),
+            "converged": sampling.status == "ok",
+            "sampling": sampling.status,
+            "rhat": sampling.rhat,
+            "ess_bulk": sampling.ess_bulk,
+            "mcse": sampling.mcse,
+            "divergences": sampling.divergences,
+            "engine": sampling.engine,
+            "chains": fit.posterior.sizes["chain"],
+            "draws": fit.posterior["beta"].size,
+            "rows_dropped": fit.rows_dropped,
+            "studies_left_out": left_out(fit.all_studies),
+        }
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Samples the posterior.
+        """The estimator samples the posterior. If that fails, it keeps any earlier fit.
 
         Rows with a missing value are dropped and counted, and studies that cannot measure the
         effect are left out and named; both are in `diagnostics_`. A fit that does not converge
@@ -51,50 +113,55 @@ class OneEffect(Model):
             check_eps(self.eps)
         if not isinstance(self.priors, Priors | None):
             raise InputError(f"priors must be a Priors or None, not {self.priors!r}.")
-        reduced = self._reduce(X, y)
-        frame, studies = reduced.studies.to_frame(), reduced.studies.usable()
-        left_out = frame["reason"][~frame["used"]].to_dict()
-        _require_two(studies, left_out, len(frame))
-        eps, k = np.array(resolve_eps(self.eps, studies)[0]), self._headline_k(studies)
-        warn_of_minority(k, len(studies.study))
+        reduced = self._reduce(X, y, self._roles())
+        studies = reduced.studies.usable()
+        _require_two(studies, reduced.studies)
+        eps, k = _thresholds(self.eps, studies), _headline_k(self.k, studies)
+        warn_of_minority(np.array(k), len(studies.study))
         if self.original is not None:
-            find_study(self.original, frame.index[frame["used"]])
+            find_study(self.original, studies.labels[np.sort(studies.study)])
 
         correlation = check_correlation(self.error_correlation, studies)
         studies = replace(studies, correlation=for_labels(correlation, studies.labels))
-        priors = resolve(self.priors or Priors(), studies)
-        if too_wide(studies, priors, eps.min().reshape(1)).item():
+        given_priors = self.priors or Priors()
+        prior_table = resolve(given_priors, studies)
+        if too_wide(studies, prior_table, eps.min().reshape(1)).item():
             raise InputError(TOO_WIDE)
-        refits = Refits(
-            studies, priors.to_priors(), eps, int(k), self._sampler(draw_seed(self.random_state))
-        )
-        problem = Problems.of(studies, priors, refits.sampler.seed)
+
+        seed = draw_seed(self.random_state)
+        problem = Problems.of(studies, prior_table, seed)
         engine = "native" if self.engine == "native" else "stan"
-        threads = refits.sampler.threads
+        threads = thread_count(self.n_jobs)
         posterior = sample_until_precise(problem, eps, self.mcse, engine, threads, self.verbose)
         independent = {"beta_s": native.sample_independent(problem, self.mcse)}
+        stats = (
+            label_draws(posterior.stats, studies).drop_vars("study") if posterior.stats else None
+        )
 
-        self._remember_features(X)
-        self.eps_, self.seed_, self.priors_ = eps, refits.sampler.seed, refits.priors
-        self.studies_, self.levels_, self.error_correlation_ = frame, reduced.levels, correlation
-        self.posterior_ = refits.labelled(posterior.draws)
-        self.independent_posterior_ = refits.labelled(independent)
-        stats = refits.labelled(posterior.stats).drop_vars("study") if posterior.stats else None
-        self.sample_stats_ = stats
-        self.diagnostics_: dict[str, Any] = {
-            "status": str(_status(posterior.status, studies, eps.max(), k)),
-            "converged": posterior.status == "ok",
-            "sampling": posterior.status,
-            "rhat": posterior.rhat,
-            "ess_bulk": posterior.ess_bulk,
-            "mcse": posterior.mcse,
-            "divergences": posterior.divergences,
-            "engine": engine,
-            "chains": self.posterior_.sizes["chain"],
-            "draws": self.posterior_["beta"].size,
-            "rows_dropped": reduced.rows_dropped,
-            "studies_left_out": left_out,
-        }
+        self._adopt(
+            OneFit(
+                seed=seed,
+                features=Features.of(X),
+                error_correlation=correlation,
+                all_studies=reduced.studies,
+                studies=studies,
+                levels=reduced.levels,
+                rows_dropped=reduced.rows_dropped,
+                given_priors=given_priors,
+                prior_table=prior_table,
+                posterior=label_draws(posterior.draws, studies),
+                independent_posterior=label_draws(independent, studies),
+                sample_stats=stats,
+                sampling=Sampling(
+                    engine=engine,
+                    status=posterior.status,
+                    rhat=posterior.rhat,
+                    ess_bulk=posterior.ess_bulk,
+                    mcse=posterior.mcse,
+                    divergences=posterior.divergences,
+                ),
+            )
+        )
         _warn_unless_converged(posterior, self.mcse)
         return self
 
@@ -102,11 +169,11 @@ class OneEffect(Model):
         self,
         analysis: str | None = None,
         *,
-        eps: ArrayLike | Rule | None = None,
+        eps: ArrayLike | FractionOfBaseline | StandardizedEffect | None = None,
         k: ArrayLike | None = None,
         original: Hashable = None,
     ) -> xr.Dataset:
-        """Every replication probability of the fitted data, each with its `<name>_mcse`.
+        """The result holds every probability of the fitted data, each with its `<name>_mcse`.
 
         Parameters
         ----------
@@ -124,28 +191,31 @@ class OneEffect(Model):
             As from `replication_probabilities`, with a `status`: "ok", "weak_evidence", or what
             went wrong in sampling. It refers to the estimator's `k` unless `k` is given here.
         """
-        refits, analysis = self.refits(eps), self._analysis(analysis)
-        studies, thresholds = refits.studies, refits.eps
-        draws, sampling = self._draws(analysis, refits)
+        fit, analysis = self._fitted(), self._analysis(analysis)
+        thresholds, headline_k = self._thresholds(eps), self._headline_k()
+        sampled = self._draws(analysis, thresholds)
         result = replication_probabilities(
-            draws,
+            sampled.draws,
             eps=thresholds,
             k=k,
             original=original,
             independent=analysis == "independent",
             n_jobs=self.n_jobs,
         )
-        ks = np.array(refits.k) if k is None else result["k"].to_numpy()
+        ks = np.array(headline_k) if k is None else result["k"].to_numpy()
         if k is not None and ks.tolist() != self.k:
-            warn_of_minority(ks, len(studies.study))
-        status = [_status(sampling, studies, e, ks, analysis != "prior") for e in thresholds.flat]
+            warn_of_minority(ks, fit.study_count)
+        status = [
+            _status(sampled.status, fit.studies, threshold, ks, uses_data=analysis != "prior")
+            for threshold in thresholds.flat
+        ]
         dims = ("eps",) * thresholds.ndim + ("k",) * ks.ndim
         result["status"] = dims, np.reshape(status, thresholds.shape + ks.shape)
         return result.assign_attrs(
             analysis=analysis,
-            headline_k=refits.k,
-            rows_dropped=self.diagnostics_["rows_dropped"],
-            studies_left_out=_explain(self.diagnostics_["studies_left_out"]),
+            headline_k=headline_k,
+            rows_dropped=fit.rows_dropped,
+            studies_left_out=_explain(left_out(fit.all_studies)),
         )
 
     def leave_one_out(
@@ -153,7 +223,7 @@ class OneEffect(Model):
         target: Hashable | Sequence[Hashable] = None,
         evidence: Sequence[Hashable] | None = None,
         *,
-        eps: ArrayLike | Rule | None = None,
+        eps: ArrayLike | FractionOfBaseline | StandardizedEffect | None = None,
     ) -> xr.Dataset:
         """Does each study agree with what the others predict for a new study?
 
@@ -172,26 +242,25 @@ class OneEffect(Model):
         xarray.Dataset of (study)
             `loo_*` with errors, their factors `own_*` and `predicted_*`, and each refit's `status`.
         """
-        refits = replace(self.refits(eps), priors=self.priors or Priors())
-        targets, others = (
-            None if names is None else as_list(names) for names in (target, evidence)
+        fit = self._fitted()
+        return leave_one_out(
+            fit,
+            self._thresholds(eps),
+            self._sampler(fit.seed),
+            targets=None if target is None else as_list(target),
+            evidence=None if evidence is None else as_list(evidence),
         )
-        return leave_one_out(refits, targets, others)
 
     def draws(self, analysis: str | None = None) -> xr.Dataset:
-        """`posterior_`, `independent_posterior_`, or draws of the effects from the prior."""
-        return self._draws(self._analysis(analysis), self.refits())[0]
+        """The result is `posterior_`, `independent_posterior_`, or draws from the prior."""
+        return read_only(self._draws(self._analysis(analysis), self._thresholds()).draws)
 
     def to_datatree(self) -> xr.DataTree:
-        """The fit with ArviZ's names for groups and statistics. ArviZ is not needed to make it."""
-        groups = {"posterior": self.draws("hierarchical"), "prior": self.draws("prior")}
-        groups["independent_posterior"] = self.independent_posterior_
-        if self.sample_stats_ is not None:
-            groups["sample_stats"] = self.sample_stats_
-        return to_datatree(groups, self.studies_, self.seed_)
+        """The tree holds a copy of the fit under ArviZ's names. ArviZ is not needed to make it."""
+        return to_datatree(self._fitted(), prior=self._draws("prior", self._thresholds()).draws)
 
     def to_arviz(self) -> Any:
-        """`to_datatree` in the form that the installed ArviZ takes: before 1.0, InferenceData."""
+        """The result is `to_datatree` for the installed ArviZ: before 1.0, InferenceData."""
         try:
             arviz = import_module("arviz")
         except ImportError:
@@ -199,52 +268,72 @@ class OneEffect(Model):
         tree = self.to_datatree()
         return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
-    def refits(self, eps: ArrayLike | Rule | None = None) -> Refits:
-        """The fitted studies and settings, from which checks and plans start."""
-        self._require_fit()
-        robust = "sigma" in self.studies_ and self.priors_.sigma_scale is None
-        studies = Studies.from_frame(self.studies_, robust).usable()
-        studies = replace(studies, correlation=for_labels(self.error_correlation_, studies.labels))
-        thresholds = np.array(resolve_eps(self.eps if eps is None else eps, studies)[0])
-        k = int(self._headline_k(studies))
-        return Refits(studies, self.priors_, thresholds, k, self._sampler(self.seed_))
+    def _thresholds(self, eps: ArrayLike | Rule | None = None) -> Floats:
+        """`eps`, or else the setting, is applied to the fitted studies."""
+        return _thresholds(self.eps if eps is None else eps, self._fitted().studies)
 
-    def _draws(self, analysis: str, refits: Refits) -> tuple[xr.Dataset, str]:
-        """Also how their sampling went."""
+    def _single_threshold(self, eps: float | None = None) -> float:
+        thresholds = self._thresholds(eps)
+        if thresholds.size != 1:
+            raise InputError("This takes one eps, but the estimator has several. Pass eps=.")
+        return thresholds.item()
+
+    def _headline_k(self) -> int:
+        """The score and the status refer to this k."""
+        return _headline_k(self.k, self._fitted().studies)
+
+    def _draws(self, analysis: str, thresholds: Floats) -> AnalysisDraws:
+        """The prior is sampled on demand, until it is precise at these thresholds."""
+        fit = self._fitted()
         if analysis == "hierarchical":
-            return self.posterior_, self.diagnostics_["sampling"]
+            return AnalysisDraws(fit.posterior, fit.sampling.status)
         if analysis == "independent":
-            return self.independent_posterior_, "ok"
-        problem = native.without_data(Problems.of(refits.studies, refits.prior_table(), self.seed_))
-        prior = sample_until_precise(
-            problem, refits.eps, self.mcse, "native", refits.sampler.threads
-        )
-        return refits.labelled(prior.draws), prior.status
+            return AnalysisDraws(fit.independent_posterior, "ok")
+        problem = native.without_data(Problems.of(fit.studies, fit.prior_table, fit.seed))
+        threads = thread_count(self.n_jobs)
+        prior = sample_until_precise(problem, thresholds, self.mcse, "native", threads)
+        return AnalysisDraws(label_draws(prior.draws, fit.studies), prior.status)
 
-    def _headline_k(self, studies: Studies) -> Ints:
-        count = len(studies.study)
-        k = check_k(majority(count) if self.k is None else self.k, count)
-        if k.ndim:
-            raise InputError(f"k must be one number, not {self.k!r}; probabilities() takes a list.")
-        return k
+    def _to_saved(self) -> dict[str, Any]:
+        return super()._to_saved() | {"eps_": self.eps_, "diagnostics_": self.diagnostics_}
 
 
-def _status(sampling: str, studies: Studies, eps: float, k: Ints, data: bool = True) -> Any:
-    weak = data & studies.is_weak(np.array([eps]), k.reshape(1, -1)).reshape(k.shape)
+def _thresholds(eps: ArrayLike | Rule | None, studies: Studies) -> Floats:
+    """One threshold gives a 0-d array, and a list gives a 1-d array."""
+    (of_only_triplet,) = resolve_eps(eps, studies)
+    return np.array(of_only_triplet)
+
+
+def _headline_k(setting: int | None, studies: Studies) -> int:
+    count = len(studies.study)
+    k = check_k(majority(count) if setting is None else setting, count)
+    if k.ndim:
+        raise InputError(f"k must be one number, not {setting!r}; probabilities() takes a list.")
+    return int(k)
+
+
+def _status(
+    sampling: str, studies: Studies, eps: float, k: Ints, uses_data: bool = True
+) -> NDArray[np.str_]:
+    """The result has a status for each k. A fault of the sampling comes before weak evidence."""
+    weak = uses_data & studies.is_weak(np.array([eps]), k.reshape(1, -1)).reshape(k.shape)
     return np.where(weak & (sampling == "ok"), "weak_evidence", sampling)
 
 
-def _explain(left_out: dict[Any, str]) -> str:
-    return "; ".join(f"{quoted(label)}: {reason}" for label, reason in left_out.items())
+def _explain(reasons: dict[Hashable, str], most: int | None = None) -> str:
+    named = list(reasons.items())[:most]
+    return "; ".join(f"{quoted(label)}: {reason}" for label, reason in named)
 
 
-def _require_two(studies: Studies, left_out: dict[Any, str], found: int) -> None:
-    if len(studies.study) < 2:
-        reasons = f" Left out: {_explain(dict(list(left_out.items())[:5]))}." if left_out else ""
-        raise InputError(
-            f"Replication needs at least two usable studies; found {len(studies.study)} of {found}."
-            f"{reasons} Check the study column, or add studies."
-        )
+def _require_two(usable: Studies, all_studies: Studies) -> None:
+    if len(usable.study) >= 2:
+        return
+    reasons = _explain(left_out(all_studies), MOST_REASONS)
+    explained = f" Left out: {reasons}." if reasons else ""
+    raise InputError(
+        f"Replication needs at least two usable studies; found {len(usable.study)} of "
+        f"{len(all_studies.study)}.{explained} Check the study column, or add studies."
+    )
 
 
 def _warn_unless_converged(posterior: Posterior, mcse: float) -> None:

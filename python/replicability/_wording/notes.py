@@ -1,4 +1,4 @@
-"""Notes on the data and the sampling, for the terminal and the report."""
+"""These notes on the data and the sampling go to the terminal and the report."""
 
 import numpy as np
 
@@ -9,11 +9,12 @@ from replicability._utils.messages import listing, quoted
 from replicability.classical import meta_analysis
 
 MOST_NAMED = 10
+"""A longer list of studies would push the answers off the screen."""
 
 
 def data_notes(model: OneEffect, most: int | None = MOST_NAMED) -> list[str]:
-    """What was used and what was left out."""
-    used = model.studies_[model.studies_["used"]]
+    """The notes say what was used and what was left out."""
+    used = model._fitted().studies.to_frame()
     rows = f"{used['n'].sum():,.0f} rows" if "n" in used else "summary data"
     notes = [f"{len(used)} studies, {rows}."]
     notes += _reading_notes(model.levels_, model.diagnostics_["rows_dropped"])
@@ -25,7 +26,7 @@ def data_notes(model: OneEffect, most: int | None = MOST_NAMED) -> list[str]:
 
 
 def omissions(reduced: Reduced) -> list[str]:
-    """`data_notes` for any number of triplets, as counts."""
+    """These are `data_notes` for any number of triplets, as counts."""
     studies, dropped = reduced.studies, reduced.rows_dropped
     notes = _reading_notes(reduced.levels, dropped)
     for code in np.unique(studies.reason[studies.reason > 0]):

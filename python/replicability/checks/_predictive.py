@@ -1,19 +1,26 @@
 """Do the data look like data from the model?"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 from scipy import linalg, special
 
 from replicability._data.tables import study_rows
-from replicability._models.one_effect import OneEffect
+from replicability._models.one_fit import RandomStream
 from replicability._utils.errors import InputError
 from replicability._utils.messages import quoted
 from replicability._utils.types import Floats
 
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
+
 REPLICATES = 999
+"""With the observed data set they make a thousand, so p-values come in steps of 0.001."""
 MOST_ROWS = 2_000
+"""The replicates of this many rows fill 16 MB, and more rows would flag trivial departures."""
+LEAST_SPREAD = 1e-8
+"""A statistic that varies less among the replicates varies only by rounding."""
 STATISTICS = ("skewness", "kurtosis", "spread_trend", "curvature")
 ADVICE = {
     "skewness": "the residuals are skewed; consider transforming the outcome",
@@ -23,8 +30,8 @@ ADVICE = {
 }
 
 
-def predictive_check(model: OneEffect, X: Any = None, y: Any = None) -> xr.Dataset:
-    """Posterior predictive p-values; small ones mark what the model does not reproduce.
+def predictive_check(model: "ReplicabilityEstimator", X: Any = None, y: Any = None) -> xr.Dataset:
+    """Small posterior predictive p-values mark what the model does not reproduce.
 
     Parameters
     ----------
@@ -41,26 +48,27 @@ def predictive_check(model: OneEffect, X: Any = None, y: Any = None) -> xr.Datas
         kurtosis, the trend of their spread in x, and their curvature in x, and `overall_p`
         (statistic) joins the studies. All are two-sided.
     """
-    used = model.studies_[model.studies_["used"]]
-    new = model.draws("hierarchical")["beta_new"].to_numpy().ravel()
+    fit = model._fitted()
+    used = fit.studies.to_frame()
+    new = fit.posterior["beta_new"].to_numpy().ravel()
     pairs = zip(used["estimate"], used["se"], strict=True)
     below = np.array([special.ndtr((estimate - new) / se).mean() for estimate, se in pairs])
     result = xr.Dataset(
         {"estimate_p": ("study", 2 * np.minimum(below, 1 - below))},
-        {"study": model.posterior_["study"]},
+        {"study": fit.posterior["study"]},
     )
     if X is None or "sigma" not in used:
         return result
 
-    random = np.random.default_rng([model.seed_, 2])
-    rows = study_rows(X, y, model.roles())
+    random = fit.generator(RandomStream.PREDICTIVE_CHECK)
+    rows = study_rows(X, y, model._roles())
     for label, n in used["n"].items():
         if len(rows.get(label, ())) != n:
             raise InputError(f"These are not the fitted rows of study {quoted(label)}. Pass those.")
     values = np.stack([_replicate(rows[label], random) for label in used.index], axis=1)
     scale = values[1:].std(axis=0)
     # A statistic that the design fixes, such as curvature between two arms, is undefined.
-    z = (values - values[1:].mean(axis=0)) / np.where(scale > 1e-8, scale, np.nan)
+    z = (values - values[1:].mean(axis=0)) / np.where(scale > LEAST_SPREAD, scale, np.nan)
     joined = np.nansum(z**2, axis=1)
     extreme = np.minimum((z >= z[0]).mean(axis=0), (z <= z[0]).mean(axis=0))
     defined, dims = ~np.isnan(z[0]), ("study", "statistic")
@@ -72,7 +80,7 @@ def predictive_check(model: OneEffect, X: Any = None, y: Any = None) -> xr.Datas
 
 
 def _replicate(rows: Floats, random: np.random.Generator) -> Floats:
-    """(data set, statistic), the observed one first. `rows` has the columns y, x and covariates.
+    """The result is (data set, statistic), observed first. `rows` holds y, x and the covariates.
 
     Standardised least-squares residuals do not depend on a study's coefficients or sigma, so
     standard normal outcomes give their posterior predictive distribution exactly.

@@ -1,7 +1,8 @@
-"""Refits under wider and narrower priors."""
+"""This check refits the model under wider and narrower priors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from replicability._data.prior_table import positive_quantile, resolve
 from replicability._engines.problems import Problems
 from replicability._engines.sampling import sample_until_precise
-from replicability._models.one_effect import OneEffect
+from replicability._models.one_fit import label_draws
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.types import Floats
@@ -18,11 +19,16 @@ from replicability._utils.validation import check_choice
 from replicability.draws import replication_probabilities
 from replicability.priors import Priors
 
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
+
 HETEROGENEITIES = ("tau_beta", "tau_alpha")
+VALUES_PER_PAIR = 2.5
+"""`cond` has a value, an error and at times a count for each original study and each k."""
 
 
 def prior_sizes(priors: Priors, parameter: str, percentiles: ArrayLike) -> Floats:
-    """Percentiles of a heterogeneity, or of the distance of `beta` from its prior's centre."""
+    """The sizes are percentiles of a heterogeneity, or of `beta`'s distance from its centre."""
     loc, scale = getattr(priors, f"{parameter}_loc"), getattr(priors, f"{parameter}_scale")
     if scale is None:
         raise InputError(f"This model has no {parameter}: it has no intercepts. Use 'tau_beta'.")
@@ -33,13 +39,13 @@ def prior_sizes(priors: Priors, parameter: str, percentiles: ArrayLike) -> Float
 
 
 def prior_sensitivity(
-    model: OneEffect,
+    model: "ReplicabilityEstimator",
     parameter: str = "tau_beta",
     percentiles: Sequence[float] = (10, 30, 50, 70, 90),
     *,
     eps: ArrayLike | None = None,
 ) -> xr.Dataset:
-    """Every hierarchical probability, refitted with one prior rescaled.
+    """Every hierarchical probability is refitted with one prior rescaled.
 
     The prior keeps its shape, and is stretched until its median size sits at each percentile of
     the original. The 50th is the original itself.
@@ -59,29 +65,29 @@ def prior_sensitivity(
         `posterior_median` of the parameter's size.
     """
     check_choice("parameter", parameter, (*HETEROGENEITIES, "beta"))
-    refits = model.refits(eps)
-    sampler, priors = refits.sampler, refits.priors
+    fit, thresholds, k = model._fitted(), model._thresholds(eps), model._headline_k()
+    sampler, priors, studies = model._sampler(fit.seed), fit.priors, fit.studies
     sizes = prior_sizes(priors, parameter, percentiles)
     stretched = ("scale",) if parameter == "beta" else ("loc", "scale")
-    weak = refits.studies.is_weak(refits.eps.max().reshape(1), np.array([[refits.k]])).item()
-    pairs = 2.5 * len(refits.order) ** 2 * refits.eps.size
-    check_size(len(sizes) * pairs, "The result", "Ask for fewer percentiles or thresholds.")
+    centre = (priors.beta_loc or 0.0) if parameter == "beta" else 0.0
+    weak = studies.is_weak(thresholds.max().reshape(1), np.array([[k]])).item()
+    per_refit = VALUES_PER_PAIR * fit.study_count**2 * thresholds.size
+    check_size(len(sizes) * per_refit, "The result", "Ask for fewer percentiles or thresholds.")
     results = []
     for size, factor in zip(sizes, sizes / prior_sizes(priors, parameter, 50), strict=True):
         fields = (f"{parameter}_{part}" for part in stretched)
         moved = replace(priors, **{name: factor * getattr(priors, name) for name in fields})
-        problem = Problems.of(refits.studies, resolve(moved, refits.studies), sampler.seed)
-        fit = sample_until_precise(
-            problem, refits.eps, sampler.mcse, sampler.engine, sampler.threads
+        problem = Problems.of(studies, resolve(moved, studies), sampler.seed)
+        refit = sample_until_precise(
+            problem, thresholds, sampler.mcse, sampler.engine, sampler.threads
         )
-        centre = refits.prior_table()["beta_loc"] if parameter == "beta" else 0.0
-        result = replication_probabilities(refits.labelled(fit.draws), eps=refits.eps)
+        result = replication_probabilities(label_draws(refit.draws, studies), eps=thresholds)
         results.append(
             result.assign(
                 prior_median=size,
-                posterior_median=np.median(abs(fit.draws[parameter] - centre)),
+                posterior_median=np.median(abs(refit.draws[parameter] - centre)),
                 draws=result.attrs["draws"],
-                status="weak_evidence" if weak and fit.status == "ok" else fit.status,
+                status="weak_evidence" if weak and refit.status == "ok" else refit.status,
             )
         )
     combined = xr.concat(results, "percentile", combine_attrs="drop")

@@ -1,38 +1,43 @@
-"""What the probabilities would be, in this design, under a known heterogeneity."""
+"""This check finds what the probabilities would be, in this design, at a known heterogeneity."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
 from replicability import _counting
-from replicability._counting import BY_STUDY, Shares
+from replicability._counting import BY_STUDY
 from replicability._data.prior_table import resolve
 from replicability._data.studies import Studies, find_study
 from replicability._engines import many
-from replicability._models.one_effect import OneEffect
-from replicability._models.refits import Refits
+from replicability._models.one_fit import OneFit, RandomStream
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.types import Floats
 from replicability._utils.validation import check_choice
 from replicability.checks._sensitivity import HETEROGENEITIES, prior_sizes
 
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
+
 LEVELS = {"low": 10, "medium": 50, "high": 90}
-"""Percentiles of the heterogeneity's prior."""
+"""These are percentiles of the heterogeneity's prior."""
+VALUES_PER_STUDY = 100.0
+"""Each study adds a k, whose probabilities and errors are held in a few copies."""
 
 
 def simulation_calibration(
-    model: OneEffect,
+    model: "ReplicabilityEstimator",
     parameter: str = "tau_beta",
     values: Sequence[float] | None = None,
     *,
     n_simulations: int = 30,
     eps: float | None = None,
 ) -> xr.Dataset:
-    """Each hierarchical probability's mean over data sets simulated in the fitted design.
+    """Each hierarchical probability is averaged over data sets simulated in the fitted design.
 
     Every study keeps its size, predictor values and covariates; summary data keep their standard
     errors. One heterogeneity is set, the other parameters stand at their posterior medians, study
@@ -58,43 +63,38 @@ def simulation_calibration(
     check_choice("parameter", parameter, HETEROGENEITIES)
     if not isinstance(n_simulations, Integral) or n_simulations < 2:
         raise InputError(f"n_simulations must be a whole number from 2 up, not {n_simulations!r}.")
-    refits = model.refits(eps)
-    taus = prior_sizes(refits.priors, parameter, list(LEVELS.values()))
+    fit, threshold = model._fitted(), model._single_threshold(eps)
+    taus = prior_sizes(fit.priors, parameter, list(LEVELS.values()))
     if values is not None:
         taus = np.asarray(values, dtype=np.float64).ravel()
         if len(taus) == 0 or not (np.isfinite(taus) & (taus >= 0)).all():
             raise InputError(f"values must be finite and not negative, not {values!r}.")
-    size = 100.0 * len(taus) * n_simulations * len(refits.order)
+    size = VALUES_PER_STUDY * len(taus) * n_simulations * fit.study_count
     check_size(size, "The simulations' probabilities", "Ask for fewer simulations.")
-    studies = _simulate(model, refits, parameter, np.repeat(taus, n_simulations))
-    total, ks = len(studies.triplets), np.arange(2, len(refits.order) + 1)
+    studies = _simulate(fit, parameter, np.repeat(taus, n_simulations))
+    total, ks = len(studies.triplets), np.arange(2, fit.study_count + 1)
     scores = many.score(
         studies,
-        resolve(refits.priors, studies),
-        np.full(total, refits.one_eps),
+        resolve(fit.priors, studies),
+        np.full(total, threshold),
         np.broadcast_to(ks, (total, len(ks))),
         "hierarchical",
-        refits.sampler,
+        model._sampler(fit.seed),
         -1 if model.original is None else find_study(model.original, studies.labels),
     )
 
     def by_study(shares: dict[str, Floats]) -> dict[str, Floats]:
-        return shares | {
-            name: shares[name].reshape(total, -1)[:, refits.order] for name in BY_STUDY
-        }
+        return shares | {name: shares[name].reshape(total, -1)[:, fit.order] for name in BY_STUDY}
 
     found = scores.shares
-    shares = Shares(
-        by_study(found.value), by_study(found.mcse), found.draws, found.original_non_null
-    )
+    shares = replace(found, value=by_study(found.value), mcse=by_study(found.mcse))
     each = _counting.describe(shares, ("level",), ("k",), ())
     variables = {}
     for name in (name for name in each if f"{name}_mcse" in each):
         dims, value = each[name]
+        _, error = each[f"{name}_mcse"]
         shape = len(taus), n_simulations, *value.shape[1:]
-        value, error = (
-            np.ma.masked_invalid(v.reshape(shape)) for v in (value, each[f"{name}_mcse"][1])
-        )
+        value, error = (np.ma.masked_invalid(v.reshape(shape)) for v in (value, error))
         variance = np.ma.maximum(value.var(axis=1, ddof=1), (error**2).mean(axis=1))
         variables[name] = dims, value.mean(axis=1).filled(np.nan)
         variables[f"{name}_mcse"] = dims, np.sqrt((variance / value.count(axis=1)).filled(np.nan))
@@ -103,16 +103,16 @@ def simulation_calibration(
     coords = {"level": list(LEVELS) if values is None else taus, parameter: ("level", taus)}
     return xr.Dataset(
         variables,
-        coords | {"eps": refits.one_eps, "k": ks, "study": refits.labels.to_numpy()},
+        coords | {"eps": threshold, "k": ks, "study": fit.labels.to_numpy()},
         {"parameter": parameter, "n_simulations": n_simulations},
     )
 
 
-def _simulate(model: OneEffect, refits: Refits, parameter: str, taus: Floats) -> Studies:
-    """Draws each study's least-squares fit from its exact distribution, so no rows are needed."""
-    random = np.random.default_rng([refits.sampler.seed, 1])
-    studies = refits.copies(range(len(taus)))
-    medians = {name: np.median(draws, axis=(0, 1)) for name, draws in model.posterior_.items()}
+def _simulate(fit: OneFit, parameter: str, taus: Floats) -> Studies:
+    """Each study's least-squares fit is drawn from its exact distribution, without rows."""
+    random = fit.generator(RandomStream.SIMULATION)
+    studies = fit.copies(range(len(taus)))
+    medians = {name: np.median(draws, axis=(0, 1)) for name, draws in fit.posterior.items()}
     truth = medians | {parameter: taus[studies.triplet]}
 
     def members(name: str) -> Floats:
@@ -122,13 +122,13 @@ def _simulate(model: OneEffect, refits: Refits, parameter: str, taus: Floats) ->
 
     slope = members("beta")
     if not studies.models_rows:
-        noise = random.standard_normal((len(taus), len(refits.order)))
+        noise = random.standard_normal((len(taus), fit.study_count))
         if studies.correlation is not None:
-            own = refits.studies.study
+            own = fit.studies.study
             noise = noise @ np.linalg.cholesky(studies.correlation[np.ix_(own, own)]).T
         return replace(studies, estimate=slope + studies.se * noise.ravel())
-    sigma = np.tile(medians["sigma_s"][np.argsort(refits.order)], len(taus))
-    lever, x_norm = 0.0 if refits.priors.centred else studies.mean_x, studies.sigma / studies.se
+    sigma = np.tile(medians["sigma_s"][np.argsort(fit.order)], len(taus))
+    lever, x_norm = 0.0 if fit.priors.centred else studies.mean_x, studies.sigma / studies.se
     fitted_sigma = sigma * np.sqrt(random.chisquare(studies.df) / studies.df)
     return replace(
         studies,

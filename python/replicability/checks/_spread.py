@@ -1,26 +1,35 @@
-"""How far apart the study effects lie, with no threshold."""
+"""These checks say how far apart the study effects lie, with no threshold."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
-from replicability._models.one_effect import OneEffect
 from replicability._utils.errors import InputError
 from replicability._utils.types import Floats
 
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
+
 KERNELS = 200
+"""This many quantiles stand for the draws, each for half a percent of the mass."""
 CELLS = 800
+"""The densities are compared on this many cells, which hold equal shares of all draws."""
 MAX_OVERLAPPING = 1_000
+"""The work grows with the square of the studies."""
+NORMAL_IQR = 1.349
+"""This is a normal's interquartile range in SDs, for Silverman's rule of thumb."""
 
 
-def effect_range(model: OneEffect, analysis: str | None = None) -> xr.DataArray:
-    """Draws of the largest study effect less the smallest, as (chain, draw)."""
+def effect_range(model: "ReplicabilityEstimator", analysis: str | None = None) -> xr.DataArray:
+    """The range is the largest study effect less the smallest, as (chain, draw)."""
     effects = model.draws(analysis)["beta_s"]
     return (effects.max("study") - effects.min("study")).rename("effect_range")
 
 
-def density_overlap(model: OneEffect, analysis: str | None = None) -> xr.Dataset:
-    """The area that the study effects' densities share: 0 if disjoint, 1 if identical.
+def density_overlap(model: "ReplicabilityEstimator", analysis: str | None = None) -> xr.Dataset:
+    """The overlap is the area that the effects' densities share: 0 if disjoint, 1 if identical.
 
     The densities are kernel estimates from the draws, so the result is good to about 0.03.
 
@@ -44,9 +53,9 @@ def density_overlap(model: OneEffect, analysis: str | None = None) -> xr.Dataset
 
 
 def smoothed_cdf(draws: Floats, points: Floats, smoothing: float = 1.0) -> Floats:
-    """(column, point), from a Gaussian kernel on quantiles of each column of `draws`."""
+    """The result is (column, point), from Gaussian kernels on each column's quantiles."""
     centres = np.quantile(draws, (np.arange(KERNELS) + 0.5) / KERNELS, axis=0).T
-    spread = (centres[:, 3 * KERNELS // 4] - centres[:, KERNELS // 4]) / 1.349
+    spread = (centres[:, 3 * KERNELS // 4] - centres[:, KERNELS // 4]) / NORMAL_IQR
     widths = np.maximum(
         0.9 * smoothing * spread * len(draws) ** -0.2, np.spacing(abs(centres).max(axis=1))
     )

@@ -1,4 +1,4 @@
-"""Scores files of any size into Parquet parts, in steps that a killed run can take up again.
+"""A run scores files of any size into Parquet parts, in steps that it can take up again.
 
 Until it is complete, a run lives in `OUT.partial`. Each step leaves its file whole or not at all:
 `run.json`, then the buckets and `staged.json`, `estimator.nc`, and a part for each bucket.
@@ -11,10 +11,10 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -35,25 +35,41 @@ from replicability._utils.folders import temporary_folder
 from replicability._utils.forks import check_polars
 from replicability._utils.threads import thread_count
 from replicability.genome._buckets import read_bucket, write_buckets
-from replicability.genome._sources import Streamed
+from replicability.genome._sources import LongFile, Streamed, StudyFiles, WideFiles
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from replicability import BatchReplicabilityEstimator
 
 BUCKET_ROWS = 400_000
+"""One bucket and its results are in memory at a time, so this bounds a run's memory."""
 TRAINING_ROWS = 800_000
+"""The priors are learned from this many rows, which fit in memory and leave them precise."""
 SUMMARY = "_run.json"
 """Readers of Parquet folders pass over names that start with an underscore."""
 
 
+@dataclass(frozen=True)
+class Staged:
+    """This is what `staged.json` records, once every row is in its bucket."""
+
+    buckets: int
+    counts: dict[str, int]
+    """They say what happened to the rows of the files."""
+
+
 def score_to_parts(
-    estimator: ManyEffects,
-    files: Streamed,
+    estimator: "BatchReplicabilityEstimator",
+    files: StudyFiles | WideFiles | LongFile,
     out: str | os.PathLike[str],
     *,
     fdr: float | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     overwrite: bool = False,
-    on_sample: Callable[[ManyEffects, Reduced], object] | None = None,
+    on_sample: Callable[["BatchReplicabilityEstimator", Reduced], object] | None = None,
 ) -> dict[str, Any]:
-    """Fits and scores `files` in bounded memory. Called again after a failure, it resumes.
+    """A run fits and scores `files` in bounded memory. Called again after a failure, it resumes.
 
     Parameters
     ----------
@@ -93,27 +109,30 @@ def score_to_parts(
     _claim(work, identity, overwrite)
 
     try:
-        staged = _read(work / "staged.json") or _stage(estimator, files, work)
+        recorded = _read(work / "staged.json")
+        staged = Staged(**recorded) if recorded else _stage(estimator, files, work)
         if not (work / "estimator.nc").exists():
-            _fit(ManyEffects(**deepcopy(estimator.settings())), files, work, staged["buckets"], fdr)
+            _fit(ManyEffects(**deepcopy(estimator._settings())), files, work, staged.buckets, fdr)
     except ValueError:
         # The input or a setting has to change, so this run can never be resumed.
         _discard(work)
         raise
     score = partial(score_part, files, work, estimator.n_jobs, fdr is not None)
-    missing = [index for index in range(staged["buckets"]) if not _receipt(work, index).exists()]
+    missing = [index for index in range(staged.buckets) if not _receipt(work, index).exists()]
     done = map(score, missing) if client is None else _on_workers(client, score, missing)
-    progress = {"total": staged["buckets"], "initial": staged["buckets"] - len(missing)}
-    for _ in tqdm(done, **progress, unit="part", leave=False, disable=not estimator.verbose):
+    initial, quiet = staged.buckets - len(missing), not estimator.verbose
+    for _ in tqdm(
+        done, total=staged.buckets, initial=initial, unit="part", leave=False, disable=quiet
+    ):
         pass
     if on_sample is not None:
         batch = estimator.load(work / "estimator.nc")
-        on_sample(batch, _reduce(batch, files, _sample(work, staged["buckets"], BUCKET_ROWS // 2)))
+        on_sample(batch, _reduce(batch, files, _sample(work, staged.buckets, BUCKET_ROWS // 2)))
     return _publish(work, out, identity, staged, fdr)
 
 
 def score_part(files: Streamed, work: Path, n_jobs: int | None, mixture: bool, index: int) -> None:
-    """One bucket, from disk to disk, wherever it runs."""
+    """One bucket goes from disk to disk, so any machine that sees the folder can score it."""
     bucket, counts = read_bucket(work / "buckets", index), Counter[str]()
     if len(bucket):
         batch = ManyEffects.load(work / "estimator.nc")
@@ -129,18 +148,20 @@ def score_part(files: Streamed, work: Path, n_jobs: int | None, mixture: bool, i
     _write(_receipt(work, index), {"counts": counts})
 
 
-def _on_workers(client: Any, score: Any, missing: list[int]) -> Iterator[None]:
+def _on_workers(
+    client: "Client", score: Callable[[int], None], missing: list[int]
+) -> Iterator[None]:
     from distributed import as_completed
 
     futures = client.map(score, missing, pure=False)
     try:
         yield from (future.result() for future in as_completed(futures))  # type: ignore[no-untyped-call]
     finally:
-        client.cancel(futures)
+        client.cancel(futures)  # type: ignore[no-untyped-call]
 
 
-def _identity(estimator: Any, files: Streamed, fdr: float | None) -> dict[str, Any]:
-    settings = estimator.deciding_settings()
+def _identity(estimator: ManyEffects, files: Streamed, fdr: float | None) -> dict[str, Any]:
+    settings = estimator._deciding_settings()
     digests = []
     for path in files.paths():
         with path.open("rb") as file:
@@ -170,8 +191,8 @@ def _claim(work: Path, identity: dict[str, Any], overwrite: bool) -> None:
         (work / name).mkdir(exist_ok=True)
 
 
-def _stage(estimator: Any, files: Streamed, work: Path) -> dict[str, Any]:
-    folder, roles, counts = work / "buckets", estimator.roles(), Counter[str]()
+def _stage(estimator: ManyEffects, files: Streamed, work: Path) -> Staged:
+    folder, roles, counts = work / "buckets", estimator._roles(), Counter[str]()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     buckets = max(-(-files.expected_rows() // BUCKET_ROWS), 1)
@@ -184,11 +205,13 @@ def _stage(estimator: Any, files: Streamed, work: Path) -> dict[str, Any]:
         disable=not estimator.verbose,
     )
     write_buckets(batches, files.key(roles), buckets, folder)
-    return _write(work / "staged.json", {"buckets": buckets, "counts": counts})
+    staged = Staged(buckets=buckets, counts=dict(counts))
+    _write(work / "staged.json", asdict(staged))
+    return staged
 
 
-def _reduce(batch: Any, files: Streamed, bucket: pl.DataFrame) -> Reduced:
-    return files.reduce_rows(bucket, batch.roles(), thread_count(batch.n_jobs))
+def _reduce(batch: ManyEffects, files: Streamed, bucket: pl.DataFrame) -> Reduced:
+    return files.reduce_rows(bucket, batch._roles(), thread_count(batch.n_jobs))
 
 
 def _sample(work: Path, buckets: int, least_rows: int) -> pl.DataFrame:
@@ -199,7 +222,7 @@ def _sample(work: Path, buckets: int, least_rows: int) -> pl.DataFrame:
     return pl.concat(sample)
 
 
-def _fit(batch: Any, files: Streamed, work: Path, buckets: int, fdr: float | None) -> None:
+def _fit(batch: ManyEffects, files: Streamed, work: Path, buckets: int, fdr: float | None) -> None:
     reduced = _reduce(batch, files, _sample(work, buckets, TRAINING_ROWS))
     if reduced.studies.counts.max() < 2:
         raise InputError(
@@ -209,20 +232,21 @@ def _fit(batch: Any, files: Streamed, work: Path, buckets: int, fdr: float | Non
         )
     batch.fit(reduced)
     if fdr is not None:
-        batch.mixture_  # noqa: B018 - learned here once, and saved for every part
-    batch.mixture_sample_ = None
+        batch._solve_mixture()
+    # Every part loads this file, and none needs the sample from which the mixture was solved.
+    batch._adopt(replace(batch._fitted(), mixture_sample=None))
     batch.save(work / "estimator.nc")
 
 
-def _context(batch: Any) -> dict[str, Any]:
-    return rows.context(batch.deciding_settings(), asdict(batch.priors_), batch.error_correlation_)
+def _context(batch: ManyEffects) -> dict[str, Any]:
+    return rows.context(batch._deciding_settings(), asdict(batch.priors_), batch.error_correlation_)
 
 
 def _publish(
-    work: Path, out: Path, identity: dict[str, Any], staged: dict[str, Any], fdr: float | None
+    work: Path, out: Path, identity: dict[str, Any], staged: Staged, fdr: float | None
 ) -> dict[str, Any]:
-    counts = Counter(staged["counts"])
-    for index in range(staged["buckets"]):
+    counts = Counter(staged.counts)
+    for index in range(staged.buckets):
         counts.update(json.loads(_receipt(work, index).read_text())["counts"])
     context = _context(ManyEffects.load(work / "estimator.nc"))
     parts, result = sorted((work / "parts").glob("part-*.parquet")), work / "result"

@@ -1,5 +1,7 @@
 """Plots of one fitted effect. With several eps, they show the first unless given another."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -7,19 +9,21 @@ from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability._models.one_effect import OneEffect
 from replicability._utils.messages import short
 from replicability._utils.types import Floats
 from replicability._utils.validation import check_choice
 from replicability.checks._spread import smoothed_cdf
 from replicability.plots import _style as style
 
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
+
 MOST_KS = 12
 MOST_NAMED = 6
 
 
-def _eps(model: OneEffect, eps: float | None) -> float:
-    return float(model.refits(eps).eps.flat[0])
+def _eps(model: "ReplicabilityEstimator", eps: float | None) -> float:
+    return float(model._thresholds(eps).flat[0])
 
 
 def _flat(draws: xr.DataArray) -> Floats:
@@ -27,9 +31,11 @@ def _flat(draws: xr.DataArray) -> Floats:
     return draws.to_numpy().reshape(draws.sizes["chain"] * draws.sizes["draw"], -1)
 
 
-def forest(model: OneEffect, ax: Axes | None = None, *, eps: float | None = None) -> Axes:
+def forest(
+    model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
+) -> Axes:
     """Medians and 95% intervals: each study alone and pooled, `beta`, and a new study."""
-    threshold, own = _eps(model, eps), model.studies_[model.studies_["used"]]
+    threshold, own = _eps(model, eps), model._fitted().studies.to_frame()
     count = len(own)
     ax = style.axes(ax, style.tall(count + 2))
     style.band(ax, threshold)
@@ -57,7 +63,9 @@ def _density(draws: Floats, grid: Floats) -> Floats:
     return np.asarray(np.gradient(smoothed_cdf(draws, grid, smoothing=1.6), grid, axis=1))
 
 
-def densities(model: OneEffect, ax: Axes | None = None, *, eps: float | None = None) -> Axes:
+def densities(
+    model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
+) -> Axes:
     """The posteriors of the study effects, the generative effect and a new study's effect."""
     threshold, posterior = _eps(model, eps), model.draws("hierarchical")
     ax = style.axes(ax)
@@ -81,9 +89,12 @@ def densities(model: OneEffect, ax: Axes | None = None, *, eps: float | None = N
     return style.legend(ax)
 
 
-def table_by_k(model: OneEffect, ax: Axes | None = None, *, eps: float | None = None) -> Axes:
+def table_by_k(
+    model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
+) -> Axes:
     """That k studies are of each class, independent beside hierarchical, for up to 13 k."""
-    threshold, count, headline = _eps(model, eps), len(model.posterior_["study"]), model.refits().k
+    threshold, headline = _eps(model, eps), model._headline_k()
+    count = model._fitted().study_count
     ks = np.union1d(np.linspace(2, count, MOST_KS).round().astype(int), [headline])
     ax = style.axes(ax, (style.SIZE[0], 1.2 + 0.26 * len(ks)))
     classes = list(style.CLASS_NAMES)
@@ -119,7 +130,9 @@ def table_by_k(model: OneEffect, ax: Axes | None = None, *, eps: float | None = 
     return ax
 
 
-def prior_posterior(model: OneEffect, parameter: str = "beta", ax: Axes | None = None) -> Axes:
+def prior_posterior(
+    model: "ReplicabilityEstimator", parameter: str = "beta", ax: Axes | None = None
+) -> Axes:
     """The prior and the posterior of `beta`, `tau_beta`, `alpha` or `tau_alpha`."""
     posterior = model.draws("hierarchical")
     check_choice(
@@ -145,9 +158,11 @@ def prior_posterior(model: OneEffect, parameter: str = "beta", ax: Axes | None =
     return style.legend(ax)
 
 
-def eps_curves(model: OneEffect, ax: Axes | None = None, *, eps: ArrayLike | None = None) -> Axes:
+def eps_curves(
+    model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: ArrayLike | None = None
+) -> Axes:
     """The headline probabilities over a list of thresholds; by default all that matter."""
-    fitted, k = _eps(model, None), model.refits().k
+    fitted, k = _eps(model, None), model._headline_k()
     if eps is None:
         reach = np.quantile(abs(model.posterior_["beta_new"]), 0.95)
         eps = np.linspace(0, max(reach, 1.3 * fitted), 40)

@@ -1,10 +1,10 @@
-"""The report on a batch."""
+"""This is the report on a batch."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,30 +13,36 @@ import xarray as xr
 from replicability import plots
 from replicability._data.studies import stable_keys
 from replicability._models.batch_results import tally
-from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
 from replicability._utils.messages import SURE, short
 from replicability._wording.answers import QUESTIONS, Facet, Story
 from replicability.priors import Priors
 from replicability.report._page import STEPS, picture, prior_rows, render, software
 
+if TYPE_CHECKING:
+    from replicability import BatchReplicabilityEstimator
+
 SAMPLED_ENTRIES = 16_000
+"""Every stop of the slider scores the sample twice, so it holds only this many studies."""
+LEAST_SAMPLED = 200
+"""Fewer triplets would give no useful shares, however many studies each has."""
 MOST_PAIRS = 3
+"""These are all the pairs of three studies. More pictures would crowd the page."""
 
 
 def batch_report(
-    batch: ManyEffects,
+    batch: "BatchReplicabilityEstimator",
     X: Any,
     y: Any = None,
     title: str = "Which effects replicate?",
     counts: Mapping[str, int] | None = None,
 ) -> str:
-    """The page as HTML. A large batch is described from a random sample of its triplets.
+    """The page comes as HTML. It describes a large batch from a random sample of its triplets.
 
     `counts` are those of a whole run of which X may be a part, as the command prints them.
     """
     whole = batch.reduce(X, y)
-    most = max(int(SAMPLED_ENTRIES / max(whole.studies.counts.mean(), 1)), 200)
+    most = max(int(SAMPLED_ENTRIES / max(whole.studies.counts.mean(), 1)), LEAST_SAMPLED)
     chosen = np.sort(np.argsort(stable_keys(whole.studies.triplets))[:most])
     sample = replace(
         whole,
@@ -105,7 +111,7 @@ def batch_report(
 def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int | None) -> Story:
     size = pooled.sizes["triplet"]
 
-    def share(chosen: Any) -> str:
+    def share(chosen: xr.DataArray) -> str:
         count = int(chosen.sum())
         return (
             f"about {count / size:.1%} of triplets"
@@ -150,7 +156,7 @@ def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int |
     return Story(verdict, [Facet(*pair) for pair in zip(QUESTIONS, answers, strict=True)])
 
 
-def _methods(batch: ManyEffects, total: int, eps: str, listed: bool) -> str:
+def _methods(batch: "BatchReplicabilityEstimator", total: int, eps: str, listed: bool) -> str:
     enough = (
         "a majority of its usable studies" if batch.k is None else f"at least {batch.k} studies"
     )

@@ -1,36 +1,40 @@
-"""The report on one effect."""
+"""This is the report on one effect."""
 
 from collections.abc import Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
 from replicability import plots
 from replicability._data.sources import as_list
-from replicability._models.one_effect import OneEffect
 from replicability._utils.messages import listing, short
 from replicability._wording import notes
 from replicability._wording.answers import tell
 from replicability.plots._style import SIZE, tall
+from replicability.priors import Priors
 from replicability.report._page import STEPS, picture, prior_rows, render, software
+
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
 
 
 def fit_report(
-    model: OneEffect,
+    model: "ReplicabilityEstimator",
     title: str = "Does the effect replicate?",
     checks: Mapping[str, xr.Dataset] | None = None,
 ) -> str:
-    """The page as HTML, at the estimator's first eps.
+    """The result is the page as HTML, at the estimator's first eps.
 
     `checks` may hold results under "leave_one_out", "sensitivity" and "simulation", to be drawn
     too.
     """
-    refits = model.refits()
-    eps, k, count = float(refits.eps.flat[0]), refits.k, len(refits.order)
-    base = eps or float(np.median(refits.studies.se))
+    fit, thresholds = model._fitted(), model.eps_
+    eps, k, count = float(thresholds.flat[0]), model._headline_k(), fit.study_count
+    base = eps or float(np.median(fit.studies.se))
     stops = {short(step * base): float(short(step * base)) for step in STEPS}
-    stops |= {short(value): value for value in refits.eps.ravel()[::-1]}
+    stops |= {short(value): value for value in thresholds.ravel()[::-1]}
     stops = dict(sorted(stops.items(), key=lambda stop: stop[1]))
     results = [
         model.probabilities(analysis, eps=list(stops.values()), k=[k]).squeeze("k")
@@ -94,8 +98,8 @@ def fit_report(
     )
 
 
-def _methods(model: OneEffect, eps: float, k: int, count: int, verdict: str) -> str:
-    found, studies = model.diagnostics_, model.refits().studies
+def _methods(model: "ReplicabilityEstimator", eps: float, k: int, count: int, verdict: str) -> str:
+    found, studies = model.diagnostics_, model._fitted().studies
     data = (
         "the individual observations"
         if studies.models_rows
@@ -110,7 +114,7 @@ def _methods(model: OneEffect, eps: float, k: int, count: int, verdict: str) -> 
     extras += [", allowing for correlated errors"] if studies.correlation is not None else []
     source = (
         "scaled from the data"
-        if model.priors is None
+        if model._fitted().given_priors == Priors()
         else "set by us where stated, and otherwise scaled from the data"
     )
     priors = "; ".join(f"{name}: {text}" for name, text in prior_rows(model.priors_).items())

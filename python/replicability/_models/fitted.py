@@ -1,0 +1,79 @@
+"""These classes hold what the fitted states of both models have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from replicability._data.columns import as_frame
+from replicability._utils.errors import InputError
+from replicability._utils.messages import listing
+
+
+@dataclass(frozen=True)
+class Features:
+    """These are the columns of the X that `fit` saw."""
+
+    count: int
+    names: tuple[str, ...] | None
+    """As in scikit-learn, there are names only if all of them are text."""
+
+    @classmethod
+    def of(cls, X: Any) -> Self:
+        labels = _column_labels(X)
+        names = tuple(label for label in labels if isinstance(label, str))
+        return cls(count=len(labels), names=names if len(names) == len(labels) else None)
+
+    def require_same(self, X: Any, estimator: str) -> None:
+        """X must have these columns, in this order."""
+        found = Features.of(X)
+        if found.count != self.count:
+            raise InputError(
+                f"X has {found.count} features, but {estimator} is expecting {self.count} "
+                "features as input."
+            )
+        if found.names and self.names and found.names != self.names:
+            raise InputError(
+                f"X has the columns {listing(found.names)}, but fit saw {listing(self.names)}."
+            )
+
+    def to_saved(self) -> dict[str, Any]:
+        saved: dict[str, Any] = {"n_features_in_": self.count}
+        if self.names is not None:
+            saved["feature_names_in_"] = np.array(self.names, dtype=object)
+        return saved
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self | None:
+        if "n_features_in_" not in saved:
+            return None
+        names = saved.get("feature_names_in_")
+        return cls(count=saved["n_features_in_"], names=None if names is None else tuple(names))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fit(ABC):
+    """A fit is everything that `fit` learned. It is replaced whole, and never edited."""
+
+    seed: int
+    features: Features | None
+    """Data other than a table have none."""
+    error_correlation: pd.DataFrame | None
+
+    def to_saved(self) -> dict[str, Any]:
+        """The result holds the fields under the names that a saved file gives them."""
+        features = {} if self.features is None else self.features.to_saved()
+        return {"seed_": self.seed, "error_correlation_": self.error_correlation, **features}
+
+    @classmethod
+    @abstractmethod
+    def from_saved(cls, saved: Mapping[str, Any], settings: Mapping[str, Any]) -> Self:
+        """This is the inverse of `to_saved`. The file's `settings` supply what it lacks."""
+
+
+def _column_labels(X: Any) -> list[Hashable]:
+    labels = getattr(X, "column_names", getattr(X, "columns", None))
+    return list(as_frame(X).columns if labels is None else labels)
