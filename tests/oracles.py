@@ -30,6 +30,8 @@ def events(beta_s, beta, beta_new, eps):
     for prefix in ("", "val_"):
         found[f"{prefix}non_null"] = found[f"{prefix}pos"] | found[f"{prefix}neg"]
         found[f"{prefix}overall"] = found[f"{prefix}non_null"] | found[f"{prefix}null"]
+    found["specific"] = study["non_null"].sum(axis=1) == 1
+    found["opposite"] = study["pos"].any(axis=1) & study["neg"].any(axis=1)
     for prefix, effect in (("study", study), ("beta", generative), ("new", new)):
         found |= {f"{prefix}_{c}": member for c, member in effect.items()}
     result = {name: (event, np.ones_like(event)) for name, event in found.items()}

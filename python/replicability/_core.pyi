@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypedDict
 
 import numpy as np
@@ -9,7 +9,7 @@ BY_K: list[tuple[str, str | None]]
 CLASSES: list[str]
 FLAWS: list[str]
 LANES: int
-STATUSES: list[str]
+PATTERNS: list[str]
 WORD: int
 
 _Floats = NDArray[np.float64]
@@ -43,22 +43,64 @@ class _Components(Protocol):
     @property
     def subset_weights(self) -> _Floats: ...
 
-class _Scores(TypedDict):
-    value: _Floats
-    mcse: _Floats
+class _Questions(Protocol):
+    @property
+    def eps(self) -> _Floats: ...
+    @property
+    def k(self) -> NDArray[np.int64]: ...
+    @property
+    def original(self) -> NDArray[np.int64]: ...
+    @property
+    def effects(self) -> bool: ...
+    @property
+    def sharing(self) -> bool: ...
+
+class _Sampler(Protocol):
+    @property
+    def mcse(self) -> float: ...
+    @property
+    def generative_only(self) -> bool: ...
+    @property
+    def threads(self) -> int: ...
+
+class _Classes(Protocol):
+    @property
+    def pos(self) -> _Floats: ...
+    @property
+    def neg(self) -> _Floats: ...
+    @property
+    def null(self) -> _Floats: ...
+
+class _Counted(TypedDict):
+    value: dict[str, _Floats]
+    mcse: dict[str, _Floats]
+
+class _Effects(TypedDict):
+    mean: _Floats
+    sd: _Floats
+    lower: _Floats
+    upper: _Floats
+    lfsr: _Floats
+
+class _Scores(_Counted):
     draws: NDArray[np.uint32]
     rhat: _Floats
-    status: NDArray[np.uint8]
+    status: list[str]
+    effects: _Effects | None
+    same_sign: _Floats | None
 
 def instruction_sets() -> list[str]: ...
 def count(
-    arrays: tuple[_Draws, _Draws | None, _Draws | None],
+    arrays: Mapping[str, _Draws | None],
     eps: float,
     ks: Sequence[int],
-    originals: tuple[int, int],
+    originals: range,
     independent: bool,
     threads: int,
-) -> tuple[_Floats, _Floats] | None: ...
+) -> _Counted | None: ...
+def independent_events(
+    classes: _Classes, starts: NDArray[np.int64], questions: _Questions, threads: int
+) -> dict[str, _Floats]: ...
 def regress(
     matrices: tuple[_Floats, _Floats],
     pairs: Sequence[tuple[int, int]],
@@ -70,10 +112,5 @@ def regress(
 def sample(problem: _Problems, independent: bool, length: int, thin: int) -> _Floats: ...
 def class_masses(problems: _Problems, components: _Components, threads: int) -> _Floats: ...
 def score(
-    problems: _Problems,
-    eps: _Floats,
-    originals: NDArray[np.int64],
-    wanted: bool | _Components,
-    precision: tuple[float, bool],
-    threads: int,
+    problems: _Problems, questions: _Questions, wanted: bool | _Components, sampler: _Sampler
 ) -> _Scores: ...

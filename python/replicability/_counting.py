@@ -1,6 +1,6 @@
-"""From the counting kernel's flat tables to labelled probabilities.
+"""From the counting kernel's shares to labelled probabilities.
 
-The events are defined in `rust/counting/events.rs`, and so is the layout that `Layout` mirrors.
+The events are defined in `rust/counting/events.rs`.
 """
 
 from collections.abc import Mapping
@@ -18,11 +18,17 @@ Variables: TypeAlias = dict[str, tuple[tuple[str, ...], Any]]
 
 GENERATIVE = tuple(f"{effect}_{name}" for effect in ("beta", "new") for name in _core.CLASSES)
 BY_STUDY = tuple(f"study_{name}" for name in _core.CLASSES)
+PATTERNS = tuple(_core.PATTERNS)
+"""The events of the studies together that have no k."""
 BY_K = tuple(name for name, _ in _core.BY_K)
 CONDITIONS = {name: given for name, given in _core.BY_K if given} | {"cond": "study_non_null"}
 """Each conditional probability, and the probability of its condition."""
-METRICS = ("directional", *BY_K, "cond", *GENERATIVE)
+METRICS = ("directional", *BY_K, "cond", *PATTERNS, *GENERATIVE)
 """What a score can be."""
+QUANTITIES = (*BY_K, "cond", *PATTERNS, *GENERATIVE, *BY_STUDY)
+"""What the kernel counts."""
+INTERVAL_TAIL = 0.025
+"""The probability on each side of a study effect's 95% interval."""
 
 
 def needs_beta(name: str) -> bool:
@@ -31,30 +37,6 @@ def needs_beta(name: str) -> bool:
 
 def needs_beta_new(name: str) -> bool:
     return name.startswith("new_")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where the sections of a flat table start. The sizes may be arrays, one entry a triplet."""
-
-    studies: Any
-    ks: Any
-    originals: Any
-
-    generative = 1
-    by_study = generative + len(GENERATIVE)
-
-    @property
-    def by_k(self) -> Any:
-        return self.by_study + len(BY_STUDY) * self.studies
-
-    @property
-    def cond(self) -> Any:
-        return self.by_k + len(BY_K) * self.ks
-
-    @property
-    def size(self) -> Any:
-        return self.cond + self.originals * self.ks
 
 
 @dataclass(frozen=True)
@@ -103,7 +85,7 @@ def describe(
     mcse["directional"] = np.where(value["pos"] >= value["neg"], mcse["pos"], mcse["neg"])
 
     def dims(name: str) -> tuple[str, ...]:
-        if name in GENERATIVE:
+        if name in GENERATIVE or name in PATTERNS:
             return lead
         if name in BY_STUDY:
             return (*lead, "study")
@@ -130,11 +112,14 @@ def count(
     arrays: Mapping[str, Array],
     eps: float,
     ks: Ints,
-    originals: tuple[int, int],
+    originals: range,
     independent: bool,
     threads: int,
-) -> tuple[Floats, Floats]:
-    """The kernel's flat tables of shares and errors, from arrays of (chain, draw, column)."""
+) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """Counts arrays of (chain, draw, column), and returns the shares and their errors by name.
+
+    Each is a number, or has a value for each study or each k. `cond` is (k, original).
+    """
     effects = arrays["beta_s"]
     rounded = _rounded(eps, effects.dtype)
     if effects.dtype == np.float16:
@@ -149,9 +134,9 @@ def count(
         sign = np.where(np.isfinite(values), sign, np.nan).astype(effects.dtype)
         return sign * np.finfo(effects.dtype).max
 
-    views = effects, companion("beta"), companion("beta_new")
-    tables = _core.count(views, rounded, ks.tolist(), originals, independent, threads)
-    if tables is None:
+    views = {"beta_s": effects, "beta": companion("beta"), "beta_new": companion("beta_new")}
+    counted = _core.count(views, rounded, ks.tolist(), originals, independent, threads)
+    if counted is None:
         name, values = next(item for item in arrays.items() if not np.isfinite(item[1]).all())
         where = np.unravel_index(np.isfinite(values).argmin(), values.shape)
         place = "chain {}, draw {}, study {}" if name == "beta_s" else "chain {}, draw {}"
@@ -159,7 +144,27 @@ def count(
             f"{name} has a non-finite value, {values[where]}, at {place.format(*where)} (counting "
             "from 0). Every draw must be finite: check the sampler that made them."
         )
-    return tables
+    for shares in counted["value"], counted["mcse"]:
+        shares["cond"] = shares["cond"].reshape(len(ks), len(originals))
+        for name in (*GENERATIVE, *PATTERNS):
+            shares[name] = shares[name].reshape(())
+    return counted["value"], counted["mcse"]
+
+
+def study_effects(beta_s: Floats) -> StudyEffects:
+    """Summarises draws whose last axis is the studies."""
+    draws = beta_s.reshape(-1, beta_s.shape[-1])
+    mean = draws.mean(axis=0)
+    lower, upper = np.quantile(draws, [INTERVAL_TAIL, 1 - INTERVAL_TAIL], axis=0)
+    lfsr = (draws * np.sign(mean) <= 0).mean(axis=0)
+    return StudyEffects(mean, draws.std(axis=0, ddof=1), lower, upper, lfsr)
+
+
+def same_sign(beta_s: Floats, eps: float) -> Floats:
+    """Finds for each two studies the share of draws in which both pass eps with the same sign."""
+    draws = beta_s.reshape(-1, beta_s.shape[-1])
+    pos, neg = (draws > eps).astype(np.float64), (draws < -eps).astype(np.float64)
+    return (pos.T @ pos + neg.T @ neg) / len(draws)
 
 
 def _rounded(eps: float, dtype: np.dtype[Any]) -> float:

@@ -1,6 +1,6 @@
 """Replication probabilities from stored posterior draws, ours or anyone's."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from replicability import _counting
-from replicability._counting import BY_K, BY_STUDY, GENERATIVE, Array, Layout, Shares, count
+from replicability._counting import BY_K, BY_STUDY, QUANTITIES, Array, Shares, count
 from replicability._data.studies import find_study
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
@@ -22,6 +22,8 @@ __all__ = ["replication_probabilities"]
 
 MAX_DRAWS, MAX_COLUMNS = 4_000_000_000, 1_000_000
 """Within what the kernel can count."""
+NUMBERS_PER_PROBABILITY = 2.5
+"""A share, its error, and a count of half their width."""
 SAMPLE_DIMS = ("chain", "draw", "sample")
 
 
@@ -87,37 +89,39 @@ def replication_probabilities(
     }
     ks = check_k(k, len(labels))
     first = 0 if original is None else find_study(original, labels)
-    originals = (first, len(labels) if original is None else first + 1)
-    layout = Layout(len(labels), ks.size, originals[1] - originals[0])
-    check_size(2.5 * layout.size * thresholds.size, "The result", "Narrow it with k= or original=.")
+    originals = range(len(labels)) if original is None else range(first, first + 1)
+    per_eps = len(BY_STUDY) * len(labels) + (len(BY_K) + len(originals)) * ks.size
+    size = NUMBERS_PER_PROBABILITY * per_eps * thresholds.size
+    check_size(size, "The result", "Narrow it with k= or original=.")
 
     threads = thread_count(n_jobs)
-    tables = [
-        count(arrays, e, ks.ravel(), originals, independent, threads) for e in thresholds.flat
+    values, errors = zip(
+        *(count(arrays, e, ks.ravel(), originals, independent, threads) for e in thresholds.flat),
+        strict=True,
+    )
+    names = [
+        name
+        for name in QUANTITIES
+        if (beta is not None or not _counting.needs_beta(name))
+        and (beta_new is not None or not _counting.needs_beta_new(name))
     ]
-    value, mcse = map(np.stack, zip(*tables, strict=True)) if thresholds.ndim else tables[0]
 
-    def sections(table: Floats) -> dict[str, Floats]:
-        lead = table.shape[:-1]
-        by_study = table[..., layout.by_study : layout.by_k].reshape(*lead, -1, len(labels))
-        by_k = table[..., layout.by_k : layout.cond].reshape(*lead, *ks.shape, -1)
-        cond = table[..., layout.cond :].reshape(*lead, *ks.shape, -1)
-        found = {name: table[..., layout.generative + i] for i, name in enumerate(GENERATIVE)}
-        found |= {name: by_study[..., i, :] for i, name in enumerate(BY_STUDY)}
-        found |= {name: by_k[..., i] for i, name in enumerate(BY_K)}
-        found["cond"] = np.moveaxis(cond, -1, len(lead)) if original is None else cond[..., 0]
-        return {
-            name: values
-            for name, values in found.items()
-            if (beta is not None or not _counting.needs_beta(name))
-            and (beta_new is not None or not _counting.needs_beta_new(name))
-        }
+    def shaped(name: str, counted: Floats) -> Floats:
+        if name == "cond":
+            counted = counted.T if original is None else counted[:, 0]
+        has_k = name in BY_K or name == "cond"
+        return counted[..., 0] if has_k and ks.ndim == 0 else counted
 
-    shares = sections(value)
+    def by_name(by_eps: Sequence[dict[str, Floats]]) -> dict[str, Floats]:
+        if thresholds.ndim == 0:
+            return {name: shaped(name, by_eps[0][name]) for name in names}
+        return {name: np.stack([shaped(name, one[name]) for one in by_eps]) for name in names}
+
+    shares = by_name(values)
     given = shares["study_non_null"][..., slice(None) if original is None else first]
     draws = effects.shape[0] * effects.shape[1]
     variables = _counting.describe(
-        Shares(shares, sections(mcse), draws, given),
+        Shares(shares, by_name(errors), draws, given),
         lead=("eps",) * thresholds.ndim,
         k_dims=("k",) * ks.ndim,
         cond_dims=("study",) * (original is None),

@@ -74,10 +74,69 @@ pub fn classes<S: Simd>(pos: Words<S>, neg: Words<S>, live: u64) -> [Words<S>; 4
     [pos, neg, !(pos | neg) & live, pos | neg]
 }
 
+/// The events that have no k, in the order of `patterns`.
+pub const PATTERNS: [&str; 2] = ["specific", "opposite"];
+
+/// The draws in which some studies are of a class.
+#[derive(Clone, Copy)]
+pub struct Presence {
+    pub at_least_one: u64,
+    pub at_least_two: u64,
+}
+
+#[inline(always)]
+pub fn patterns(pos: Presence, neg: Presence) -> [u64; PATTERNS.len()] {
+    let one_sign_only = pos.at_least_one ^ neg.at_least_one;
+    let specific = one_sign_only & !(pos.at_least_two | neg.at_least_two);
+    let opposite = pos.at_least_one & neg.at_least_one;
+    [specific, opposite]
+}
+
+/// A named probability. The number is a place in `CLASSES`, `PATTERNS` or `BY_K`.
+#[derive(Clone, Copy)]
+pub enum Quantity {
+    Beta(usize),
+    New(usize),
+    Pattern(usize),
+    Study(usize),
+    ByK(usize),
+    Cond,
+}
+
+impl Quantity {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let by_class = [Self::Beta, Self::New, Self::Study];
+        let by_class = by_class.into_iter().flat_map(|of| (0..CLASSES.len()).map(of));
+        let patterns = (0..PATTERNS.len()).map(Self::Pattern);
+        by_class.chain(patterns).chain((0..BY_K.len()).map(Self::ByK)).chain([Self::Cond])
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Beta(class) => format!("beta_{}", CLASSES[class]),
+            Self::New(class) => format!("new_{}", CLASSES[class]),
+            Self::Pattern(pattern) => PATTERNS[pattern].to_owned(),
+            Self::Study(class) => format!("study_{}", CLASSES[class]),
+            Self::ByK(event) => BY_K[event].0.to_owned(),
+            Self::Cond => "cond".to_owned(),
+        }
+    }
+
+    pub fn has_k(self) -> bool {
+        matches!(self, Self::ByK(_) | Self::Cond)
+    }
+}
+
+/// Where one quantity stands in a flat table: at every `step`th entry of `span`.
+pub struct Entries {
+    pub span: Range<usize>,
+    pub step: usize,
+}
+
 /// What to count, and where each count stands in a flat table.
 ///
-/// The table holds the number of draws; the classes of `beta` and of `beta_new`; the classes of
-/// the studies (class by study); `BY_K` (k by quantity); and `cond` (k by original).
+/// The table holds the number of draws; the classes of `beta` and of `beta_new`; `PATTERNS`; the
+/// classes of the studies (class by study); `BY_K` (k by quantity); and `cond` (k by original).
 pub struct Query {
     pub studies: usize,
     /// Ascending, each at most `studies`.
@@ -88,9 +147,10 @@ pub struct Query {
 
 impl Query {
     pub const GENERATIVE: Range<usize> = 1..1 + 2 * CLASSES.len();
+    pub const PATTERNS: Range<usize> = Self::GENERATIVE.end..Self::GENERATIVE.end + PATTERNS.len();
 
     pub fn by_study(&self) -> Range<usize> {
-        Self::GENERATIVE.end..Self::GENERATIVE.end + CLASSES.len() * self.studies
+        Self::PATTERNS.end..Self::PATTERNS.end + CLASSES.len() * self.studies
     }
 
     pub fn by_k(&self) -> Range<usize> {
@@ -101,6 +161,23 @@ impl Query {
     pub fn cond(&self) -> Range<usize> {
         let start = self.by_k().end;
         start..start + self.originals.len() * self.ks.len()
+    }
+
+    pub fn entries(&self, quantity: Quantity) -> Entries {
+        let run = |start: usize, length: usize| Entries { span: start..start + length, step: 1 };
+        match quantity {
+            Quantity::Beta(class) => run(Self::GENERATIVE.start + class, 1),
+            Quantity::New(class) => run(Self::GENERATIVE.start + CLASSES.len() + class, 1),
+            Quantity::Pattern(pattern) => run(Self::PATTERNS.start + pattern, 1),
+            Quantity::Study(class) => {
+                run(self.by_study().start + class * self.studies, self.studies)
+            }
+            Quantity::ByK(event) => {
+                let Range { start, end } = self.by_k();
+                Entries { span: end.min(start + event)..end, step: BY_K.len() }
+            }
+            Quantity::Cond => Entries { span: self.cond(), step: 1 },
+        }
     }
 
     /// For each entry before `cond`, the entry that counts its condition.

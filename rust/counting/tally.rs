@@ -2,7 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::events::{BY_K, CLASSES, NEG, POS, Query, Words, agreement, classes};
+use super::events::{
+    BY_K, CLASSES, NEG, PATTERNS, POS, Query, Words, agreement, classes, patterns,
+};
 use super::ledger::Ledger;
 use super::total::{Total, digits};
 
@@ -14,6 +16,7 @@ pub struct Tally<'a, S: Simd> {
     draws: u32,
     /// For each eight columns: the studies, then `beta` and `beta_new`.
     by_column: Vec<[Words<S>; CLASSES.len()]>,
+    patterns: [u32; PATTERNS.len()],
     by_k: Vec<[Words<S>; BY_K.len()]>,
     /// In the query's layout. Until the block closes only `cond` is filled.
     table: Vec<u32>,
@@ -59,6 +62,7 @@ impl<'a, S: Simd> Tally<'a, S> {
             query,
             draws: 0,
             by_column: vec![[zero; CLASSES.len()]; (query.studies + 2).div_ceil(WIDTH)],
+            patterns: [0; PATTERNS.len()],
             by_k: vec![[zero; BY_K.len()]; query.ks.len().div_ceil(WIDTH)],
             table: vec![0; query.cond().end],
             ledger: None,
@@ -92,6 +96,13 @@ impl<'a, S: Simd> Tally<'a, S> {
             total.sum(simd, &mut scratch.members, query.studies);
         }
 
+        let [of_pos, of_neg, of_null] = &scratch.totals;
+        let used = digits(query.studies);
+        let found = patterns(of_pos.presence(used), of_neg.presence(used));
+        for (count, draws) in self.patterns.iter_mut().zip(found) {
+            *count += draws.count_ones();
+        }
+
         let beta = classes(
             Words::splat(simd, pos[query.studies]),
             Words::splat(simd, neg[query.studies]),
@@ -107,7 +118,6 @@ impl<'a, S: Simd> Tally<'a, S> {
         for (chunk, counts) in self.by_k.iter_mut().enumerate().rev() {
             let k = &scratch.k_digits[chunk * places..][..places];
             let all = Words::splat(simd, u64::MAX);
-            let [of_pos, of_neg, of_null] = &scratch.totals;
             let reached =
                 [of_pos.at_least(k, all), of_neg.at_least(k, all), of_null.at_least(k, all)];
             count(counts, agreement(reached, beta));
@@ -138,6 +148,7 @@ impl<'a, S: Simd> Tally<'a, S> {
         let (query, table) = (self.query, &mut self.table);
         let studies = query.studies;
         table[0] = std::mem::take(&mut self.draws);
+        table[Query::PATTERNS].copy_from_slice(&std::mem::take(&mut self.patterns));
         for class in 0..CLASSES.len() {
             let of = |column: usize| self.by_column[column / WIDTH][class][column % WIDTH] as u32;
             table[Query::GENERATIVE.start + class] = of(studies);

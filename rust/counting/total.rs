@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::events::Words;
+use super::events::{Presence, Words};
 
 const DIGITS: usize = 20;
 /// The most studies that a `Total` can count.
@@ -62,6 +62,13 @@ impl<S: Simd> Total<S> {
         }
         self.digits[*used] = carry;
         *used += 1;
+    }
+
+    /// `places` is the number of digits in use.
+    #[inline(always)]
+    pub fn presence(&self, places: usize) -> Presence {
+        let at_least_two = self.digits[1..places].iter().fold(0, |any, digit| any | digit[0]);
+        Presence { at_least_one: at_least_two | self.digits[0][0], at_least_two }
     }
 
     /// The draws in which the total is at least k, for a k in each lane. `spare` has an entry for

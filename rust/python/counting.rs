@@ -1,23 +1,28 @@
 //! Binds the counting kernel.
 
+use std::collections::BTreeMap;
+
 use ndarray::{ArrayView3, Axis};
 use numpy::{Element, IntoPyArray, PyReadonlyArray3};
 use pyo3::prelude::*;
+use pyo3::types::PySlice;
 
-use super::support::{Vector, level, require};
+use super::support::{level, require};
 use crate::counting::WORD;
 use crate::counting::classify::Float;
 use crate::counting::draws::{self, Draws};
-use crate::counting::events::{BY_K, CLASSES, Given, Query};
+use crate::counting::events::{BY_K, CLASSES, Given, PATTERNS, Quantity, Query};
 use crate::counting::moments::{Dependence, MAX_DRAWS};
 use crate::counting::total::MAX_STUDIES;
 
+/// Each array is (chain, draw, column).
 #[derive(FromPyObject)]
-struct Arrays<'py, T: Element>(
-    PyReadonlyArray3<'py, T>,
-    Option<PyReadonlyArray3<'py, T>>,
-    Option<PyReadonlyArray3<'py, T>>,
-);
+#[pyo3(from_item_all)]
+struct Arrays<'py, T: Element> {
+    beta_s: PyReadonlyArray3<'py, T>,
+    beta: Option<PyReadonlyArray3<'py, T>>,
+    beta_new: Option<PyReadonlyArray3<'py, T>>,
+}
 
 #[derive(FromPyObject)]
 enum AnyArrays<'py> {
@@ -27,8 +32,9 @@ enum AnyArrays<'py> {
 
 impl<T: Element + Float> Arrays<'_, T> {
     fn draws(&self) -> PyResult<Draws<'_, T>> {
-        let studies = self.0.as_array();
-        let [beta, beta_new] = [&self.1, &self.2].map(|array| array.as_ref().map(|a| a.as_array()));
+        let studies = self.beta_s.as_array();
+        let [beta, beta_new] =
+            [&self.beta, &self.beta_new].map(|array| array.as_ref().map(|a| a.as_array()));
         let (chains, length, count) = studies.dim();
         let matches = |array: &ArrayView3<T>| array.dim() == (chains, length, 1);
         require(beta.iter().chain(&beta_new).all(matches), "one beta for each draw")?;
@@ -38,8 +44,34 @@ impl<T: Element + Float> Arrays<'_, T> {
     }
 
     fn studies(&self) -> usize {
-        self.0.as_array().len_of(Axis(2))
+        self.beta_s.as_array().len_of(Axis(2))
     }
+}
+
+/// A Python `range` of the studies that get a `cond`.
+#[derive(FromPyObject)]
+struct Originals {
+    start: usize,
+    stop: usize,
+}
+
+type ByName<'py> = BTreeMap<String, Bound<'py, PyAny>>;
+
+#[derive(IntoPyObject)]
+struct Counted<'py> {
+    value: ByName<'py>,
+    mcse: ByName<'py>,
+}
+
+/// Each quantity is a view of `table`, since `cond` can be too large to copy cheaply.
+fn by_name<'py>(py: Python<'py>, table: Vec<f64>, query: &Query) -> PyResult<ByName<'py>> {
+    let table = table.into_pyarray(py).into_any();
+    let view = |quantity: Quantity| {
+        let entries = query.entries(quantity);
+        let (start, end) = (entries.span.start as isize, entries.span.end as isize);
+        Ok((quantity.name(), table.get_item(PySlice::new(py, start, end, entries.step as isize))?))
+    };
+    Quantity::all().map(view).collect()
 }
 
 #[pyfunction]
@@ -48,17 +80,18 @@ fn count<'py>(
     arrays: AnyArrays<'py>,
     eps: f64,
     ks: Vec<usize>,
-    originals: (usize, usize),
+    originals: Originals,
     independent: bool,
     threads: usize,
-) -> PyResult<Option<(Vector<'py, f64>, Vector<'py, f64>)>> {
+) -> PyResult<Option<Counted<'py>>> {
     let studies = match &arrays {
         AnyArrays::Double(arrays) => arrays.studies(),
         AnyArrays::Single(arrays) => arrays.studies(),
     };
     require(ks.is_sorted() && ks.iter().all(|k| (1..=studies).contains(k)), "ascending k up to S")?;
-    require(originals.0 <= originals.1 && originals.1 <= studies, "originals among the studies")?;
-    let query = Query { studies, ks, originals: originals.0..originals.1 };
+    let Originals { start, stop } = originals;
+    require(start <= stop && stop <= studies, "originals among the studies")?;
+    let query = Query { studies, ks, originals: start..stop };
     let dependence = if independent { Dependence::Independent } else { Dependence::Chain };
     let level = level()?;
     let shares = match &arrays {
@@ -71,17 +104,20 @@ fn count<'py>(
             py.detach(|| draws::count(level, &draws, eps as f32, &query, dependence, threads))
         }
     };
-    Ok(shares.map(|shares| (shares.value.into_pyarray(py), shares.mcse.into_pyarray(py))))
+    let Some(shares) = shares else { return Ok(None) };
+    let (value, mcse) = (by_name(py, shares.value, &query)?, by_name(py, shares.mcse, &query)?);
+    Ok(Some(Counted { value, mcse }))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     let condition = |given| match given {
         Given::Nothing => None,
         Given::Overall => Some("overall".to_owned()),
-        Given::Beta(class) => Some(format!("beta_{}", CLASSES[class])),
+        Given::Beta(class) => Some(Quantity::Beta(class).name()),
     };
     module.add("BY_K", BY_K.map(|(name, given)| (name, condition(given))))?;
     module.add("CLASSES", CLASSES)?;
+    module.add("PATTERNS", PATTERNS)?;
     module.add("WORD", WORD)?;
     module.add_function(wrap_pyfunction!(count, module)?)
 }

@@ -2,7 +2,9 @@
 
 mod components;
 mod counting;
+mod exact;
 mod problems;
+mod questions;
 mod reduction;
 mod sampler;
 mod support;
@@ -22,6 +24,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     components::register(module)?;
     counting::register(module)?;
+    exact::register(module)?;
     reduction::register(module)?;
     sampler::register(module)?;
     Ok(())

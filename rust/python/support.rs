@@ -1,19 +1,28 @@
 //! What every binding needs: checks of its arguments, the instruction set, and Ctrl-C.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::simd;
 
 pub type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+pub type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
 
 pub fn require(condition: bool, what: &str) -> PyResult<()> {
     if condition { Ok(()) } else { Err(PyValueError::new_err(format!("Expected {what}."))) }
+}
+
+/// The entries of each triplet, from `Studies.starts`.
+pub fn spans(starts: &[i64], entries: usize) -> PyResult<Vec<Range<usize>>> {
+    let in_range = |&start: &i64| usize::try_from(start).is_ok_and(|start| start <= entries);
+    require(starts.is_sorted() && starts.iter().all(in_range), "ascending starts of triplets")?;
+    Ok(starts.windows(2).map(|pair| pair[0] as usize..pair[1] as usize).collect())
 }
 
 pub fn level() -> PyResult<fearless_simd::Level> {

@@ -1,16 +1,21 @@
-//! Sampling and counting in one loop, which keeps no draws.
+//! Sampling and counting in one loop, for a triplet of a batch.
+//!
+//! The chains advance 64 iterations at a time, which makes one word of bits for each column and
+//! chain. A block is a run of such words from one chain.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fearless_simd::{Level, Simd, dispatch};
 use fearless_simd_macros::simd;
 
+use super::effects::{Effect, KeptDraws};
 use super::rhat::Rhat;
 use super::{Analysis, Chains, Triplet, start};
 use crate::counting::WORD;
 use crate::counting::classify::{self, SLACK};
 use crate::counting::events::Query;
 use crate::counting::moments::{Dependence, Moments, Shares};
+use crate::counting::pairs::Pairs;
 use crate::counting::tally::{Scratch, Tally};
 use crate::simd::LANES;
 
@@ -18,15 +23,35 @@ use crate::simd::LANES;
 const RHAT_LIMIT: f64 = 1.05;
 /// A triplet gets at most this many times the draws of its first look.
 const PATIENCE: usize = 64;
+/// The variance of a draw of an event is largest when its probability is one half.
+const LARGEST_VARIANCE: f64 = 0.25;
+/// Two blocks from each of the sixteen chains are the 32 that estimate an error well enough.
+const FIRST_BLOCKS: usize = 2;
+/// The first look comes at this multiple of what independent draws would need, where most
+/// triplets are done.
+const FIRST_LOOK: f64 = 1.5;
+/// A further round aims this much past the goal, since the error is itself an estimate.
+const MARGIN: f64 = 1.05;
+/// A further round adds at least one part in this many, so that there are few looks.
+const LEAST_GROWTH: usize = 4;
 
-/// `Outcome::status` is an index into this.
-pub const STATUSES: [&str; 4] = ["ok", "mcse_not_met", "not_converged", "numerical_failure"];
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Ok,
+    McseNotMet,
+    NotConverged,
+    NumericalFailure,
+}
 
-pub struct Outcome {
-    pub shares: Shares,
-    /// NaN for independent draws.
-    pub rhat: f64,
-    pub status: u8,
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::McseNotMet => "mcse_not_met",
+            Self::NotConverged => "not_converged",
+            Self::NumericalFailure => "numerical_failure",
+        }
+    }
 }
 
 /// When to stop sampling.
@@ -39,97 +64,175 @@ pub struct Precision {
     pub generative_only: bool,
 }
 
+impl Precision {
+    /// The words a chain at which independent draws would do.
+    fn independent_words(self) -> f64 {
+        LARGEST_VARIANCE / (self.mcse * self.mcse) / (LANES * WORD) as f64
+    }
+}
+
+/// What is wanted of one triplet.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub eps: f64,
+    pub query: &'a Query,
+    pub precision: Precision,
+    /// Whether to fill `Outcome::effects`.
+    pub effects: bool,
+    /// Whether to fill `Outcome::pairs`.
+    pub pairs: bool,
+}
+
+pub struct Outcome {
+    pub shares: Shares,
+    /// NaN for independent draws.
+    pub rhat: f64,
+    pub status: Status,
+    pub effects: Vec<Effect>,
+    pub pairs: Option<Pairs>,
+}
+
 pub fn score(
     level: Level,
     triplet: &Triplet,
     analysis: Analysis,
-    (eps, precision): (f64, Precision),
-    query: &Query,
+    task: Task,
     cancelled: &AtomicBool,
 ) -> Outcome {
-    let length = enough_words(precision.mcse).ceil() as usize * WORD;
-    let chains = start(level, triplet, analysis, length, false);
-    dispatch!(level, simd => sample(simd, Run::new(simd, chains, eps, query, cancelled), analysis, precision, query))
-}
-
-/// The words a chain at which independent draws would do.
-fn enough_words(mcse: f64) -> f64 {
-    0.25 / (mcse * mcse) / (LANES * WORD) as f64
+    let words = task.precision.independent_words().ceil() as usize;
+    let chains = start(level, triplet, analysis, words * WORD, false);
+    dispatch!(level, simd => {
+        let run = Run::new(simd, chains, task, cancelled);
+        match analysis {
+            Analysis::Hierarchical => sample_until_precise(simd, run, task),
+            _ => sample_independent(simd, run, task, words),
+        }
+    })
 }
 
 #[simd]
-fn sample<S: Simd>(
-    simd: S,
-    mut run: Run<S>,
-    analysis: Analysis,
-    Precision { mcse, generative_only }: Precision,
-    query: &Query,
-) -> Outcome {
-    let enough = enough_words(mcse);
-    if !matches!(analysis, Analysis::Hierarchical) {
-        let mut moments = Moments::new(query, Dependence::Independent);
-        run.block(simd, enough.ceil() as usize, &mut moments, None);
-        return Outcome {
-            shares: moments.finish(),
-            rhat: f64::NAN,
-            status: if run.finite { 0 } else { 3 },
-        };
-    }
+fn sample_independent<S: Simd>(simd: S, mut run: Run<S>, task: Task, words: usize) -> Outcome {
+    let mut sums = Sums::new(task, Dependence::Independent);
+    run.add_blocks(simd, words, &mut sums);
+    let status = if run.finite { Status::Ok } else { Status::NumericalFailure };
+    sums.finish(&*run.chains, status)
+}
 
-    // Each chain gives one block a round, and the first look comes after two rounds.
-    let first = (0.75 * enough).ceil() as usize;
-    let judged = if generative_only { Query::GENERATIVE.end } else { usize::MAX };
-    let mut budget = 2 * first * PATIENCE;
-    let (mut moments, mut rhat) = (Moments::new(query, Dependence::Chain), Rhat::default());
-    let (mut words, mut done) = (first, 0);
+/// The stopping rule of equation 40.
+#[simd]
+fn sample_until_precise<S: Simd>(simd: S, mut run: Run<S>, task: Task) -> Outcome {
+    let Precision { mcse, generative_only } = task.precision;
+    let judged_entries = if generative_only { Query::GENERATIVE.end } else { usize::MAX };
+    let first_look = FIRST_LOOK * task.precision.independent_words();
+
+    // These three count the words of one chain.
+    let mut block_length = (first_look / FIRST_BLOCKS as f64).ceil() as usize;
+    let mut budget = FIRST_BLOCKS * block_length * PATIENCE;
+    let mut counted = 0;
+    let mut sums = Sums::new(task, Dependence::Chain);
     loop {
-        for _ in 0..if done == 0 { 2 } else { 1 } {
-            run.block(simd, words, &mut moments, Some(&mut rhat));
-            done += words;
-            budget = budget.saturating_sub(words);
+        let blocks = if counted == 0 { FIRST_BLOCKS } else { 1 };
+        for _ in 0..blocks {
+            run.add_blocks(simd, block_length, &mut sums);
+            counted += block_length;
+            budget = budget.saturating_sub(block_length);
         }
-        let shortfall = (moments.worst_mcse(judged) / mcse).powi(2);
-        let worst_rhat = rhat.worst();
-        let status = [!run.finite, worst_rhat > RHAT_LIMIT, shortfall > 1.0, true];
-        let status = 3 - status.iter().position(|&found| found).unwrap_or(3) as u8;
-        if status == 0 || !run.finite || budget == 0 || run.cancelled.load(Ordering::Relaxed) {
-            return Outcome { shares: moments.finish(), rhat: worst_rhat, status };
-        }
-        if worst_rhat > RHAT_LIMIT && budget >= 2 * done {
-            // The chains had not met, so all of this was warm-up.
-            (moments, rhat) = (Moments::new(query, Dependence::Chain), Rhat::default());
-            (words, done) = (done, 0);
+
+        let variance_ratio = (sums.moments.worst_mcse(judged_entries) / mcse).powi(2);
+        let status = if !run.finite {
+            Status::NumericalFailure
+        } else if sums.rhat() > RHAT_LIMIT {
+            Status::NotConverged
+        } else if variance_ratio > 1.0 {
+            Status::McseNotMet
         } else {
-            let missing = (done as f64 * (1.05 * shortfall - 1.0)).ceil() as usize;
-            words = missing.max(done / 4).min(done).min(budget).max(1);
+            Status::Ok
+        };
+        let settled = matches!(status, Status::Ok | Status::NumericalFailure);
+        if settled || budget == 0 || run.cancelled.load(Ordering::Relaxed) {
+            return sums.finish(&*run.chains, status);
+        }
+
+        if status == Status::NotConverged && budget >= FIRST_BLOCKS * counted {
+            // The chains had not met, so all of this was warm-up.
+            sums = Sums::new(task, Dependence::Chain);
+            block_length = counted;
+            counted = 0;
+        } else {
+            let missing = (counted as f64 * (MARGIN * variance_ratio - 1.0)).ceil() as usize;
+            block_length = missing.clamp(counted / LEAST_GROWTH, counted).clamp(1, budget);
         }
     }
 }
 
+/// All that is remembered of the draws since warm-up.
+struct Sums<'a> {
+    moments: Moments<'a>,
+    rhat: Option<Rhat>,
+    kept: Option<KeptDraws>,
+    pairs: Option<Pairs>,
+}
+
+impl<'a> Sums<'a> {
+    fn new(task: Task<'a>, dependence: Dependence) -> Self {
+        Self {
+            moments: Moments::new(task.query, dependence),
+            rhat: (dependence == Dependence::Chain).then(Rhat::default),
+            kept: task.effects.then(|| KeptDraws::new(task.query.studies)),
+            pairs: task.pairs.then(|| Pairs::new(task.query.studies)),
+        }
+    }
+
+    #[inline(always)]
+    fn rhat(&self) -> f64 {
+        self.rhat.as_ref().map_or(f64::NAN, Rhat::worst)
+    }
+
+    #[inline(always)]
+    fn finish(self, chains: &dyn Chains, status: Status) -> Outcome {
+        Outcome {
+            rhat: self.rhat(),
+            shares: self.moments.finish(),
+            status,
+            effects: self.kept.map(|kept| kept.summarise(chains.columns())).unwrap_or_default(),
+            pairs: self.pairs,
+        }
+    }
+}
+
+/// For 64 iterations, the words that mark the draws above eps and those below -eps.
+struct Signs {
+    pos: Vec<u64>,
+    neg: Vec<u64>,
+}
+
+impl Signs {
+    fn new(cells: usize) -> Self {
+        Self { pos: vec![0; cells + SLACK], neg: vec![0; cells + SLACK] }
+    }
+}
+
+/// The chains, and the working space that turns their draws into counts.
 struct Run<'a, S: Simd> {
     chains: Box<dyn Chains>,
     cancelled: &'a AtomicBool,
     finite: bool,
     /// (iteration, column, lane), for one word of iterations.
     rows: Vec<f32>,
+    /// -eps and eps in each column's own frame, as (column, lane).
     lower: Vec<f32>,
     upper: Vec<f32>,
-    /// (column, lane), and the same as (lane, column).
-    words: [Vec<u64>; 2],
-    lane_words: [Vec<u64>; 2],
+    /// (column, lane)
+    by_column: Signs,
+    /// (lane, column)
+    by_lane: Signs,
     tallies: Vec<Tally<'a, S>>,
     scratch: Scratch<S>,
 }
 
 impl<'a, S: Simd> Run<'a, S> {
     #[inline(always)]
-    fn new(
-        simd: S,
-        chains: Box<dyn Chains>,
-        eps: f64,
-        query: &'a Query,
-        cancelled: &'a AtomicBool,
-    ) -> Self {
+    fn new(simd: S, chains: Box<dyn Chains>, task: Task<'a>, cancelled: &'a AtomicBool) -> Self {
         let columns = chains.columns();
         let cells = columns.len() * LANES;
         let bound = |eps: f64| {
@@ -140,55 +243,60 @@ impl<'a, S: Simd> Run<'a, S> {
             cancelled,
             finite: true,
             rows: vec![0.0; WORD * cells],
-            lower: bound(-eps),
-            upper: bound(eps),
-            words: std::array::from_fn(|_| vec![0; cells + SLACK]),
-            lane_words: std::array::from_fn(|_| vec![0; cells + SLACK]),
-            tallies: (0..LANES).map(|_| Tally::new(simd, query)).collect(),
-            scratch: Scratch::new(simd, query),
+            lower: bound(-task.eps),
+            upper: bound(task.eps),
+            by_column: Signs::new(cells),
+            by_lane: Signs::new(cells),
+            tallies: (0..LANES).map(|_| Tally::new(simd, task.query)).collect(),
+            scratch: Scratch::new(simd, task.query),
             chains,
         }
     }
 
     /// Adds one block of `length` words from each chain.
     #[simd]
-    fn block(
-        &mut self,
-        simd: S,
-        length: usize,
-        moments: &mut Moments,
-        mut rhat: Option<&mut Rhat>,
-    ) {
+    fn add_blocks(&mut self, simd: S, length: usize, sums: &mut Sums) {
         let width = self.chains.columns().len();
         for _ in (0..length).take_while(|_| !self.cancelled.load(Ordering::Relaxed)) {
             self.chains.fill(&mut self.rows);
-            if let Some(rhat) = &mut rhat {
+            if let Some(rhat) = &mut sums.rhat {
                 rhat.add(simd, &self.rows, width);
             }
-            let [pos, neg] = &mut self.words;
-            pos.fill(0);
-            neg.fill(0);
-            let bounds = (&self.lower[..], &self.upper[..]);
-            self.finite &=
-                classify::rows(simd, &self.rows, (WORD, width * LANES), bounds, (pos, neg));
-            for (by_lane, by_column) in self.lane_words.iter_mut().zip(&self.words) {
-                for (column, lanes) in by_column.as_chunks::<LANES>().0[..width].iter().enumerate()
-                {
-                    for (lane, &word) in lanes.iter().enumerate() {
-                        by_lane[lane * width + column] = word;
-                    }
-                }
+            if let Some(kept) = &mut sums.kept {
+                kept.add(&self.rows, width);
             }
-            let [pos, neg] = &self.lane_words;
+            self.classify(simd, width);
             for (lane, tally) in self.tallies.iter_mut().enumerate() {
-                tally.add(&mut self.scratch, &pos[lane * width..], &neg[lane * width..], u64::MAX);
+                let pos = &self.by_lane.pos[lane * width..];
+                let neg = &self.by_lane.neg[lane * width..];
+                tally.add(&mut self.scratch, pos, neg, u64::MAX);
+                if let Some(pairs) = &mut sums.pairs {
+                    pairs.add(pos, neg);
+                }
             }
         }
         for tally in &mut self.tallies {
             tally.close(
                 #[inline(always)]
-                |counts| moments.add(counts),
+                |counts| sums.moments.add(counts),
             );
+        }
+    }
+
+    /// Fills `by_lane` from `rows`.
+    #[inline(always)]
+    fn classify(&mut self, simd: S, width: usize) {
+        let Signs { pos, neg } = &mut self.by_column;
+        pos.fill(0);
+        neg.fill(0);
+        let bounds = (&self.lower[..], &self.upper[..]);
+        self.finite &= classify::rows(simd, &self.rows, (WORD, width * LANES), bounds, (pos, neg));
+        for (by_column, by_lane) in [(pos, &mut self.by_lane.pos), (neg, &mut self.by_lane.neg)] {
+            for (column, lanes) in by_column.as_chunks::<LANES>().0[..width].iter().enumerate() {
+                for (lane, &word) in lanes.iter().enumerate() {
+                    by_lane[lane * width + column] = word;
+                }
+            }
         }
     }
 }
@@ -196,6 +304,7 @@ impl<'a, S: Simd> Run<'a, S> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::counting::events::{NEG, POS, Quantity};
     use crate::sampler::{Prior, Study};
     use crate::simd::available;
 
@@ -226,19 +335,16 @@ mod tests {
             error_correlation: None,
         };
         let query = Query { studies: 2, ks: vec![2], originals: 0..0 };
+        let precision = Precision { mcse: 0.005, generative_only: false };
+        let task = Task { eps: 1.0, query: &query, precision, effects: false, pairs: false };
         for (name, level) in available() {
-            let outcome = score(
-                level,
-                &triplet,
-                Analysis::Hierarchical,
-                (1.0, Precision { mcse: 0.005, generative_only: false }),
-                &query,
-                &AtomicBool::new(false),
-            );
-            let share = &outcome.shares.value;
-            assert_eq!(STATUSES[outcome.status as usize], "ok", "{name}");
-            assert!((share[query.by_study().start] - 0.8413).abs() < 0.02, "{name}");
-            assert!((share[1] - share[2]).abs() < 0.02 && share[1] > 0.05, "{name}");
+            let cancelled = AtomicBool::new(false);
+            let outcome = score(level, &triplet, Analysis::Hierarchical, task, &cancelled);
+            let first = |quantity| outcome.shares.value[query.entries(quantity).span.start];
+            let (beta_pos, beta_neg) = (first(Quantity::Beta(POS)), first(Quantity::Beta(NEG)));
+            assert_eq!(outcome.status, Status::Ok, "{name}");
+            assert!((first(Quantity::Study(POS)) - 0.8413).abs() < 0.02, "{name}");
+            assert!((beta_pos - beta_neg).abs() < 0.02 && beta_pos > 0.05, "{name}");
         }
     }
 }

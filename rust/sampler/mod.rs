@@ -1,6 +1,7 @@
 //! The native sampler: sixteen chains in lock-step, one in each SIMD lane, in single precision.
 
 mod correlated;
+pub mod effects;
 mod evidence;
 pub mod fused;
 mod hierarchical;

@@ -68,9 +68,8 @@ def test_one_triplets_units_and_coding_change_nothing():
     table = ROWS.assign(y=ROWS.y.mask(own, 1e6 * ROWS.y - 3e9), eps=np.where(own, 1e5, 0.1))
     assert_agree(scored(rows_batch(eps="eps", random_state=1), table), plain)
     recoded = scored(rows_batch(random_state=1), ROWS.assign(x=ROWS.x.mask(own, 2 - ROWS.x)))
-    swap = {
-        n: n.replace("pos", "?").replace("neg", "pos").replace("?", "neg") for n in plain.data_vars
-    }
+    other = {"pos": "neg", "neg": "pos"}
+    swap = {n: "_".join(other.get(word, word) for word in n.split("_")) for n in plain.data_vars}
     assert_agree(recoded.sel(triplet=5).rename(swap), plain.sel(triplet=5))
     assert_agree(recoded.drop_sel(triplet=5), plain.drop_sel(triplet=5))
 

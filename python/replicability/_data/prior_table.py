@@ -1,12 +1,13 @@
 """Priors that were left unset are scaled from each triplet's data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from replicability._data.studies import Studies
-from replicability._utils.types import Floats
+from replicability._utils.types import Floats, Ints
 from replicability.priors import NUMBERS, SLOPE_NUMBERS, Priors
 
 
@@ -19,6 +20,9 @@ class PriorTable:
 
     def __getitem__(self, name: str) -> Floats:
         return self.numbers[:, NUMBERS.index(name)]
+
+    def select(self, triplets: Ints) -> Self:
+        return replace(self, numbers=self.numbers[triplets])
 
     def to_priors(self) -> Priors:
         """Those of the first triplet."""

@@ -1,41 +1,40 @@
-"""The probabilities of many triplets at once, with no draws kept."""
+"""Scores many triplets at once: each goes to the engine that suits it, and no draws are kept."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from replicability import _core, _counting
-from replicability._counting import BY_K, BY_STUDY, GENERATIVE, Layout, Shares
+from replicability._counting import BY_K, BY_STUDY, QUANTITIES, Shares, Sharing, StudyEffects
 from replicability._data.prior_table import PriorTable
 from replicability._data.studies import Studies
-from replicability._engines import native
+from replicability._engines import independent, native, sampling
+from replicability._engines.findings import NO_ORIGINAL, Findings, Questions, Sampler
 from replicability._engines.problems import Problems, too_wide
-from replicability._engines.sampling import sample_until_precise
+from replicability._utils.limits import check_size
 from replicability._utils.types import Floats, Ints
 
-STATUSES = (*_core.STATUSES, "divergences", "weak_evidence", "too_few_studies", "k_above_studies")
+__all__ = ["STATUSES", "Sampler", "Scores", "score"]
 
-
-@dataclass(frozen=True)
-class Sampler:
-    engine: str
-    mcse: float
-    seed: int
-    threads: int
-    least_studies: int = 2
-    generative_only: bool = False
-    """Whether it is enough that `beta_*` and `new_*` meet the `mcse`."""
+STATUSES = (
+    *("ok", "mcse_not_met", "not_converged", "numerical_failure"),
+    *("divergences", "weak_evidence", "too_few_studies", "k_above_studies"),
+)
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Arrays of (triplet) or (triplet, k); those of the studies have a value for each entry."""
+    """Arrays are (triplet) or (triplet, k), and those of the studies have a value for each entry.
+
+    A triplet that could not be scored has NaN throughout, and adds nothing to `sharing`.
+    """
 
     shares: Shares
     rhat: Floats
     status: NDArray[np.object_]
+    effects: StudyEffects | None = None
+    sharing: Sharing | None = None
 
 
 def score(
@@ -45,93 +44,156 @@ def score(
     k: Ints,
     analysis: "str | _core._Components",
     sampler: Sampler,
-    original: int = -1,
+    original: int = NO_ORIGINAL,
+    *,
+    effects: bool = False,
+    sharing: bool = False,
 ) -> Scores:
-    """For usable `studies`. `k` is (triplet, k), and `original` a position in `studies.labels`.
+    """Scores usable `studies`. `k` is (triplet, k), and `original` a position in `studies.labels`.
 
     `analysis` is a name, or a mixture prior.
     """
-    counts = studies.counts
-    enough = counts >= sampler.least_studies
-    wide = too_wide(studies, priors, eps) & (analysis == "hierarchical")
-    able = np.flatnonzero(enough & ~wide)
-    position = np.arange(len(studies.study)) - studies.starts[studies.triplet]
-    originals = np.full(len(counts), -1)
-    originals[studies.triplet[studies.study == original]] = position[studies.study == original]
+    if sharing:
+        check_size(2.0 * len(studies.labels) ** 2, "The table of sharing", "Use fewer studies.")
+    is_independent = analysis == "independent"
+    is_original = studies.study == original
+    questions = Questions(
+        eps=np.ascontiguousarray(eps, dtype=np.float64),
+        k=np.asarray(k, dtype=np.int64),
+        original=_positions(studies, is_original),
+        effects=effects,
+        sharing=sharing,
+    )
+    batch = _Batch(studies, questions, _names(is_independent, original != NO_ORIGINAL))
 
-    own = replace(priors, numbers=priors.numbers[able])
-    problems = Problems.of(studies.select(able), own, sampler.seed)
-    if analysis == "prior":
-        problems = native.without_data(problems)
-    arguments = problems, eps[able], originals[able]
-    if sampler.engine == "stan" and analysis == "hierarchical" and len(able):
-        found = _with_stan(*arguments, sampler.mcse, sampler.threads)
-    else:
-        wanted = analysis == "independent" if isinstance(analysis, str) else analysis
-        precision = sampler.mcse, sampler.generative_only
-        found = _core.score(*arguments, wanted, precision, sampler.threads)
+    able = studies.counts >= sampler.least_studies
+    if analysis == "hierarchical":
+        wide = able & too_wide(studies, priors, questions.eps)
+        batch.status[wide] = "numerical_failure"
+        able &= ~wide
+    exact = able & ~independent.has_correlated_errors(studies) & is_independent
+    if len(triplets := np.flatnonzero(exact)):
+        part = studies if exact.all() else studies.select(triplets)
+        batch.add(triplets, independent.score(part, questions.select(triplets), sampler.threads))
+    if len(triplets := np.flatnonzero(able & ~exact)):
+        part, asked = studies.select(triplets), questions.select(triplets)
+        batch.add(triplets, _sample(part, priors.select(triplets), asked, analysis, sampler))
+    batch.blank_unscored()
 
-    def spread(values: NDArray[Any], fill: float) -> NDArray[Any]:
-        full = np.full(len(counts), fill, dtype=np.result_type(values, np.array(fill)))
-        full[able] = values
-        return full
-
-    status = spread(found["status"], STATUSES.index("too_few_studies"))
-    status[enough & wide] = STATUSES.index("numerical_failure")
-    valid = spread(found["status"] != STATUSES.index("numerical_failure"), False)
-    layout = Layout(counts, counts - 1, originals >= 0)
-    start = spread(np.cumsum(layout.size[able]) - layout.size[able], 0)
-    reachable = valid[:, None] & (k <= counts[:, None])
-    owner = studies.triplet
-
-    def sections(table: Floats) -> dict[str, Floats]:
-        padded = np.append(table, np.nan)
-
-        def at(index: Ints, defined: Any) -> Floats:
-            return padded[np.where(defined, index, -1)]
-
-        by_k = (start + layout.by_k)[:, None] + (k - 2) * len(BY_K)
-        by_study = start[owner] + layout.by_study + position
-        shares = {
-            name: at(start + layout.generative + i, valid) for i, name in enumerate(GENERATIVE)
-        }
-        shares |= {name: at(by_k + i, reachable) for i, name in enumerate(BY_K)}
-        shares |= {
-            name: at(by_study + i * counts[owner], valid[owner]) for i, name in enumerate(BY_STUDY)
-        }
-        if original >= 0:
-            defined = reachable & (originals >= 0)[:, None]
-            shares["cond"] = at((start + layout.cond)[:, None] + k - 2, defined)
-        if analysis == "independent":
-            pooled = _counting.needs_beta, _counting.needs_beta_new
-            return {n: v for n, v in shares.items() if not any(needs(n) for needs in pooled)}
-        return shares
-
-    value = sections(found["value"])
-    given = np.full(len(counts), np.nan)
-    given[owner[studies.study == original]] = value["study_non_null"][studies.study == original]
-    status = np.repeat(status[:, None], k.shape[1], axis=1)
-    if analysis != "prior":
-        status[(status == 0) & studies.is_weak(eps, k)] = STATUSES.index("weak_evidence")
-    status[valid[:, None] & ~reachable] = STATUSES.index("k_above_studies")
+    original_non_null = np.full(len(studies.triplets), np.nan)
+    original_non_null[studies.triplet[is_original]] = batch.value["study_non_null"][is_original]
     return Scores(
-        Shares(value, sections(found["mcse"]), spread(found["draws"], 0), given),
-        spread(found["rhat"], np.nan),
-        np.array(STATUSES, dtype=object)[status],
+        shares=Shares(batch.value, batch.mcse, batch.draws, original_non_null),
+        rhat=batch.rhat,
+        status=batch.status_by_k(judge_evidence=analysis != "prior"),
+        effects=StudyEffects(**batch.effects) if effects else None,
+        sharing=batch.sharing() if sharing else None,
     )
 
 
-def _with_stan(
-    problems: Problems, eps: Floats, originals: Ints, mcse: float, threads: int
-) -> "_core._Scores":
-    """What `_core.score` returns, from one Stan fit after another."""
-    rows = []
-    for triplet, original in enumerate(originals):
-        problem = problems.one(triplet)
-        fit = sample_until_precise(problem, np.asarray(eps[triplet]), mcse, "stan", threads)
-        arrays = {name: np.atleast_3d(values) for name, values in fit.draws.items()}
-        ks, wanted = np.arange(2, len(problem.keys) + 1), (max(original, 0), original + 1)
-        tables = _counting.count(arrays, eps[triplet], ks, wanted, False, threads)
-        rows.append((*tables, [fit.draws["beta"].size], [fit.rhat], [STATUSES.index(fit.status)]))
-    value, error, sizes, rhat, status = map(np.concatenate, zip(*rows, strict=True))
-    return {"value": value, "mcse": error, "draws": sizes, "rhat": rhat, "status": status}
+def _positions(studies: Studies, is_original: NDArray[np.bool_]) -> Ints:
+    """Finds the original's place among each triplet's own studies."""
+    entries = np.flatnonzero(is_original)
+    owners = studies.triplet[entries]
+    positions = np.full(len(studies.triplets), NO_ORIGINAL)
+    positions[owners] = entries - studies.starts[owners]
+    return positions
+
+
+def _names(is_independent: bool, has_original: bool) -> list[str]:
+    """Lists the probabilities that an analysis has."""
+    names = [name for name in QUANTITIES if has_original or name != "cond"]
+    if is_independent:
+        return [n for n in names if not (_counting.needs_beta(n) or _counting.needs_beta_new(n))]
+    return names
+
+
+def _sample(
+    studies: Studies,
+    priors: PriorTable,
+    questions: Questions,
+    analysis: "str | _core._Components",
+    sampler: Sampler,
+) -> Findings:
+    problems = Problems.of(studies, priors, sampler.seed)
+    if analysis == "independent":
+        # Correlated errors leave each study's own posterior as it is, so the effects stay exact.
+        found = native.score(problems, replace(questions, effects=False), True, sampler)
+        return replace(found, effects=independent.effects(studies)) if questions.effects else found
+    if analysis == "hierarchical" and sampler.engine == "stan":
+        return sampling.score_with_stan(problems, questions, sampler)
+    if analysis == "prior":
+        problems = native.without_data(problems)
+    return native.score(problems, questions, not isinstance(analysis, str) and analysis, sampler)
+
+
+class _Batch:
+    """The results of all triplets start undefined, and each engine fills in its own."""
+
+    def __init__(self, studies: Studies, questions: Questions, names: list[str]) -> None:
+        total = len(studies.triplets)
+        self.studies = studies
+        self.questions = questions
+        self.value = {name: self._undefined(name) for name in names}
+        self.mcse = {name: self._undefined(name) for name in names}
+        self.draws = np.zeros(total, dtype=np.int64)
+        self.rhat = np.full(total, np.nan)
+        self.status = np.array(["too_few_studies"], dtype=object).repeat(total)
+        self.scored = np.zeros(total, dtype=bool)
+        self.effects: dict[str, Floats] = {}
+        self.same_sign: list[Floats] = []
+        if questions.effects:
+            for field in fields(StudyEffects):
+                self.effects[field.name] = np.full(len(studies.study), np.nan)
+
+    def _undefined(self, name: str) -> Floats:
+        if name in BY_STUDY:
+            return np.full(len(self.studies.study), np.nan)
+        if name in BY_K or name == "cond":
+            return np.full(self.questions.k.shape, np.nan)
+        return np.full(len(self.studies.triplets), np.nan)
+
+    def add(self, triplets: Ints, found: Findings) -> None:
+        chosen = np.zeros(len(self.status), dtype=bool)
+        chosen[triplets] = True
+        entries = chosen[self.studies.triplet]
+        for name in self.value:
+            rows = entries if name in BY_STUDY else chosen
+            self.value[name][rows] = found.value[name]
+            self.mcse[name][rows] = found.mcse[name]
+        self.draws[triplets] = found.draws
+        self.rhat[triplets] = found.rhat
+        self.status[triplets] = found.status
+        self.scored[triplets] = found.status != "numerical_failure"
+        for name, values in self.effects.items():
+            values[entries] = getattr(found.effects, name)
+        if found.same_sign is not None:
+            self.same_sign.append(found.same_sign)
+
+    def blank_unscored(self) -> None:
+        triplets = np.flatnonzero(~self.scored)
+        entries = np.flatnonzero(~self.scored[self.studies.triplet])
+        for name in self.value:
+            rows = entries if name in BY_STUDY else triplets
+            self.value[name][rows] = self.mcse[name][rows] = np.nan
+        for values in self.effects.values():
+            values[entries] = np.nan
+
+    def status_by_k(self, judge_evidence: bool) -> NDArray[np.object_]:
+        eps, k = self.questions.eps, self.questions.k
+        status = np.repeat(self.status[:, None], k.shape[1], axis=1)
+        if judge_evidence:
+            status[(self.status == "ok")[:, None] & self.studies.is_weak(eps, k)] = "weak_evidence"
+        status[self.scored[:, None] & (k > self.studies.counts[:, None])] = "k_above_studies"
+        return status
+
+    def sharing(self) -> Sharing:
+        passes = independent.by_label(self.studies, np.nan_to_num(self.value["study_non_null"]))
+        present = independent.by_label(self.studies, np.ones(len(self.studies.study)))
+        row = (passes.T @ present).toarray()
+        both = np.zeros_like(row)
+        for part in self.same_sign:
+            # An engine's table may stop at the last label that it saw.
+            both[: len(part), : len(part)] += part
+        np.fill_diagonal(both, row.diagonal())
+        return Sharing(both=both, row=row)

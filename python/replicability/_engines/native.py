@@ -1,10 +1,12 @@
-"""The Rust sampler, for one triplet whose draws are kept."""
+"""Calls the Rust sampler, for one triplet whose draws are kept or for a batch."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from replicability import _core
+from replicability._counting import StudyEffects
+from replicability._engines.findings import Findings, Questions, Sampler
 from replicability._engines.problems import Problems, Run
 from replicability._utils.types import Floats
 from replicability.priors import SLOPE_NUMBERS
@@ -36,6 +38,22 @@ def sample_independent(problem: Problems, mcse: float) -> Floats:
     """
     words = int(np.ceil(0.25 / mcse**2 / (_core.LANES * _core.WORD)))
     return _core.sample(problem, True, words * _core.WORD, 1)[..., : len(problem.keys)]
+
+
+def score(
+    problems: Problems, questions: Questions, wanted: "bool | _core._Components", sampler: Sampler
+) -> Findings:
+    """Samples and counts in one loop, so that no draws come back."""
+    found = _core.score(problems, questions, wanted, sampler)
+    return Findings(
+        value=found["value"],
+        mcse=found["mcse"],
+        draws=found["draws"].astype(np.int64),
+        rhat=found["rhat"],
+        status=np.array(found["status"], dtype=object),
+        effects=None if found["effects"] is None else StudyEffects(**found["effects"]),
+        same_sign=found["same_sign"],
+    )
 
 
 def without_data(problems: Problems) -> Problems:
