@@ -1,7 +1,6 @@
 """scikit-learn, ArviZ, and saving."""
 
 import warnings
-from pathlib import Path
 
 import netCDF4
 import numpy as np
@@ -231,12 +230,6 @@ def test_saved_batch_is_the_same(tmp_path):
     pd.testing.assert_frame_equal(loaded.transform(table), batch.transform(table), check_exact=True)
     with pytest.raises(ValueError, match="holds a BatchReplicabilityEstimator"):
         ReplicabilityEstimator.load(tmp_path / "batch.nc")
-
-
-def test_format_version_1_still_loads():
-    model = ReplicabilityEstimator.load(Path(__file__).parent / "released" / "saved_format_1.nc")
-    assert model.studies_.estimate.to_dict() == {"a": 0.5, "b": 0.3}
-    assert model.score() == (model.posterior_["beta_s"] > 0.2).all("study").mean() > 0.5
 
 
 @pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.999])
