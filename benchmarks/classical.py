@@ -252,7 +252,7 @@ OPERATIONS = [
 if __name__ == "__main__":
     for name, (ours, bare) in CLOSED_FORMS.items():
         seconds, theirs = against(ours, bare, close, 9)
-        row(f"`{name}`", "1e6 pairs", seconds, "the bare calls", theirs, least=0.5)
+        row(f"`{name}`", "1e6 pairs", seconds, "the bare calls", theirs)
     counts, inputs = (30, 100_000), "30 / 1e5 findings"
     for count in counts:
         seconds, theirs = against_pymare(count)

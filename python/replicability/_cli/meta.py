@@ -1,4 +1,4 @@
-"""`replicability meta`"""
+"""`replicability meta` pools the studies of one effect, or of each of many."""
 
 from argparse import Namespace
 

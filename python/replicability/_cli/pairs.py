@@ -1,4 +1,4 @@
-"""`replicability pairs`"""
+"""`replicability pairs` gives the classical measures of each original and its replication."""
 
 from argparse import Namespace
 
@@ -31,11 +31,13 @@ def run(options: Namespace) -> None:
         "forecast": forecasts.significance_probability(
             o, se_o, se_r, **forecast, alpha=options.alpha
         ),
+    }
+    written_only = {
         "prediction_lower": interval.lower,
         "prediction_mean": interval.mean,
         "prediction_upper": interval.upper,
     }
-    result = pd.DataFrame(measures, table.index)
+    result = pd.DataFrame(measures | written_only, table.index)
     result.index = table.set_index(labels).index if labels else table.index
     complete = table[list(names)].dropna()
     groups = complete.groupby(table[options.by], observed=True, sort=False) if options.by else ()
@@ -46,7 +48,8 @@ def run(options: Namespace) -> None:
     if options.out:
         rows.write(options.out, [result], {"settings": inputs.recorded_options(options)})
 
-    show_table(result.iloc[:, :6].droplevel(1) if len(labels) > 1 else result.iloc[:, :6])
+    shown = result.drop(columns=list(written_only))
+    show_table(shown.droplevel(1) if len(labels) > 1 else shown)
     say(
         "", f"The forecasts ({options.forecast} prior, tau {options.tau:g}) against what was found:"
     )

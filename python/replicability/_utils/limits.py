@@ -3,12 +3,15 @@
 from replicability._utils.errors import InputError
 
 MAX_STUDIES = 5_000
+"""One effect has at most this many studies: `cond` grows with their square."""
 MAX_ROWS = 200_000_000
-"""Of a table that is held in memory."""
+"""A table that is held in memory has at most this many rows."""
 MAX_THRESHOLDS = 1_000
+"""A longer list of eps is most likely meant as one for each triplet."""
 MAX_VALUES = 250_000_000
-"""The most numbers in one result, or in the draws of one fit: 2 GB."""
+"""One result, or the draws of one fit, may hold this many numbers, which is 2 GB."""
 MIN_MCSE = 1e-4
+"""This precision already takes 25 million independent draws."""
 
 
 def check_size(values: float, what: str, remedy: str) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 SURE = 0.95
-"""The probability from which a summary says that something holds."""
+"""From this probability on, a summary says that something holds."""
 
 
 def short(value: float) -> str:
-    """Three significant digits, with 5000 as 5000."""
+    """The value gets three significant digits, and 5000 stays 5000."""
     return f"{float(f'{value:.3g}'):g}"
 
 
@@ -28,7 +28,7 @@ def quoted(label: Any) -> str:
 
 
 def suggestion(name: Any, candidates: Iterable[Any]) -> str:
-    """A sentence naming the closest candidate, with a leading space; empty if none is close."""
+    """A sentence with a leading space names the closest candidate, if any is close."""
     folded = {str(candidate).casefold(): candidate for candidate in candidates}
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     return f" Did you mean {quoted(folded[close[0]])}?" if close else ""

@@ -19,7 +19,7 @@ def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
 
 
 def check_eps(eps: Any, most: int = MAX_THRESHOLDS) -> Floats:
-    """One threshold as a 0-d array, or several as a 1-d array."""
+    """One threshold becomes a 0-d array, and several a 1-d array."""
     if eps is None:
         raise InputError(
             "eps is missing. Give the smallest effect that matters in practice, in the units of "
@@ -40,7 +40,7 @@ def check_eps(eps: Any, most: int = MAX_THRESHOLDS) -> Floats:
 
 
 def check_k(k: Any, studies: int) -> Ints:
-    """One k as a 0-d array, or several as an ascending 1-d array; None is every k."""
+    """One k becomes a 0-d array, and several an ascending 1-d array. None is every k."""
     if k is None or (isinstance(k, str) and k == "all"):
         return np.arange(2, studies + 1)
     values = np.asarray(k)
@@ -66,7 +66,7 @@ def check_mcse(mcse: Any) -> float:
 
 
 def draw_seed(random_state: Any) -> int:
-    """A well-mixed 63-bit seed."""
+    """Any kind of `random_state` gives a well-mixed 63-bit seed."""
     try:
         if isinstance(random_state, np.random.RandomState):
             random_state = random_state.randint(2**31, size=4)

@@ -1,14 +1,16 @@
-"""Classical measures of replication, and meta-analysis.
+"""This package has the classical measures of replication, and meta-analysis.
 
 Every function takes arrays of findings, which broadcast against one another. NaN marks a missing
 input and gives NaN for that finding alone. `alpha` is a two-sided level unless stated otherwise.
 """
 
 from replicability.classical import effect_sizes, forecasts, miller, pairwise
+from replicability.classical._conjunction import partial_conjunction
 from replicability.classical._features import across_features
-from replicability.classical._meta import meta_analysis, partial_conjunction
+from replicability.classical._meta import MetaAnalysis, meta_analysis
 
 __all__ = [
+    "MetaAnalysis",
     "across_features",
     "effect_sizes",
     "forecasts",

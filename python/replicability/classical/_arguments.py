@@ -1,8 +1,8 @@
-"""Checks of array arguments, at the cost of a quick pass or two each."""
+"""The classical measures check their array arguments with these functions."""
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,19 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class Estimate(NamedTuple):
+    """A study's estimate comes with its standard error."""
+
+    value: Floats
+    se: Floats
+
+    @property
+    def z(self) -> Floats:
+        return self.value / self.se
+
+
 def in_range(measure: Callable[P, R]) -> Callable[P, R]:
-    """An overflow on the way would give a NaN or a wrong number, so it is an error."""
+    """An overflow on the way would give a NaN or a wrong number, so it becomes an error."""
 
     @wraps(measure)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
@@ -37,56 +48,83 @@ def in_range(measure: Callable[P, R]) -> Callable[P, R]:
 
 
 def elementwise(measure: Callable[P, R]) -> Callable[P, R]:
-    """`in_range`, for a measure all of whose arguments broadcast against one another."""
+    """The measure is `in_range`, and all its arguments must broadcast against one another."""
     guarded = in_range(measure)
 
     @wraps(measure)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
-        given = *arguments, *keywords.values()
-        common_index(*given)
-        shapes = [np.shape(values) for values in given]  # type: ignore[call-overload]
-        try:
-            size = np.prod(np.broadcast_shapes(*shapes), dtype=float)
-        except ValueError:
-            raise InputError(
-                f"The arguments of {measure.__name__} have the shapes "
-                f"{', '.join(str(shape) for shape in shapes if shape)}. Give each one value, or "
-                "one for every finding."
-            ) from None
-        check_size(size, "The result", "Is one argument a column and another a row?")
+        check_broadcast(measure.__name__, *arguments, *keywords.values())
         return guarded(*arguments, **keywords)
 
     return checked
 
 
-def within(name: str, values: ArrayLike, low: float, high: float, closed: bool = False) -> Floats:
-    """Floats between `low` and `high`, or NaN. `closed` admits those ends that are finite."""
+def check_broadcast(measure: str, *arguments: Any) -> None:
+    """The arguments must have matching indexes and shapes, and give a result of a sane size."""
+    common_index(*arguments)
     try:
-        array = (
-            columns.numbers(values) if isinstance(values, pd.Series) else np.asarray(values, float)
+        shapes = [np.shape(values) for values in arguments]
+    except ValueError:
+        raise InputError(
+            f"An argument of {measure} has rows of different lengths. Fill the gaps with NaN."
+        ) from None
+    try:
+        size = np.prod(np.broadcast_shapes(*shapes), dtype=float)
+    except ValueError:
+        raise InputError(
+            f"The arguments of {measure} have the shapes "
+            f"{', '.join(str(shape) for shape in shapes if shape)}. Give each one value, or "
+            "one for every finding."
+        ) from None
+    check_size(size, "The result", "Is one argument a column and another a row?")
+
+
+def common_index(*arguments: Any) -> pd.Index | None:
+    """Arrays are matched by position, so labelled ones must agree."""
+    labelled = [a for a in arguments if isinstance(a, pd.Series | pd.DataFrame)]
+    for other in labelled[1:]:
+        if not all(a.equals(b) for a, b in zip(labelled[0].axes, other.axes, strict=False)):
+            raise InputError("The arguments have different indexes. Align them, or pass arrays.")
+    return labelled[0].index if labelled else None
+
+
+def within(name: str, values: ArrayLike, low: float, high: float, closed: bool = False) -> Floats:
+    """The values must be NaN, or finite and between `low` and `high`. `closed` admits the ends."""
+    array = _numbers(name, values)
+    outside = (array < low) | (array > high) if closed else (array <= low) | (array >= high)
+    wrong = outside | np.isinf(array)
+    if wrong.any():
+        first = np.argmax(wrong)
+        raise InputError(
+            f"{name} must be {_range_in_words(low, high, closed)}, not {array.flat[first]:g}"
+            f"{place(values, first)}."
         )
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers. {error}") from None
-    least = low if closed and np.isfinite(low) else np.nextafter(low, high)
-    most = high if closed and np.isfinite(high) else np.nextafter(high, low)
-    with np.errstate(over="ignore", invalid="ignore"):
-        flat = array.ravel("K")
-        # A finite sum of squares proves both infinite bounds in one pass.
-        bounded = np.isfinite(flat @ flat) if high == np.inf else flat.max(initial=low) <= most
-    if not (bounded and (low == -np.inf or flat.min(initial=most) >= least)):
-        wrong = np.flatnonzero((array < least) | (array > most))
-        if len(wrong):
-            rules = ["finite"]
-            rules += [f"{'at least' if closed else 'above'} {low:g}"] * int(np.isfinite(low))
-            rules += [f"{'at most' if closed else 'below'} {high:g}"] * int(np.isfinite(high))
-            raise InputError(
-                f"{name} must be {' and '.join(rules[-2:])}, not {array.flat[wrong[0]]:g}"
-                f"{place(values, wrong[0])}."
-            )
     return array
 
 
+def _numbers(name: str, values: ArrayLike) -> Floats:
+    try:
+        if isinstance(values, pd.Series):
+            return columns.numbers(values)
+        if np.iscomplexobj(values):
+            raise TypeError("Complex ones are not supported.")
+        return np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers. {error}") from None
+
+
+def _range_in_words(low: float, high: float, closed: bool) -> str:
+    if np.isinf(low):
+        return "finite"
+    from_below = f"at least {low:g}" if closed else f"above {low:g}"
+    if np.isinf(high):
+        return f"finite and {from_below}"
+    from_above = f"at most {high:g}" if closed else f"below {high:g}"
+    return f"{from_below} and {from_above}"
+
+
 def place(values: Any, position: Any) -> str:
+    """A flat position is named for a message, by its label if it has one. A scalar has none."""
     if isinstance(values, pd.Series):
         return f" ({columns.place(values, position)})"
     index = np.unravel_index(position, np.shape(values))
@@ -109,39 +147,16 @@ def share(name: str, values: ArrayLike, closed: bool = False) -> Floats:
     return within(name, values, 0, 1, closed)
 
 
+def estimate(name: str, value: ArrayLike, se: ArrayLike) -> Estimate:
+    """The arguments called `<name>` and `se_<name>` are checked together."""
+    return Estimate(finite(name, value), positive(f"se_{name}", se))
+
+
 def critical(alpha: ArrayLike) -> Floats:
-    """The z beyond which a two-sided test at `alpha` is significant."""
+    """A two-sided test at `alpha` is significant beyond this z."""
     return -special.ndtri(share("alpha", alpha) / 2)
 
 
 def interval_z(confidence: ArrayLike) -> Floats:
-    return critical(1 - share("confidence", confidence))
-
-
-def common_index(*arguments: Any) -> pd.Index | None:
-    """Arrays are matched by position, so labelled ones must agree."""
-    labelled = [a for a in arguments if isinstance(a, pd.Series | pd.DataFrame)]
-    for other in labelled[1:]:
-        if not all(a.equals(b) for a, b in zip(labelled[0].axes, other.axes, strict=False)):
-            raise InputError("The arguments have different indexes. Align them, or pass arrays.")
-    return labelled[0].index if labelled else None
-
-
-def pair(
-    original: ArrayLike, se_original: ArrayLike, replication: ArrayLike, se_replication: ArrayLike
-) -> tuple[Floats, Floats, Floats, Floats]:
-    return (
-        finite("original", original),
-        positive("se_original", se_original),
-        finite("replication", replication),
-        positive("se_replication", se_replication),
-    )
-
-
-def hypot(a: Floats, b: Floats) -> Floats:
-    """Several times as fast as NumPy's, which it falls back on where a square would not fit."""
-    try:
-        with np.errstate(over="raise", under="raise"):
-            return np.sqrt(a * a + b * b)
-    except FloatingPointError:
-        return np.hypot(a, b)
+    """A central normal interval reaches this many standard errors to either side."""
+    return -special.ndtri((1 - share("confidence", confidence)) / 2)

@@ -1,4 +1,4 @@
-"""How well studies agree over many features, such as each gene's Cox coefficient."""
+"""Studies agree more or less over many features, such as each gene's Cox coefficient."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,14 +11,25 @@ import xarray as xr
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.types import Floats
-from replicability.classical._arguments import at_least, common_index, finite, in_range, positive
+from replicability.classical._arguments import (
+    at_least,
+    check_broadcast,
+    finite,
+    in_range,
+    positive,
+)
+
+LEAST_FEATURES = 3
+"""Any two points lie on a line, so their correlation says nothing."""
+ROUNDING = 1e-12
+"""A sum of squares that centring cuts to this share of itself is that of a constant."""
 
 
 @in_range
 def across_features(
     estimates: Any, se: Any = None, strengths: Sequence[float] = (0, 1, 2, 3, 5)
 ) -> xr.Dataset:
-    """Correlation and agreement in sign for every pair of studies, over the features both have.
+    """Each pair of studies gets its correlation and agreement in sign, over the features of both.
 
     Parameters
     ----------
@@ -36,7 +47,7 @@ def across_features(
         where sampling error explains all of a study's variance, as any correlation is with fewer
         than three features.
     """
-    common_index(estimates, se)
+    check_broadcast("across_features", estimates, se)
     y = finite("estimates", estimates)
     if y.ndim != 2 or y.shape[1] < 2:
         raise InputError(f"estimates must be features by two or more studies, not {y.shape}.")
@@ -77,14 +88,14 @@ def _agreement(
     rows, columns = chosen.T.astype(float), present.astype(float)
     n, own, own_signs = rows @ columns, rows * y.T, rows * signs.T
     with np.errstate(divide="ignore", invalid="ignore"):
-        enough = np.where(n >= 3, n, np.nan)
+        enough = np.where(n >= LEAST_FEATURES, n, np.nan)
         first, second = own @ columns, rows @ y
         covariance = own @ y - first * second / enough
         squares = (own * y.T) @ columns, rows @ y**2
         spreads = [s - t**2 / enough for s, t in zip(squares, (first, second), strict=True)]
 
         def correlation(a: Floats, b: Floats) -> Floats:
-            varies = (a > 1e-12 * squares[0]) & (b > 1e-12 * squares[1])
+            varies = (a > ROUNDING * squares[0]) & (b > ROUNDING * squares[1])
             return np.asarray(np.clip(covariance / np.sqrt(np.where(varies, a * b, np.nan)), -1, 1))
 
         found = {

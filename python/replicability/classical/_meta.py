@@ -1,66 +1,112 @@
-"""Meta-analysis and partial conjunction, for one effect or for many features at once."""
+"""A meta-analysis pools the studies of one effect, or of many features at once.
 
-from typing import Any, NamedTuple
+For estimates y with variances v, and a variance tau^2 between the studies' true effects:
+
+    w        = 1 / (v + tau^2)
+    mean     = sum(w y) / sum(w), with the variance 1 / sum(w)                               (1)
+    Q        = sum(w (y - mean)^2)                                                           (2)
+    C        = sum(w) - sum(w^2) / sum(w)                                                    (3)
+    deviance = Q - sum(log w) + log(sum(w))                                                  (4)
+
+Cochran's Q is (2) at tau^2 = 0. (4) is -2 times the restricted log likelihood, up to a constant.
+Its derivative in tau^2 is C - sum(w^2 (y - mean)^2), so the likelihood rises wherever
+
+    sum(w^2 (y - mean)^2) / C - 1 > 0.                                                       (5)
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability._utils.errors import InputError
-from replicability._utils.types import Floats
-from replicability._utils.validation import check_choice, majority
-from replicability.classical._arguments import (
-    at_least,
-    common_index,
-    finite,
-    in_range,
-    interval_z,
-    positive,
-)
+from replicability._utils.types import Floats, Ints
+from replicability._utils.validation import check_choice
+from replicability.classical._arguments import in_range, interval_z
+from replicability.classical._by_study import by_study
 
 METHODS = ("REML", "DL", "FE")
 GRID = 24
+"""REML looks for peaks between this many values of tau^2, evenly spaced in their logarithm."""
+GRID_START = 0.02
+"""Below this share of the least variance, the weights change too little to hide a second peak."""
 FARTHEST = 1e60
-"""In least standard errors. Beyond it the squared weights underflow."""
+"""No estimate may lie this many least standard errors from the rest, or w^2 would underflow."""
 
 
 class MetaAnalysis(NamedTuple):
-    """Arrays over the features. Heterogeneity is NaN where fewer than two `studies` have data."""
+    """Each field has a value for every feature. Heterogeneity is NaN with under two `studies`."""
 
-    studies: Any
+    studies: Ints
+    """This many studies have data."""
     estimate: Floats
     se: Floats
     z: Floats
     p: Floats
+    """The two-sided test is of a pooled effect of 0."""
     lower: Floats
     upper: Floats
     tau2: Floats
+    """The studies' true effects have this variance."""
     i2: Floats
-    """A share, not a percentage."""
+    """I^2 is a share, not a percentage."""
     h2: Floats
     q: Floats
     q_p: Floats
+    """Cochran's test is of equal true effects."""
     prediction_lower: Floats
     prediction_upper: Floats
 
 
-def _studies(estimates: ArrayLike, se: ArrayLike) -> tuple[Floats, Floats, tuple[int, ...]]:
-    """As (study, feature), a missing study being 0 with an infinite error; and the shape."""
-    common_index(estimates, se)
-    y, error = np.broadcast_arrays(finite("estimates", estimates), positive("se", se))
-    if y.ndim == 0 or y.shape[-1] == 0:
-        raise InputError("estimates needs the studies along its last axis.")
-    missing = np.isnan(y) | np.isnan(error)
-    filled = np.where(missing, 0, y), np.where(missing, np.inf, error)
-    y_rows, error_rows = (np.ascontiguousarray(a.reshape(-1, a.shape[-1]).T) for a in filled)
-    return y_rows, error_rows, y.shape[:-1]
+@dataclass(frozen=True)
+class _Pooled:
+    """The studies are pooled at one tau^2 for each feature. Arrays of two axes start with study."""
+
+    weights: Floats
+    mean: Floats
+    residuals: Floats
+
+    @property
+    def se(self) -> Floats:
+        """The mean has this standard error, by (1)."""
+        return np.asarray(1 / np.sqrt(self.weights.sum(axis=0)))
+
+    @property
+    def q(self) -> Floats:
+        """Q follows (2)."""
+        return np.asarray((self.weights * self.residuals**2).sum(axis=0))
+
+    @property
+    def c(self) -> Floats:
+        """C of (3) is summed over pairs of studies, so that one giant study cancels nothing."""
+        weight_before = self.weights[:-1].cumsum(axis=0)
+        pairs = (self.weights[1:] * weight_before).sum(axis=0)
+        return np.asarray(2 * pairs / self.weights.sum(axis=0))
+
+    @property
+    def deviance(self) -> Floats:
+        """The deviance follows (4), without the missing studies."""
+        log_weights = np.log(np.where(self.weights > 0, self.weights, 1))
+        return np.asarray(self.q - log_weights.sum(axis=0) + np.log(self.weights.sum(axis=0)))
+
+    @property
+    def rise(self) -> Floats:
+        """The left side of (5) is 0 at a peak of the likelihood."""
+        return np.asarray(((self.weights * self.residuals) ** 2).sum(axis=0) / self.c - 1)
+
+
+def _pool(y: Floats, variance: Floats, tau2: Floats | float) -> _Pooled:
+    weights = 1 / (variance + tau2)
+    mean = (weights * y).sum(axis=0) / weights.sum(axis=0)  # (1)
+    return _Pooled(weights, mean, residuals=y - mean)
 
 
 @in_range
 def meta_analysis(
     estimates: ArrayLike, se: ArrayLike, method: str = "REML", *, confidence: float = 0.95
 ) -> MetaAnalysis:
-    """The inverse-variance mean with weights 1 / (se^2 + tau^2). Studies are the last axis.
+    """The studies, along the last axis, are averaged with the weights w = 1 / (se^2 + tau^2).
 
     "FE" has tau^2 = 0. "DL" is DerSimonian and Laird's (1986) max(0, (Q - df) / C), with
     C = sum(w) - sum(w^2) / sum(w). "REML" maximises the restricted likelihood, over all its modes.
@@ -73,111 +119,77 @@ def meta_analysis(
     0.12
     """
     check_choice("method", method, METHODS)
-    y, error, shape = _studies(estimates, se)
-    count = np.isfinite(error).sum(axis=0)
+    studies = by_study("meta_analysis", estimates, se)
+    margin = interval_z(confidence)
+    several = studies.count > 1
+    df = np.where(several, studies.count - 1, np.nan)
+
+    # Features with too few studies divide 0 by 0, and are meant to be NaN.
     with np.errstate(divide="ignore", invalid="ignore"):
-        unit = error.min(axis=0)
-        origin = np.take_along_axis(y, error.argmin(axis=0)[None], axis=0)[0]
-        y, variance = (y - origin) / unit, (error / unit) ** 2
-        if abs(y[np.isfinite(error)]).max(initial=0) > FARTHEST:
+        # The most precise study is the origin and the unit, so that no square leaves the range.
+        unit = studies.se.min(axis=0)
+        origin = np.take_along_axis(studies.estimate, studies.se.argmin(axis=0)[None], axis=0)[0]
+        y = np.where(studies.present, (studies.estimate - origin) / unit, 0)
+        variance = (studies.se / unit) ** 2
+        if abs(y).max(initial=0) > FARTHEST:
             raise FloatingPointError
-        df = np.where(count > 1, count - 1, np.nan)
-        weights, _, residuals = _pooled(y, variance, 0)
-        q = (weights * residuals**2).sum(axis=0) + 0 * df
-        typical = df / _effective_weight(weights)
+
+        fixed = _pool(y, variance, tau2=0)
+        q = np.where(several, fixed.q, np.nan)
+        typical_variance = df / fixed.c
         if method == "REML":
-            tau2 = _reml(y, variance) + 0 * df
+            tau2 = np.where(several, _reml(y, variance), np.nan)
+        elif method == "DL":
+            tau2 = np.maximum((q - df) / fixed.c, 0)
         else:
-            tau2 = np.maximum(q / df - 1, 0) * typical * (method == "DL")
-        weights, mean, _ = _pooled(y, variance, np.nan_to_num(tau2))
-        estimate, sd = origin + unit * mean, unit / np.sqrt(weights.sum(axis=0))
-        h2 = q / df if method == "FE" else 1 + tau2 / typical
-        margin = interval_z(confidence)
-        reach = np.nan if method == "FE" else margin * np.hypot(unit * np.sqrt(tau2), sd)
-        fields = (
-            *(count, estimate, sd, estimate / sd, 2 * special.ndtr(-abs(estimate / sd))),
-            *(estimate - margin * sd, estimate + margin * sd, tau2 * unit * unit),
-            *(np.maximum(1 - 1 / h2, 0), h2, q, special.chdtrc(df, q)),
-            *(estimate - reach, estimate + reach),
+            tau2 = np.where(several, 0.0, np.nan)
+        h2 = q / df if method == "FE" else 1 + tau2 / typical_variance
+
+        pooled = _pool(y, variance, np.where(several, tau2, 0))
+        estimate, pooled_se = origin + unit * pooled.mean, unit * pooled.se
+        z = estimate / pooled_se
+        new_effect_sd = np.nan if method == "FE" else np.hypot(unit * np.sqrt(tau2), pooled_se)
+        by_feature = MetaAnalysis(
+            studies=studies.count,
+            estimate=estimate,
+            se=pooled_se,
+            z=z,
+            p=2 * special.ndtr(-abs(z)),
+            lower=estimate - margin * pooled_se,
+            upper=estimate + margin * pooled_se,
+            tau2=tau2 * unit * unit,
+            i2=np.maximum(1 - 1 / h2, 0),
+            h2=h2,
+            q=q,
+            q_p=special.chdtrc(df, q),
+            prediction_lower=estimate - margin * new_effect_sd,
+            prediction_upper=estimate + margin * new_effect_sd,
         )
-    return MetaAnalysis(*(np.reshape(field, shape)[()] for field in fields))
-
-
-def _pooled(y: Floats, variance: Floats, tau2: Any) -> tuple[Floats, Floats, Floats]:
-    weights = 1 / (variance + tau2)
-    mean = (weights * y).sum(axis=0) / weights.sum(axis=0)
-    return weights, mean, y - mean
-
-
-def _effective_weight(weights: Floats) -> Floats:
-    """sum(w) - sum(w^2) / sum(w), summed over pairs so that one giant study cancels nothing."""
-    before, total = np.zeros_like(weights[0]), np.zeros_like(weights[0])
-    for row in weights:
-        total += row * before
-        before += row
-    return np.asarray(2 * total / before)
+    return MetaAnalysis._make(map(studies.shaped, by_feature))
 
 
 def _reml(y: Floats, variance: Floats) -> Floats:
-    """Finds every peak that a grid brackets, and keeps the highest."""
+    """Of all the peaks that a grid of tau^2 brackets, each feature keeps its highest."""
     from scipy.optimize.elementwise import find_root
 
-    def slope(tau2: Floats, features: Any = slice(None)) -> Floats:
-        weights, _, residuals = _pooled(y[:, features], variance[:, features], tau2)
-        return np.asarray(((weights * residuals) ** 2).sum(axis=0) / _effective_weight(weights) - 1)
+    def rise(tau2: Floats, features: Ints) -> Floats:
+        return _pool(y[:, features], variance[:, features], tau2).rise
 
-    def deviance(tau2: Floats, features: Any) -> Floats:
-        weights, _, residuals = _pooled(y[:, features], variance[:, features], tau2)
-        logs = np.log(weights, where=weights > 0, out=np.zeros_like(weights)).sum(axis=0)
-        return np.asarray((weights * residuals**2).sum(axis=0) - logs + np.log(weights.sum(axis=0)))
+    # No peak lies above twice the squared range of the estimates. The least variance is 1.
+    top = 2 * np.ptp(y, axis=0) ** 2 + 1
+    grid = np.vstack([np.zeros_like(top), np.geomspace(GRID_START, top, GRID)])
+    rising = np.array([_pool(y, variance, tau2).rise > 0 for tau2 in grid])
 
-    # No peak lies above the squared range of the estimates; the least variance is 1.
-    top = 2 * np.ptp(np.where(np.isfinite(variance), y, 0), axis=0) ** 2 + 1
-    grid = np.vstack([0 * top, np.exp(np.linspace(np.log(0.02), np.log(top), GRID))])
-    rising = np.array([slope(tau2) > 0 for tau2 in grid])
-    step, feature = np.nonzero(rising[:-1] & ~rising[1:])
-    peaks = find_root(slope, (grid[step, feature], grid[step + 1, feature]), args=(feature,)).x
+    # A peak lies wherever the likelihood stops rising, and at 0 if it falls from the start.
+    step, inside = np.nonzero(rising[:-1] & ~rising[1:])
+    roots = find_root(rise, (grid[step, inside], grid[step + 1, inside]), args=(inside,)).x
     at_zero = np.flatnonzero(~rising[0])
-    peaks, feature = np.append(peaks, np.zeros(len(at_zero))), np.append(feature, at_zero)
-    order = np.lexsort((deviance(peaks, feature), feature))
-    found, first = np.unique(feature[order], return_index=True)
+    peak = np.concatenate([roots, np.zeros(len(at_zero))])
+    feature = np.concatenate([inside, at_zero])
+
+    deviance = _pool(y[:, feature], variance[:, feature], peak).deviance
+    best_first = np.argsort(deviance, kind="stable")
+    with_peak, best = np.unique(feature[best_first], return_index=True)
     tau2 = np.full(len(top), np.nan)
-    tau2[found] = peaks[order[first]]
+    tau2[with_peak] = peak[best_first[best]]
     return tau2
-
-
-@in_range
-def partial_conjunction(
-    estimates: ArrayLike,
-    se: ArrayLike,
-    k: int | None = None,
-    eps: ArrayLike = 0,
-    method: str = "fisher",
-) -> Floats:
-    """The p-value of "at least k studies have an effect beyond eps, in one direction".
-
-    After Benjamini and Heller (2008). In each direction the one-sided p-values against eps are
-    sorted, the k - 1 smallest are dropped, and the rest are combined: by "fisher", for independent
-    studies, or by "bonferroni", for any. The smaller of the two directions is doubled. Studies are
-    the last axis. k is by default a feature's majority; with fewer than k studies p is NaN.
-    """
-    check_choice("method", method, ("fisher", "bonferroni"))
-    y, error, shape = _studies(estimates, se)
-    if k is not None and k not in range(1, len(y) + 1):
-        raise InputError(f"k must be between 1 and the number of studies, {len(y)}, not {k!r}.")
-    bound = np.broadcast_to(at_least("eps", eps, 0), shape).ravel()
-    present = np.isfinite(error)
-    count = present.sum(axis=0)
-    dropped = (majority(count) if k is None else k) - 1
-    rest, kept = count - dropped, np.arange(len(y))[:, None] >= dropped
-    sides = []
-    for sign in (1, -1):
-        log_p = (
-            np.sort(np.where(present, special.log_ndtr((bound - sign * y) / error), 0), axis=0)
-            * kept
-        )
-        if method == "fisher":
-            sides.append(special.chdtrc(2 * rest, -2 * log_p.sum(axis=0)))
-        else:
-            sides.append(rest * np.exp(log_p.min(axis=0)))
-    return np.where(rest > 0, np.minimum(2 * np.minimum(*sides), 1), np.nan).reshape(shape)[()]

@@ -1,7 +1,7 @@
-"""The replication probabilities of Miller (2009), Psychonomic Bulletin & Review 16, 617-640.
+"""These replication probabilities are Miller's (2009), Psychonomic Bulletin & Review 16, 617-640.
 
 `gamma` is the share of tested effects that are real. The functions that condition on a p-value
-follow our own derivation, which docs/classical.md states.
+follow our own derivation, whose numbered steps are in docs/classical.md.
 """
 
 from typing import Any, NamedTuple
@@ -24,20 +24,70 @@ from replicability.classical._arguments import (
     share,
 )
 
+__all__ = [
+    "Individual",
+    "aggregate",
+    "aggregate_given_binomial_p",
+    "aggregate_given_p",
+    "false_positive_share",
+    "individual",
+    "same_outcome",
+]
+
+_MOST_ROUNDING = 1.5
+"""Rounding to one significant digit changes a p-value by at most this factor."""
+_TIE = 1e-12
+"""A count's p-value this close to a level, relatively, reaches it: the two differ by rounding."""
+_SPARE_SDS = 2
+"""A noncentrality is sought this many SDs beyond where the normal approximation puts it."""
+
 
 class Individual(NamedTuple):
+    """One effect's replication probability comes with the bounds of its confidence interval."""
+
     effect: Floats
-    """Cohen's d, or the z statistic if no sample size is given."""
+    """The effect is Cohen's d, or the z statistic if no sample size is given."""
     probability: Floats
     lower: Floats
     upper: Floats
 
 
-def _field(gamma: ArrayLike, power: ArrayLike, alpha: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    return (
-        share("gamma", gamma, closed=True),
-        share("power", power, closed=True),
-        share("alpha", alpha),
+class _Field(NamedTuple):
+    """A field tests at the level `alpha`. A share `gamma` of its effects are real, with `power`."""
+
+    gamma: Floats
+    power: Floats
+    alpha: Floats
+
+    @property
+    def true_positives(self) -> Floats:
+        return self.gamma * self.power
+
+    @property
+    def false_positives(self) -> Floats:
+        return (1 - self.gamma) * self.alpha
+
+    @property
+    def positives(self) -> Floats:
+        """This share of tests is significant. If none is, nothing conditional on one is defined."""
+        total = self.true_positives + self.false_positives
+        return np.where(total > 0, total, np.nan)
+
+
+class _State(NamedTuple):
+    """An effect has one of three states: real in the observed direction, in the other, or null."""
+
+    log_likelihood: Floats
+    """The reported result has this log likelihood, up to a term that all states share."""
+    success: Floats
+    """An exact repeat is significant in the observed direction with this chance."""
+
+
+def _field(gamma: ArrayLike, power: ArrayLike, alpha: ArrayLike) -> _Field:
+    return _Field(
+        gamma=share("gamma", gamma, closed=True),
+        power=share("power", power, closed=True),
+        alpha=share("alpha", alpha),
     )
 
 
@@ -50,50 +100,56 @@ def aggregate(
     *,
     two_sided: bool = True,
 ) -> Floats:
-    """The chance that a field's significant result is significant again, in the same direction.
+    """A field's significant result is significant again, in the same direction, with this chance.
 
     With w the power and R replications, all of which must succeed, it is
 
         (gamma w^(R + 1) + (1 - gamma) alpha (alpha / 2)^R) / (gamma w + (1 - gamma) alpha).
 
-    For one-sided tests a false positive recurs with chance alpha, not alpha / 2.
+    For one-sided tests a false positive recurs with chance alpha, not alpha / 2. The result is NaN
+    for a field that has no significant results, with gamma 1 and power 0.
 
     Examples
     --------
     >>> print(aggregate(gamma=0.1, power=0.3).round(3))
     0.135
     """
-    g, w, a = _field(gamma, power, alpha)
+    field = _field(gamma, power, alpha)
     repeats = at_least("replications", replications, 1)
-    real, false = g * w, (1 - g) * a
-    return (real * w**repeats + false * (a / 2 if two_sided else a) ** repeats) / (real + false)
+    recurrence = field.alpha / 2 if two_sided else field.alpha
+    true_again = field.true_positives * field.power**repeats
+    false_again = field.false_positives * recurrence**repeats
+    return (true_again + false_again) / field.positives
 
 
 @elementwise
 def false_positive_share(gamma: ArrayLike, power: ArrayLike, alpha: ArrayLike = 0.05) -> Floats:
-    """Of significant results: (1 - gamma) alpha / (gamma power + (1 - gamma) alpha)."""
-    g, w, a = _field(gamma, power, alpha)
-    return (1 - g) * a / (g * w + (1 - g) * a)
+    """Of significant results, (1 - gamma) alpha / (gamma power + (1 - gamma) alpha) are false."""
+    field = _field(gamma, power, alpha)
+    return field.false_positives / field.positives
 
 
 @elementwise
 def same_outcome(gamma: ArrayLike, power: ArrayLike, alpha: ArrayLike = 0.05) -> Floats:
-    """That two one-sided tests are both significant or both not: 1 - 2 E[rate (1 - rate)]."""
-    g, w, a = _field(gamma, power, alpha)
-    return 1 - 2 * (g * w * (1 - w) + (1 - g) * a * (1 - a))
+    """Two one-sided tests of an effect are both significant, or both not, with this chance."""
+    field = _field(gamma, power, alpha)
+    only_the_first = field.true_positives * (1 - field.power)
+    only_the_first = only_the_first + field.false_positives * (1 - field.alpha)
+    return 1 - 2 * only_the_first
 
 
-def _weigh(gamma: ArrayLike, log_likelihoods: list[Any], successes: list[Any]) -> Floats:
-    """Averages over three states: real in the observed direction, real in the other, and null."""
-    g = share("gamma", gamma, closed=True)
+def _posterior_success(gamma: ArrayLike, same: _State, opposite: _State, null: _State) -> Floats:
+    """Bayes' rule weighs the states' chances of success, which is steps 1 and 4."""
+    real = share("gamma", gamma, closed=True)
     with np.errstate(divide="ignore"):
-        log_priors = np.log(g / 2), np.log(g / 2), np.log1p(-g)
-    same, other, null = (a + b for a, b in zip(log_priors, log_likelihoods, strict=True))
-    top = np.maximum(np.maximum(same, other), null)
-    weights = [np.exp(state - top) for state in (same, other, null)]
-    return np.asarray(sum(w * s for w, s in zip(weights, successes, strict=True)) / sum(weights))[
-        ()
-    ]
+        log_joint = np.broadcast_arrays(
+            np.log(real / 2) + same.log_likelihood,
+            np.log(real / 2) + opposite.log_likelihood,
+            np.log1p(-real) + null.log_likelihood,
+        )
+    p_same, p_opposite, p_null = special.softmax(log_joint, axis=0)
+    success: Floats = p_same * same.success + p_opposite * opposite.success + p_null * null.success
+    return success
 
 
 @elementwise
@@ -107,7 +163,7 @@ def aggregate_given_p(
     alpha: ArrayLike = 0.05,
     groups: int = 1,
 ) -> Floats:
-    """`aggregate` for a normal test whose exact two-sided p-value is known.
+    """The `aggregate` chance is conditioned on the exact two-sided p-value of a normal test.
 
     A real effect is `effect` SDs in either direction, so z has the mean
     delta = effect sqrt(n / groups), with `n` in each of one or two groups. The original is the best
@@ -116,16 +172,26 @@ def aggregate_given_p(
     """
     if groups not in (1, 2):
         raise InputError(f"groups must be 1 or 2, not {groups!r}.")
-    p = share("p_value", p_value)
-    z, bound = -special.ndtri(p / 2), critical(alpha)
+    z = -special.ndtri(share("p_value", p_value) / 2)
     delta = abs(finite("effect", effect)) * np.sqrt(positive("n", n) / groups)
     others = at_least("opportunities", opportunities, 1) - 1
-    real, null = -(delta**2) / 2, others * np.log1p(-p)
-    if others.any():
-        high, low = special.log_ndtr(z - delta), special.log_ndtr(-z - delta)
-        real = real + others * (high + np.log(-np.expm1(low - high)))
-    successes = [special.ndtr(delta - bound), special.ndtr(-delta - bound), special.ndtr(-bound)]
-    return _weigh(gamma, [real + z * delta, real - z * delta, null], successes)
+    z_alpha = critical(alpha)
+
+    def state(mean: Floats) -> _State:
+        log_density = z * mean - mean**2 / 2  # phi(z - mu) / phi(z)
+        log_likelihood = log_density + others * _log_less_extreme(z, mean)  # Step 3.
+        return _State(log_likelihood, success=special.ndtr(mean - z_alpha))
+
+    return _posterior_success(gamma, state(delta), state(-delta), null=state(np.zeros(())))
+
+
+def _log_less_extreme(z: Floats, mean: Floats) -> Floats:
+    """The log of P(|Z| < z), for a normal Z of this mean, keeps its digits far into the tail."""
+    below_upper = special.log_ndtr(z - abs(mean))
+    below_lower = special.log_ndtr(-z - abs(mean))
+    # Rounding can close the gap between the two, for a tiny z or a huge mean.
+    between = np.maximum(-np.expm1(below_lower - below_upper), np.finfo(float).tiny)
+    return np.asarray(below_upper + np.log(between))
 
 
 @elementwise
@@ -138,47 +204,81 @@ def aggregate_given_binomial_p(
     opportunities: ArrayLike = 1,
     alpha: ArrayLike = 0.05,
 ) -> Floats:
-    """`aggregate_given_p` for an exact two-sided test of `n` trials against a rate of one half.
+    """`aggregate_given_p` is applied to an exact two-sided test of `n` trials against one half.
 
     A real effect has the success rate `rate` or 1 - `rate`. The p-value may be rounded: it names
     the nearest attainable count x. With F the distribution of a count's distance from n / 2, a
     state's likelihood is (F(x)^m - F(x - 1)^m), shared between x and n - x as their chances are.
     """
-    p, trials = share("p_value", p_value), at_least("n", n, 1)
+    trials = at_least("n", n, 1)
     if np.any(trials % 1 > 0):
         raise InputError("n must be a whole number of trials.")
-    real, m = share("rate", rate), at_least("opportunities", opportunities, 1)
-    real = np.maximum(real, 1 - real)
+    count = _count_with_p_value(share("p_value", p_value), trials)
+    least_significant = _least_count_reaching(share("alpha", alpha), trials)
+    tries = at_least("opportunities", opportunities, 1)
+    real_rate = share("rate", rate)
+    higher_rate = np.maximum(real_rate, 1 - real_rate)
 
-    def two_sided(count: Floats) -> Floats:
-        return np.minimum(2 * scipy.stats.binom.sf(count - 1, trials, 0.5), 1)
+    def state(rate: Floats) -> _State:
+        return _State(
+            log_likelihood=_log_most_extreme(count, trials, rate, tries),
+            success=np.asarray(scipy.stats.binom.sf(least_significant - 1, trials, rate)),
+        )
 
-    def first_within(level: Floats) -> Floats:
-        return np.asarray(trials - scipy.stats.binom.ppf(level / 2 * (1 + 1e-12), trials, 0.5) + 1)
+    return _posterior_success(
+        gamma, state(higher_rate), state(1 - higher_rate), null=state(np.array(0.5))
+    )
 
-    x = first_within(p)
-    x = np.where(p * p >= two_sided(x) * two_sided(x - 1), x - 1, x)
-    if np.any(off := (two_sided(x) > 1.5 * p) | (two_sided(x) < p / 1.5) | (2 * x <= trials)):
-        first = np.argmax(off)
+
+def _binomial_p_value(count: Floats, trials: Floats) -> Floats:
+    """A count above n / 2 has this two-sided p-value."""
+    return np.minimum(2 * scipy.stats.binom.sf(count - 1, trials, 0.5), 1)
+
+
+def _least_count_reaching(level: Floats, trials: Floats) -> Floats:
+    """No smaller count above n / 2 has a p-value of at most `level`."""
+    lower_quantile = scipy.stats.binom.ppf(level / 2 * (1 + _TIE), trials, 0.5)
+    return np.asarray(trials - lower_quantile + 1)
+
+
+def _count_with_p_value(p_value: Floats, trials: Floats) -> Floats:
+    """Of the counts above n / 2, this one's p-value is the nearest, on the log scale."""
+    above = _least_count_reaching(p_value, trials)
+    midway = np.sqrt(_binomial_p_value(above, trials)) * np.sqrt(
+        _binomial_p_value(above - 1, trials)
+    )
+    count = np.where(p_value >= midway, above - 1, above)
+    exact = _binomial_p_value(count, trials)
+    too_far = (exact > _MOST_ROUNDING * p_value) | (exact < p_value / _MOST_ROUNDING)
+    wrong = too_far | (count <= trials / 2)
+    if wrong.any():
+        first = np.argmax(wrong)
         raise InputError(
-            f"No count gives that p_value{place(off, first)}; the nearest is "
-            f"{np.ravel(two_sided(x))[first]:.3g}. Give the exact two-sided p-value."
+            f"No count gives that p_value{place(wrong, first)}; the nearest is "
+            f"{np.ravel(exact)[first]:.3g}. Give the exact two-sided p-value."
         )
-    bound = first_within(share("alpha", alpha))
-    likelihoods, successes = [], []
-    for state in (real, 1 - real, 0.5):
-        log_mass = scipy.stats.binom.logpmf(x, trials, state)
-        mass = np.exp(log_mass) + scipy.stats.binom.pmf(trials - x, trials, state)
-        high = np.maximum(state, 1 - state)
-        inside = scipy.stats.binom.cdf(x, trials, high) - scipy.stats.binom.cdf(
-            trials - x - 1, trials, high
-        )
-        inside = np.maximum(inside, np.finfo(float).tiny)
-        tied = np.clip(mass / inside, 1e-100, 1 - 1e-16)
-        best = (m - 1) * np.log(inside) + np.log(-np.expm1(m * np.log1p(-tied)) / tied)
-        likelihoods.append(log_mass + best)
-        successes.append(scipy.stats.binom.sf(bound - 1, trials, state))
-    return _weigh(gamma, likelihoods, successes)
+    return count
+
+
+def _log_most_extreme(count: Floats, trials: Floats, rate: Floats, tries: Floats) -> Floats:
+    """The most extreme of m tries is this count x with the probability whose log is returned.
+
+    Let F be the chance that one try is at most as extreme as x, and let a share t of F be ties, at
+    x or n - x. Step 3 gives (F^m - (F (1 - t))^m) P(x) / (t F), which is
+
+        P(x) F^(m - 1) (1 - (1 - t)^m) / t.
+    """
+    binomial = scipy.stats.binom
+    log_mass = binomial.logpmf(count, trials, rate)
+    ties = np.exp(log_mass) + binomial.pmf(trials - count, trials, rate)
+    # F is the same for a rate and its mirror image, and the higher one cancels no digits.
+    higher = np.maximum(rate, 1 - rate)
+    within = binomial.cdf(count, trials, higher) - binomial.cdf(trials - count - 1, trials, higher)
+    # These bounds change no digit of the result, and keep its logarithms finite.
+    within = np.maximum(within, np.finfo(float).tiny)
+    tied = np.clip(ties / within, np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
+    some_tie = -np.expm1(tries * np.log1p(-tied))
+    return np.asarray(log_mass + (tries - 1) * np.log(within) + np.log(some_tie / tied))
 
 
 @elementwise
@@ -190,7 +290,7 @@ def individual(
     confidence: ArrayLike = 0.95,
     either_direction: bool = False,
 ) -> Individual:
-    """One effect's own replication probability: the power of an exact repeat.
+    """One effect's own replication probability is the power of an exact repeat.
 
     The estimate is the power at the observed effect, and the bounds are the power at the ends of
     that effect's confidence interval. Their distance shows how little one study says. The test is
@@ -201,43 +301,52 @@ def individual(
     >>> print(np.round(individual(0.05)[1:], 3))
     [0.5   0.025 0.975]
     """
-    p, bound, margin = share("p_value", p_value), critical(alpha), interval_z(confidence)
+    p, level = share("p_value", p_value), share("alpha", alpha)
+    margin = interval_z(confidence)
     if n_per_group is None:
-        z = -special.ndtri(p / 2)
-        effect, centres = z, [z, z - margin, z + margin]
+        effect = observed = -special.ndtri(p / 2)
+        lowest, highest = observed - margin, observed + margin
 
-        def power(centre: Floats) -> Floats:
-            return special.ndtr(centre - bound)
+        def one_sided_power(noncentrality: Floats) -> Floats:
+            return special.ndtr(noncentrality - critical(level))
     else:
         n = at_least("n_per_group", n_per_group, 2)
         df = 2 * n - 2
-        t, t_bound = -special.stdtrit(df, p / 2), -special.stdtrit(df, special.ndtr(-bound))
-        effect, tail = t * np.sqrt(2 / n), special.ndtr(-margin)
-        centres = [t, _noncentrality(t, df, tail, margin), _noncentrality(t, df, 1 - tail, margin)]
+        observed = -special.stdtrit(df, p / 2)
+        effect = observed * np.sqrt(2 / n)
+        lowest = _noncentrality(observed, df, -margin)
+        highest = _noncentrality(observed, df, margin)
 
-        def power(centre: Floats) -> Floats:
-            return _t_beyond(t_bound, df, centre)
+        def one_sided_power(noncentrality: Floats) -> Floats:
+            return _t_beyond(-special.stdtrit(df, level / 2), df, noncentrality)
 
-    chances = (power(c) + power(-c) if either_direction else power(c) for c in centres)
-    return Individual(effect, *chances)
+    def power(noncentrality: Floats) -> Floats:
+        if either_direction:
+            return one_sided_power(noncentrality) + one_sided_power(-noncentrality)
+        return one_sided_power(noncentrality)
 
-
-def _t_beyond(t: Any, df: Any, centre: Any) -> Floats:
-    """SciPy gives NaN where the noncentral t's tail is below rounding."""
-    chance = scipy.stats.nct.sf(t, df, centre)
-    return np.asarray(np.where(np.isnan(chance), np.heaviside(centre - t, 0.5), chance))[()]
+    return Individual(effect, power(observed), lower=power(lowest), upper=power(highest))
 
 
-def _noncentrality(t: Floats, df: Floats, chance: Floats, margin: Floats) -> Floats:
-    """At which a statistic beyond t has this chance."""
+def _t_beyond(t: Floats, df: Floats, noncentrality: Floats) -> Floats:
+    """A noncentral t exceeds `t` with this chance."""
+    chance = scipy.stats.nct.sf(t, df, noncentrality)
+    # SciPy gives NaN where a tail is below rounding.
+    certain = np.heaviside(noncentrality - t, 0.5)
+    return np.asarray(np.where(np.isnan(chance), certain, chance))[()]
+
+
+def _noncentrality(t: Floats, df: Floats, z: Floats) -> Floats:
+    """At this noncentrality, a statistic beyond `t` has the chance Phi(z)."""
     from scipy.optimize.elementwise import find_root
 
-    reach = (margin + 2) * np.sqrt(1 + t * t / (2 * df))
-    solve: Any = find_root
+    def excess(noncentrality: Floats, t: Floats, df: Floats, chance: Floats) -> Floats:
+        return _t_beyond(t, df, noncentrality) - chance
+
+    approximate_sd = np.sqrt(1 + t**2 / (2 * df))
+    reach = (abs(z) + _SPARE_SDS) * approximate_sd
+    solve: Any = find_root  # Its stubs know no arrays among the `args`.
     found = solve(
-        lambda centre, t, df, chance: _t_beyond(t, df, centre) - chance,
-        (t - reach, t + reach),
-        args=(t, df, chance),
-        tolerances={"xatol": 1e-9},
+        excess, (t - reach, t + reach), args=(t, df, special.ndtr(z)), tolerances={"xatol": 1e-9}
     )
     return np.asarray(found.x)

@@ -1,6 +1,10 @@
-"""Criteria for one original estimate and one replication, each with its standard error."""
+"""These criteria compare one original estimate with one replication.
 
-from typing import Any
+In the formulas, the subscripts o and r mark the original and the replication, and z is an estimate
+over its standard error.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,52 +16,65 @@ from replicability.classical._arguments import (
     at_least,
     critical,
     elementwise,
+    estimate,
     finite,
-    hypot,
-    pair,
     positive,
 )
 
+__all__ = [
+    "bayes_factor",
+    "bayes_factor_t",
+    "q_test",
+    "relative_effect_size",
+    "sceptical_p",
+    "significant_same_direction",
+]
+
 GOLDEN_RATIO = (1 + np.sqrt(5)) / 2
+_TAIL_NODES = 64
+"""With this many Gauss-Legendre nodes, the controlled sceptical p-value is good to six digits."""
+_TAIL_EXPONENT = 40
+"""Its integral ends where the integrand is down to exp(-40), which is below rounding."""
+_RATIO_STEP = 0.1
+_RATIO_NODES = _RATIO_STEP * np.arange(-45, 46)
+"""The sinh of these reaches 45 widths from the peak, enough for the tails of two people a study."""
+_MOST_DF = 1e9
+"""A t on this many degrees of freedom is normal, and more would only add rounding errors."""
 
 
 @elementwise
 def significant_same_direction(
     original: ArrayLike, replication: ArrayLike, se_replication: ArrayLike, alpha: ArrayLike = 0.05
 ) -> Floats:
-    """1 where sign(original) * replication / se exceeds the critical z, otherwise 0.
+    """The result is 1 where sign(original) z_r exceeds the critical z, and otherwise 0.
 
     Examples
     --------
     >>> significant_same_direction([1, -1, 1], [0.5, 0.5, 0.1], 0.2)
     array([1., 0., 0.])
     """
-    o, r = finite("original", original), finite("replication", replication)
-    se = positive("se_replication", se_replication)
-    # Unlike a comparison, this keeps a NaN, and it needs no second array.
-    found = np.asarray(np.sign(o) * r / se - critical(alpha))
-    np.ceil(found.clip(0, 1, out=found), out=found)
-    return found[()]
+    direction = np.sign(finite("original", original))
+    z_r = finite("replication", replication) / positive("se_replication", se_replication)
+    # Unlike a comparison, the step function keeps a NaN.
+    return np.heaviside(direction * z_r - critical(alpha), 0)
 
 
 @elementwise
 def relative_effect_size(original: ArrayLike, replication: ArrayLike) -> Floats:
-    """replication / original; NaN where the original is 0."""
-    o, r = finite("original", original), finite("replication", replication)
-    try:
-        with np.errstate(divide="raise", invalid="raise"):
-            return r / o
-    except FloatingPointError:
-        return r / np.where(o == 0, np.nan, o)
+    """The replication is divided by the original, which gives NaN where the original is 0."""
+    divisor = finite("original", original)
+    return finite("replication", replication) / np.where(divisor == 0, np.nan, divisor)
 
 
 @elementwise
 def q_test(
     original: ArrayLike, se_original: ArrayLike, replication: ArrayLike, se_replication: ArrayLike
 ) -> Floats:
-    """The p-value of Cochran's Q = (original - replication)^2 / (se_o^2 + se_r^2), on 1 df."""
-    o, se_o, r, se_r = pair(original, se_original, replication, se_replication)
-    return 2 * special.ndtr(-abs(o - r) / hypot(se_o, se_r))
+    """Cochran's Q = (original - replication)^2 / (se_o^2 + se_r^2) has this p-value, on 1 df."""
+    o = estimate("original", original, se_original)
+    r = estimate("replication", replication, se_replication)
+    root_q = abs(o.value - r.value) / np.hypot(o.se, r.se)
+    return 2 * special.ndtr(-root_q)
 
 
 @elementwise
@@ -70,9 +87,11 @@ def sceptical_p(
     *,
     two_sided: bool = False,
 ) -> Floats:
-    """The sceptical p-value of Held (2020), one-sided in the original's direction by default.
+    """The sceptical p-value of Held (2020) is one-sided in the original's direction by default.
 
-    With c = se_o^2 / se_r^2, the sceptical z solves (z_o^2 / z^2 - 1)(z_r^2 / z^2 - 1) = c.
+    With the variance ratio c = se_o^2 / se_r^2, the sceptical z solves
+
+        (z_o^2 / z^2 - 1) (z_r^2 / z^2 - 1) = c.                                             (1)
 
     Parameters
     ----------
@@ -83,30 +102,51 @@ def sceptical_p(
         error rate.
     """
     check_choice("calibration", calibration, ("golden", "nominal", "controlled"))
-    o, se_o, r, se_r = pair(original, se_original, replication, se_replication)
-    a, b, c = (o / se_o) ** 2, (r / se_r) ** 2, (se_o / se_r) ** 2
-    # This form of the quadratic's root loses no digits near c = 1.
-    product = a * b
-    square = 2 * product / (a + b + np.sqrt((a - b) ** 2 + 4 * c * product) + np.finfo(float).tiny)
+    o = estimate("original", original, se_original)
+    r = estimate("replication", replication, se_replication)
+    variance_ratio = (o.se / r.se) ** 2
+    z_squared = _sceptical_z_squared(o.z**2, r.z**2, variance_ratio)
     if calibration == "controlled":
-        half = _root_null_tail(square, c) / 2
+        one_sided = _root_of_null_tail(z_squared, variance_ratio) / 2
+    elif calibration == "golden":
+        one_sided = special.ndtr(-np.sqrt(GOLDEN_RATIO * z_squared))
     else:
-        half = special.ndtr(-np.sqrt(square * (GOLDEN_RATIO if calibration == "golden" else 1)))
-    return 2 * half if two_sided else np.where((o < 0) == (r < 0), half, 1 - half)[()]
+        one_sided = special.ndtr(-np.sqrt(z_squared))
+    if two_sided:
+        return 2 * one_sided
+    same_direction = (o.value < 0) == (r.value < 0)
+    return np.where(same_direction, one_sided, 1 - one_sided)[()]
 
 
-def _root_null_tail(square: Floats, c: Floats) -> Floats:
-    """In polar coordinates the radius integrates out, which leaves, with u = sinh(s),
+def _sceptical_z_squared(z_o_squared: Floats, z_r_squared: Floats, c: Floats) -> Floats:
+    """Equation (1) is a quadratic in z^2. This form of its root loses no digits near c = 1."""
+    product = z_o_squared * z_r_squared
+    discriminant = (z_o_squared - z_r_squared) ** 2 + 4 * c * product
+    denominator = z_o_squared + z_r_squared + np.sqrt(discriminant)
+    # Two estimates of 0 have a z of 0.
+    return 2 * product / np.where(denominator == 0, 1, denominator)
 
-    P(z^2 > t) = 2 / pi * integral of exp(-t (1 + u^2 + sqrt((1 + u^2)(c + u^2)))) / cosh(s) ds.
+
+def _root_of_null_tail(z_squared: Floats, c: Floats) -> Floats:
+    """The root of P(Z^2 > z^2) is returned, for the Z that (1) gives two standard normal scores.
+
+    In polar coordinates their radius integrates out, which leaves an integral over s > 0:
+
+        P(Z^2 > z^2) = 2 / pi * integral of exp(-z^2 g(s)) / cosh(s)                         (2)
+        g(s)         = cosh(s) (cosh(s) + sqrt(sinh(s)^2 + c))
+
+    The factor exp(-z^2 g(0)) is taken out of the integral, since it can underflow before its root.
     """
-    end = np.arcsinh(np.sqrt(40 / np.maximum(square, 1e-16)))
-    least, total = 1 + np.sqrt(c), 0.0
-    for node, weight in zip(*special.roots_sh_legendre(64), strict=True):
-        cosh = np.cosh(end * node)
-        exponent = cosh * (cosh + np.sqrt(cosh * cosh + (c - 1))) - least
-        total = total + weight * np.exp(-square * exponent) / cosh
-    return np.asarray(np.exp(-square * least / 2) * np.sqrt(2 / np.pi * end * total))
+    g_at_zero = 1 + np.sqrt(c)
+    # g(s) - g(0) is at least sinh(s)^2. At z = 0 it is 1 / cosh(s) that ends the integral.
+    end = np.arcsinh(np.sqrt(_TAIL_EXPONENT / np.maximum(z_squared, np.finfo(float).eps)))
+    mean_integrand = 0.0
+    for node, weight in zip(*special.roots_sh_legendre(_TAIL_NODES), strict=True):
+        cosh, sinh = np.cosh(end * node), np.sinh(end * node)
+        g = cosh * (cosh + np.sqrt(sinh**2 + c))
+        mean_integrand = mean_integrand + weight * np.exp(-z_squared * (g - g_at_zero)) / cosh
+    integral = end * mean_integrand
+    return np.asarray(np.exp(-z_squared * g_at_zero / 2) * np.sqrt(2 / np.pi * integral))
 
 
 @elementwise
@@ -118,14 +158,27 @@ def bayes_factor(
     *,
     log: bool = False,
 ) -> Floats:
-    """The replication Bayes factor of Verhagen and Wagenmakers (2014), for normal estimates.
+    """The replication Bayes factor of Verhagen and Wagenmakers (2014) is, for normal estimates,
 
-    Normal(replication; original, se_o^2 + se_r^2) / Normal(replication; 0, se_r^2): above 1 favours
-    the original's effect over none. `log` gives its natural log, which cannot overflow.
+        Normal(replication; original, se_o^2 + se_r^2) / Normal(replication; 0, se_r^2).
+
+    Above 1 it favours the original's effect over none. `log` gives its natural log, which cannot
+    overflow.
     """
-    o, se_o, r, se_r = pair(original, se_original, replication, se_replication)
-    sd = hypot(se_o, se_r)
-    return _exp_unless(log, 0.5 * ((r / se_r) ** 2 - ((r - o) / sd) ** 2) + np.log(se_r / sd))
+    o = estimate("original", original, se_original)
+    r = estimate("replication", replication, se_replication)
+    predictive_sd = np.hypot(o.se, r.se)
+    z_of_difference = (r.value - o.value) / predictive_sd
+    log_factor = (r.z**2 - z_of_difference**2) / 2 + np.log(r.se / predictive_sd)
+    return log_factor if log else _exp(log_factor)
+
+
+class _TTest(NamedTuple):
+    """At a standardised effect delta, the statistic `t` has the noncentrality delta sqrt(size)."""
+
+    t: Floats
+    size: Floats
+    df: Floats
 
 
 @elementwise
@@ -139,50 +192,77 @@ def bayes_factor_t(
     n2_replication: ArrayLike | None = None,
     log: bool = False,
 ) -> Floats:
-    """`bayes_factor` for t statistics, with exact noncentral t likelihoods.
+    """The `bayes_factor` of two t statistics uses their exact noncentral t likelihoods.
 
     The prior on the standardised effect is flat before the original. A study is one sample or
-    paired unless the size of its second group is given. Each t is a normal over a chi, which turns
-    the marginal likelihood into one integral over the ratio of the two chis.
+    paired unless the size of its second group is given.
     """
-    t_o, t_r = finite("t_original", t_original), finite("t_replication", t_replication)
-    size_o, df_o = _t_design("original", n_original, n2_original)
-    size_r, df_r = _t_design("replication", n_replication, n2_replication)
-    sd = np.sqrt(1 + size_r / size_o)
-    a, b = t_r / (sd * np.sqrt(df_r)), t_o * np.sqrt(size_r / (size_o * df_o)) / sd
-    p, q = df_r + 1, df_o + 1
-
-    def form(ratio: Any) -> Any:
-        return 1 + ratio**2 + (a * ratio - b) ** 2
-
-    def log_integrand(ratio: Any) -> Any:
-        return p * np.log(ratio) - (p + q) / 2 * np.log(form(ratio))
-
-    slant = (p - q) * a * b
-    mode = (np.sqrt(slant**2 + 4 * p * q * (1 + a * a) * (1 + b * b)) - slant) / (
-        2 * q * (1 + a * a)
-    )
-    curvature = (p + q) * mode * (2 * (1 + a * a) * mode - a * b) / form(mode) - 2 * p * p / (p + q)
-    width, peak, step = 1 / np.sqrt(curvature), log_integrand(mode), 0.1
-    total = sum(
-        np.cosh(s) * np.exp(log_integrand(mode * np.exp(width * np.sinh(s))) - peak)
-        for s in np.arange(-45, 46) * step
-    )
-    constant = special.gammaln(p / 2) - special.betaln(p / 2, q / 2) - special.gammaln(df_r / 2)
-    marginal = peak + np.log(2 * total * width * step / (sd * np.sqrt(np.pi * df_r))) + constant
-    null = -special.betaln(0.5, df_r / 2) - np.log(df_r) / 2 - p / 2 * np.log1p(t_r**2 / df_r)
-    return _exp_unless(log, marginal - null)
+    o = _t_test("original", t_original, n_original, n2_original)
+    r = _t_test("replication", t_replication, n_replication, n2_replication)
+    log_factor = _log_predictive_density(o, r) - _log_central_density(r)
+    return log_factor if log else _exp(log_factor)
 
 
-def _t_design(name: str, n: ArrayLike, n2: ArrayLike | None) -> tuple[Floats, Floats]:
-    """The size that scales the noncentrality, and the degrees of freedom."""
-    first = at_least(f"n_{name}", n, 2)
+def _t_test(name: str, t: ArrayLike, n: ArrayLike, n2: ArrayLike | None) -> _TTest:
+    statistic, first = finite(f"t_{name}", t), at_least(f"n_{name}", n, 2)
     if n2 is None:
-        return first, first - 1
-    second = at_least(f"n2_{name}", n2, 1)
-    return first * second / (first + second), first + second - 2
+        size, df = first, first - 1
+    else:
+        second = at_least(f"n2_{name}", n2, 1)
+        size, df = first * second / (first + second), first + second - 2
+    return _TTest(statistic, size, np.minimum(df, _MOST_DF))
 
 
-def _exp_unless(log: bool, values: Floats) -> Floats:
+def _log_central_density(test: _TTest) -> Floats:
+    """With no effect, the statistic follows Student's t."""
+    log_constant = -special.betaln(1 / 2, test.df / 2) - np.log(test.df) / 2
+    return np.asarray(log_constant - (test.df + 1) / 2 * np.log1p(test.t**2 / test.df))
+
+
+def _log_predictive_density(o: _TTest, r: _TTest) -> Floats:
+    """The replication's t has this density when the effect follows the original's posterior.
+
+    Each t is a normal over a chi. Given both chis the density is normal, and their common scale
+    integrates out, which leaves an integral over the log of their ratio x = chi_r / chi_o:
+
+        density = 2 C / (sd sqrt(pi df_r)) * integral of x^p Q(x)^(-(p + q) / 2)             (3)
+        Q(x)    = 1 + x^2 + (a x - b)^2
+        C       = Gamma((p + q) / 2) / (Gamma(q / 2) Gamma(df_r / 2))
+
+    with p, q, sd, a and b as below.
+    """
+    p, q = r.df + 1, o.df + 1
+    sd = np.sqrt(1 + r.size / o.size)
+    a = r.t / np.sqrt(r.df) / sd
+    b = o.t / np.sqrt(o.df) * np.sqrt(r.size / o.size) / sd
+
+    def quadratic(x: Floats) -> Floats:
+        return 1 + x**2 + (a * x - b) ** 2
+
+    def log_integrand(x: Floats) -> Floats:
+        return p * np.log(x) - (p + q) / 2 * np.log(quadratic(x))
+
+    # The integrand peaks where q (1 + a^2) x^2 + (p - q) a b x - p (1 + b^2) = 0.
+    square, linear, constant = q * (1 + a**2), (p - q) * a * b, p * (1 + b**2)
+    mode = (np.sqrt(linear**2 + 4 * square * constant) - linear) / (2 * square)
+    # This is minus the second derivative of its log in log(x), at the peak.
+    curvature = (p + q) * mode * (2 * (1 + a**2) * mode - a * b) / quadratic(mode)
+    curvature = curvature - 2 * p**2 / (p + q)
+    width = 1 / np.sqrt(curvature)
+
+    # The trapezoid rule runs over s, where log(x / mode) = width sinh(s).
+    log_peak = log_integrand(mode)
+    heights = (
+        np.cosh(s) * np.exp(log_integrand(mode * np.exp(width * np.sinh(s))) - log_peak)
+        for s in _RATIO_NODES
+    )
+    log_integral = log_peak + np.log(sum(heights) * width * _RATIO_STEP)
+
+    log_c = special.gammaln(p / 2) - special.betaln(p / 2, q / 2) - special.gammaln(r.df / 2)
+    return np.asarray(log_c + np.log(2 / (sd * np.sqrt(np.pi * r.df))) + log_integral)  # (3)
+
+
+def _exp(log_factor: Floats) -> Floats:
+    """A Bayes factor too large for a float is infinite, and no error."""
     with np.errstate(over="ignore"):
-        return values if log else np.exp(values)
+        return np.exp(log_factor)

@@ -1,4 +1,4 @@
-"""Two small real data sets, and a simulator of eQTL triplets."""
+"""This package has two small real data sets, and a simulator of eQTL triplets."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ __all__ = ["load_bcg", "load_penguins", "simulate_eqtl"]
 
 
 def load_bcg() -> pd.DataFrame:
-    """Thirteen trials of the BCG vaccine against tuberculosis: real summary data.
+    """Thirteen trials of the BCG vaccine against tuberculosis are real summary data.
 
     The counts are those published by Colditz et al. (1994), JAMA 271, 698-702.
     `log_risk_ratio` and `se` are computed from them.
@@ -24,9 +24,9 @@ def load_bcg() -> pd.DataFrame:
 
 
 def load_penguins() -> pd.DataFrame:
-    """344 penguins of three species, which can stand for three studies: real rows.
+    """344 penguins are real rows, whose three species can stand for three studies.
 
-    Collected by Kristen Gorman and the Palmer Station LTER (Gorman, Williams and Fraser 2014),
-    and released under CC0 in the palmerpenguins package by Horst, Hill and Gorman.
+    Kristen Gorman and the Palmer Station LTER collected them (Gorman, Williams and Fraser 2014).
+    They are released under CC0 in the palmerpenguins package by Horst, Hill and Gorman.
     """
     return pd.read_csv(Path(__file__).with_name("penguins.csv"))

@@ -1,4 +1,4 @@
-"""Simulated eQTL data. Nothing here comes from real people."""
+"""This module simulates eQTL data. Nothing here comes from real people."""
 
 from collections.abc import Mapping, Sequence
 
@@ -23,7 +23,7 @@ def simulate_eqtl(
     summary: bool = False,
     random_state: Seed = None,
 ) -> pd.DataFrame:
-    """Simulated variant-gene triplets, each measured in several populations.
+    """Variant-gene triplets are simulated, and each is measured in several populations.
 
     Dosages follow Hardy-Weinberg proportions at an allele frequency between 0.1 and 0.5, drawn for
     each triplet and population. Expression has a residual SD of 1.
