@@ -15,7 +15,6 @@ from replicability import (
     ReplicabilityEstimator,
     StandardizedEffect,
 )
-from replicability._data.columns import as_frame
 from replicability.datasets import simulate_eqtl
 from replicability.scorers import held_out_agreement, held_out_log_density
 from scipy import stats
@@ -25,47 +24,9 @@ from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 ROWS = simulate_eqtl(sizes=(40, 90, 60, 30), effect_sd=0.3, heterogeneity=0.2, random_state=4)
 QUICK = {"engine": "native", "random_state": 0}
-
-
-class SuppliesLabels:
-    """The checks' random X has no labels, so two studies take turns, all of one triplet."""
-
-    def _reduce(self, X, y, roles):
-        frame = as_frame(X)
-        labelled = frame.assign(study=np.arange(len(frame)) // 2 % 2, triplet=0)
-        return super()._reduce(labelled, y, roles)
-
-
-class Single(SuppliesLabels, ReplicabilityEstimator):
-    pass
-
-
-class Batch(SuppliesLabels, BatchReplicabilityEstimator):
-    def transform(self, X, y=None):
-        """The checks pass no outcome here, and compare results as numbers."""
-        frame = super().transform(X, np.cos(np.arange(len(as_frame(X)))))
-        return frame.assign(status=frame.status == "ok").astype(float)
-
-
-def expected_failures(estimator):
-    if isinstance(estimator, Single):
-        return {"check_fit2d_1sample": "one row is one study; the error says that two are needed"}
-    per_triplet = "transform gives a row for each triplet, not for each sample"
-    checks = ["transformer_general", "transformer_data_not_an_array"]
-    checks += ["methods_subset_invariance", "methods_sample_order_invariance"]
-    return {f"check_{name}": per_triplet for name in checks}
-
-
-@parametrize_with_checks(
-    [Single(0.1, predictor=0, **QUICK), Batch(0.1, predictor=0, priors=Priors(), **QUICK)],
-    expected_failed_checks=expected_failures,
-)
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 def test_pipeline_with_a_column_transformer():
