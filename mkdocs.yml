@@ -16,9 +16,10 @@ plugins:
           options:
             docstring_style: numpy
             docstring_options: {warnings: false}
-            filters: ["!^_"]
+            filters: public
             show_root_heading: true
             show_root_full_path: false
+            show_bases: false
             show_source: false
 nav:
   - index.md

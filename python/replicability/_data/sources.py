@@ -33,6 +33,11 @@ class Roles:
 
 @dataclass(frozen=True)
 class Reduced:
+    """`BatchReplicabilityEstimator.reduce` gives each study's own fit in this form.
+
+    The batch's methods take it in place of X and y, so that the data are read only once.
+    """
+
     studies: Studies
     rows_dropped: int
     levels: tuple[str, ...] = ()
