@@ -1,6 +1,6 @@
 """How probable is it that an effect replicates across studies?
 
-An implementation of the Bayesian framework of Alongi, Altoè and Parmigiani (2026),
+The package implements the Bayesian framework of Alongi, Altoè and Parmigiani (2026),
 *The Quantification of Replicability*.
 """
 

@@ -1,4 +1,4 @@
-"""These functions say what a new study would find, and how large it must be."""
+"""A fit says what a new study would find, and how large it must be."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -34,13 +34,14 @@ class Plan:
     probability: float
     goal: str
     limit: float
-    """This is the probability for a study without any sampling error."""
+    """A study without any sampling error would have this probability."""
     se: float | None = None
     n: int | None = None
     """It is None for summary data, which do not say how the error falls with size."""
 
     @property
     def reachable(self) -> bool:
+        """The goal is reachable if a study of some size has the wanted probability."""
         return self.se is not None
 
     def __str__(self) -> str:
@@ -79,7 +80,7 @@ class _Forecast:
         self.coefficients = np.max(studies.n - studies.df)
 
     def error(self, n: float) -> tuple[float, float]:
-        """The result is the standard error and the degrees of freedom of a study of n rows."""
+        """A study of n rows has this standard error and these degrees of freedom."""
         df = n - self.coefficients
         return self.unit_se / np.sqrt(df + 1), df
 
@@ -100,7 +101,7 @@ def new_study(
     confidence: float = 0.95,
     eps: float | None = None,
 ) -> xr.Dataset:
-    """The result holds the chances of a new study of `n` rows, or with the standard error `se`.
+    """A new study of `n` rows, or with the standard error `se`, has these chances of success.
 
     The new study's true effect is `beta_new`. With `n`, its predictor, covariates and residuals
     are like those of the fitted studies. A list of either adds a dimension.

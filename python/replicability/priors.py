@@ -1,4 +1,4 @@
-"""The model's priors, and how unset ones are scaled from the data."""
+"""The model's priors are Student t distributions, whose numbers the user may set."""
 
 import math
 from dataclasses import dataclass, fields
@@ -10,18 +10,14 @@ from replicability._utils.validation import check_choice
 
 __all__ = ["Priors"]
 
-NUMBERS = (
-    *("beta_loc", "beta_scale", "tau_beta_loc", "tau_beta_scale"),
-    *("alpha_loc", "alpha_scale", "tau_alpha_loc", "tau_alpha_scale"),
-    *("sigma_loc", "sigma_scale"),
-)
-SLOPE_NUMBERS = NUMBERS[:4]
-INTERCEPT_NUMBERS = NUMBERS[4:8]
+SLOPE_NUMBERS = ("beta_loc", "beta_scale", "tau_beta_loc", "tau_beta_scale")
+INTERCEPT_NUMBERS = ("alpha_loc", "alpha_scale", "tau_alpha_loc", "tau_alpha_scale")
+NUMBERS = (*SLOPE_NUMBERS, *INTERCEPT_NUMBERS, "sigma_loc", "sigma_scale")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Priors:
-    """Locations and scales of the model's Student t priors, each with 3 degrees of freedom.
+    """The model's priors are Student t with 3 degrees of freedom, and these locations and scales.
 
     A field left unset is scaled from the data, so that the probabilities do not depend on the
     units or origins of x and y. Summary data use the `beta` and `tau_beta` fields only.
@@ -80,7 +76,7 @@ class Priors:
 
     @property
     def centred(self) -> bool:
-        """Whether x is centred within each study."""
+        """The predictor is centred within each study unless the intercept is at zero."""
         if self.intercept is None:
             return all(getattr(self, name) is None for name in INTERCEPT_NUMBERS)
         return self.intercept == "study_mean"

@@ -1,4 +1,4 @@
-"""These scorers are for `cross_validate` and `GridSearchCV`, with `LeaveOneGroupOut` by study.
+"""The scorers serve `cross_validate` and `GridSearchCV`, with `LeaveOneGroupOut` by study.
 
 Both set a held-out study against `beta_new` of the fit to the others. They are NaN if the held-out
 study cannot measure the effect, and the mean if several are held out.
@@ -19,7 +19,7 @@ from replicability.estimator import ReplicabilityEstimator
 __all__ = ["held_out_agreement", "held_out_log_density"]
 
 _LOG_FACTORS = np.arange(-2, 14, 0.25)
-"""These are nodes for the log of the factor on a normal's SD that makes it a t3."""
+"""A t3 is a normal with a random factor on its SD, whose log is integrated at these nodes."""
 
 
 def held_out_agreement(

@@ -1,4 +1,4 @@
-"""From an `eps` setting to a threshold for each triplet, and named rules that choose one."""
+"""A rule derives eps from the data, in place of a number."""
 
 from dataclasses import dataclass
 
@@ -8,18 +8,18 @@ from replicability._data.prior_table import effect_unit, residual_sd
 from replicability._data.studies import Studies
 from replicability._utils.errors import InputError
 from replicability._utils.messages import quoted
-from replicability._utils.types import Floats
+from replicability._utils.types import Floats, Ints
 from replicability._utils.validation import check_choice, check_eps
 
 __all__ = ["FractionOfBaseline", "StandardizedEffect"]
 
 CLEARLY_POSITIVE = 4.0
-"""In standard errors."""
+"""A baseline must lie this many standard errors above zero, as a centred outcome never does."""
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A way to derive eps from individual rows."""
+    """A rule derives eps from individual rows, as `size` times a unit of its own."""
 
     size: float
 
@@ -35,13 +35,13 @@ class Rule:
             eps[triplets] = self.size * self._unit(studies, entries)
         return eps
 
-    def _unit(self, studies: Studies, entries: np.ndarray) -> Floats:
+    def _unit(self, studies: Studies, entries: Ints) -> Floats:
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class FractionOfBaseline(Rule):
-    """eps as a fraction of the mean outcome at predictor = 0.
+    """The threshold is a fraction of the mean outcome at predictor = 0.
 
     The baseline is the mean of the studies' least-squares intercepts, weighted by their sizes. It
     is refused unless it lies four standard errors above zero: a fraction of a centred or
@@ -53,7 +53,7 @@ class FractionOfBaseline(Rule):
     FractionOfBaseline(size=0.1)
     """
 
-    def _unit(self, studies: Studies, entries: np.ndarray) -> Floats:
+    def _unit(self, studies: Studies, entries: Ints) -> Floats:
         intercept, se = studies.intercepts(entries)
         weights = studies.n[entries] / studies.n[entries].sum(axis=1, keepdims=True)
         baseline = (weights * intercept).sum(axis=1)
@@ -72,7 +72,7 @@ class FractionOfBaseline(Rule):
 
 @dataclass(frozen=True)
 class StandardizedEffect(Rule):
-    """eps in pooled within-study SDs.
+    """The threshold is given in pooled within-study SDs.
 
     Parameters
     ----------
@@ -88,5 +88,5 @@ class StandardizedEffect(Rule):
         super().__post_init__()
         check_choice("per", self.per, ("unit", "sd"))
 
-    def _unit(self, studies: Studies, entries: np.ndarray) -> Floats:
+    def _unit(self, studies: Studies, entries: Ints) -> Floats:
         return effect_unit(studies, entries) if self.per == "sd" else residual_sd(studies, entries)

@@ -1,4 +1,4 @@
-"""These are the checks and plans that `replicability fit` can add, and how they print."""
+"""Each check or plan that `replicability fit` can add prints as a section."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ HEADLINES = ("directional", "null", "beta_non_null", "new_pos", "new_neg", "new_
 DOUBTFUL = 0.01
 """Four statistics are tested, so together they raise a false alarm about once in 25 fits."""
 UNUSUAL = 0.05
-"""This is the chance that any study of a well-fitting model is called unusual."""
+"""Where the model fits, some study is called unusual with this chance."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Section:
     remarks: list[str] = field(default_factory=list)
     probabilities: xr.Dataset | None = None
     details: Any = None
-    """These go into the JSON file."""
+    """The details go into the JSON file."""
 
 
 def sections(

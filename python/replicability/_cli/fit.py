@@ -1,4 +1,4 @@
-"""This is `replicability fit`."""
+"""`replicability fit` fits one effect, or reads a saved fit, and prints the answers."""
 
 from argparse import Namespace
 from dataclasses import asdict

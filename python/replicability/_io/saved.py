@@ -38,7 +38,7 @@ if hasattr(os, "register_at_fork"):
 @dataclass(frozen=True)
 class Contents:
     settings: dict[str, Any]
-    """These are the constructor's arguments."""
+    """The settings are the constructor's arguments."""
     fitted: dict[str, Any]
     """Each name ends in an underscore."""
 
@@ -94,7 +94,7 @@ def read(path: Path, kind: str) -> Contents:
 
 
 def encode(value: Any) -> Any:
-    """The result is the value in JSON's own types."""
+    """A value is put into JSON's own types."""
 
     def typed(kind: str, *parts: Any) -> dict[str, Any]:
         return {"type": kind, "parts": [encode(part) for part in parts]}

@@ -96,7 +96,7 @@ class Model(Generic[FitT]):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """The result is the estimator that `save` wrote. No pickle is involved."""
+        """The estimator that `save` wrote is read back. No pickle is involved."""
         contents = saved.read(Path(path), cls._SAVED_AS)
         model = cls(**contents.settings)
         model._adopt(cast(FitT, cls._FIT_TYPE.from_saved(contents.fitted, contents.settings)))

@@ -1,4 +1,4 @@
-"""These classes hold what the fitted states of both models have in common."""
+"""The fitted states of both models have these parts in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
@@ -15,7 +15,7 @@ from replicability._utils.messages import listing
 
 @dataclass(frozen=True)
 class Features:
-    """These are the columns of the X that `fit` saw."""
+    """The features are the columns of the X that `fit` saw."""
 
     count: int
     names: tuple[str, ...] | None
@@ -64,14 +64,14 @@ class Fit(ABC):
     error_correlation: pd.DataFrame | None
 
     def to_saved(self) -> dict[str, Any]:
-        """The result holds the fields under the names that a saved file gives them."""
+        """The fields get the names that they have in a saved file."""
         features = {} if self.features is None else self.features.to_saved()
         return {"seed_": self.seed, "error_correlation_": self.error_correlation, **features}
 
     @classmethod
     @abstractmethod
     def from_saved(cls, saved: Mapping[str, Any], settings: Mapping[str, Any]) -> Self:
-        """This is the inverse of `to_saved`. The file's `settings` supply what it lacks."""
+        """A fit is rebuilt from what `to_saved` gave. The `settings` supply what a file lacks."""
 
 
 def _column_labels(X: Any) -> list[Hashable]:

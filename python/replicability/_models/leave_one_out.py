@@ -22,7 +22,7 @@ ENTRIES_AT_ONCE = 40_000
 
 
 def own_classes(studies: Studies, eps: float) -> dict[str, Floats]:
-    """The result holds the exact probabilities of each study's class, from that study alone."""
+    """Each study's class has exact probabilities, when that study is taken alone."""
 
     def below(bound: float) -> Floats:
         return special.stdtr(studies.df, (bound - studies.estimate) / studies.se)

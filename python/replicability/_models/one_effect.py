@@ -1,4 +1,4 @@
-"""This is the model of one effect."""
+"""The model of one effect samples its posterior once, and counts the draws on request."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ class AnalysisDraws:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class OneEffect(Model[OneFit]):
-    """This is `ReplicabilityEstimator`, which documents it, without scikit-learn."""
+    """`ReplicabilityEstimator` adds scikit-learn to this model, and documents it."""
 
     _SAVED_AS = "ReplicabilityEstimator"
     _FIT_TYPE = OneFit
@@ -173,7 +173,7 @@ class OneEffect(Model[OneFit]):
         k: ArrayLike | None = None,
         original: Hashable = None,
     ) -> xr.Dataset:
-        """The result holds every probability of the fitted data, each with its `<name>_mcse`.
+        """Every probability of the fitted data comes with its error, `<name>_mcse`.
 
         Parameters
         ----------
@@ -252,7 +252,7 @@ class OneEffect(Model[OneFit]):
         )
 
     def draws(self, analysis: str | None = None) -> xr.Dataset:
-        """The result is `posterior_`, `independent_posterior_`, or draws from the prior."""
+        """An analysis's draws are `posterior_`, `independent_posterior_`, or from the prior."""
         return read_only(self._draws(self._analysis(analysis), self._thresholds()).draws)
 
     def to_datatree(self) -> xr.DataTree:
@@ -260,7 +260,7 @@ class OneEffect(Model[OneFit]):
         return to_datatree(self._fitted(), prior=self._draws("prior", self._thresholds()).draws)
 
     def to_arviz(self) -> Any:
-        """The result is `to_datatree` for the installed ArviZ: before 1.0, InferenceData."""
+        """The installed ArviZ gets `to_datatree` in its own form: before 1.0, InferenceData."""
         try:
             arviz = import_module("arviz")
         except ImportError:
@@ -315,7 +315,7 @@ def _headline_k(setting: int | None, studies: Studies) -> int:
 def _status(
     sampling: str, studies: Studies, eps: float, k: Ints, uses_data: bool = True
 ) -> NDArray[np.str_]:
-    """The result has a status for each k. A fault of the sampling comes before weak evidence."""
+    """Each k has a status. A fault of the sampling comes before weak evidence."""
     weak = uses_data & studies.is_weak(np.array([eps]), k.reshape(1, -1)).reshape(k.shape)
     return np.where(weak & (sampling == "ok"), "weak_evidence", sampling)
 

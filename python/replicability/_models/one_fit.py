@@ -1,4 +1,4 @@
-"""This is the fitted state of one effect."""
+"""The fitted state of one effect is frozen, and every answer is computed from it."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class RandomStream(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """This says how the sampling of the posterior went."""
+    """The diagnostics say how the sampling of the posterior went."""
 
     engine: str
     status: str
@@ -45,9 +45,9 @@ class OneFit(Fit):
     """The fit holds the studies and the draws. eps and k only decide how the draws are counted."""
 
     all_studies: Studies
-    """These include the studies that were left out."""
+    """The studies that were left out are among them."""
     studies: Studies
-    """These are the usable studies, with the correlation of their errors."""
+    """The usable studies carry the correlation of their errors."""
     levels: tuple[str, ...]
     rows_dropped: int
     given_priors: Priors
@@ -129,7 +129,7 @@ class OneFit(Fit):
 
 
 def appearance_order(studies: Studies) -> Ints:
-    """The result lists the entries in the order in which their studies first appeared."""
+    """The entries are listed in the order in which their studies first appeared."""
     return np.argsort(studies.study)
 
 
@@ -138,7 +138,7 @@ def entry_labels(studies: Studies, entries: Ints) -> pd.Index:
 
 
 def left_out(all_studies: Studies) -> dict[Hashable, str]:
-    """The result gives the reason for each study that cannot be used."""
+    """Each study that cannot be used has a reason."""
     if not all_studies.reason.any():
         return {}
     frame = all_studies.to_frame()
@@ -160,7 +160,7 @@ def label_draws(draws: Mapping[str, Floats], studies: Studies) -> xr.Dataset:
 
 
 def read_only(draws: xr.Dataset) -> xr.Dataset:
-    """The result shares the draws, which may be too large to copy, but cannot change them."""
+    """A view shares the draws, which may be too large to copy, but cannot change them."""
     views = {name: variable.to_numpy().view() for name, variable in draws.items()}
     for view in views.values():
         view.flags.writeable = False

@@ -1,1 +1,1 @@
-"""These modules put results into sentences, for the terminal, a notebook and the report."""
+"""Results become sentences here, for the terminal, a notebook and the report."""

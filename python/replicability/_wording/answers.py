@@ -1,4 +1,4 @@
-"""The answers to the four questions in plain words, for the terminal, a notebook and the report."""
+"""The four questions are answered in plain words, for the terminal, a notebook and the report."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import xarray as xr
 from replicability._utils.messages import SURE
 
 LIKELY = 0.8
+"""A verdict takes a side from odds of four to one, the usual bar for a study's power."""
 UNIFORM = 0.9
 """Below this probability for a new study, a verdict warns of heterogeneity."""
 QUESTIONS = (
@@ -27,7 +28,7 @@ class Facet:
 
 @dataclass(frozen=True)
 class Story:
-    """For one eps and one k."""
+    """A story holds the verdict and the four answers, for one eps and one k."""
 
     verdict: str
     facets: list[Facet]
@@ -45,7 +46,7 @@ def percent(share: float) -> str:
 
 
 def tell(pooled: xr.Dataset, alone: xr.Dataset) -> Story:
-    """From the hierarchical and independent probabilities, both at one eps and one k."""
+    """The story comes from the hierarchical and independent probabilities at one eps and k."""
     eps, k, count = float(pooled["eps"]), int(pooled["k"]), pooled.sizes["study"]
     enough = "both studies" if count == 2 else f"at least {k} of the {count} studies"
     sides = {"pos": f"above {eps:g}", "neg": f"below {-eps:g}", "null": f"within ±{eps:g}"}

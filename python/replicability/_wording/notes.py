@@ -1,4 +1,4 @@
-"""These notes on the data and the sampling go to the terminal and the report."""
+"""Notes on the data and the sampling go to the terminal and the report."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def data_notes(model: OneEffect, most: int | None = MOST_NAMED) -> list[str]:
 
 
 def omissions(reduced: Reduced) -> list[str]:
-    """These are `data_notes` for any number of triplets, as counts."""
+    """Any number of triplets get the notes of `data_notes` as counts."""
     studies, dropped = reduced.studies, reduced.rows_dropped
     notes = _reading_notes(reduced.levels, dropped)
     for code in np.unique(studies.reason[studies.reason > 0]):

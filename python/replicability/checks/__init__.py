@@ -1,4 +1,4 @@
-"""Ways to defend a fitted `ReplicabilityEstimator`: is it the data, the prior or the model?"""
+"""The checks ask whether an answer comes from the data, the prior or the model."""
 
 from replicability.checks._predictive import predictive_check
 from replicability.checks._sensitivity import prior_sensitivity

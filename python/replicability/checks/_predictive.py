@@ -21,6 +21,9 @@ MOST_ROWS = 2_000
 """The replicates of this many rows fill 16 MB, and more rows would flag trivial departures."""
 LEAST_SPREAD = 1e-8
 """A statistic that varies less among the replicates varies only by rounding."""
+COLLINEAR = 1e-7
+"""A direction of the design that is shorter than this, relative to the longest, is rounding."""
+NORMAL_KURTOSIS = 3
 STATISTICS = ("skewness", "kurtosis", "spread_trend", "curvature")
 ADVICE = {
     "skewness": "the residuals are skewed; consider transforming the outcome",
@@ -66,21 +69,23 @@ def predictive_check(model: "ReplicabilityEstimator", X: Any = None, y: Any = No
         if len(rows.get(label, ())) != n:
             raise InputError(f"These are not the fitted rows of study {quoted(label)}. Pass those.")
     values = np.stack([_replicate(rows[label], random) for label in used.index], axis=1)
-    scale = values[1:].std(axis=0)
+    observed, replicated = values[0], values[1:]
+    scale = replicated.std(axis=0)
     # A statistic that the design fixes, such as curvature between two arms, is undefined.
-    z = (values - values[1:].mean(axis=0)) / np.where(scale > LEAST_SPREAD, scale, np.nan)
-    joined = np.nansum(z**2, axis=1)
-    extreme = np.minimum((z >= z[0]).mean(axis=0), (z <= z[0]).mean(axis=0))
-    defined, dims = ~np.isnan(z[0]), ("study", "statistic")
+    z = (values - replicated.mean(axis=0)) / np.where(scale > LEAST_SPREAD, scale, np.nan)
+    observed_z = z[0]
+    extreme = np.minimum((z >= observed_z).mean(axis=0), (z <= observed_z).mean(axis=0))
+    overall_p = (np.nansum(z**2, axis=1) >= np.nansum(observed_z**2, axis=0)).mean(axis=0)
+    defined, dims = ~np.isnan(observed_z), ("study", "statistic")
     return result.assign(
-        observed=(dims, np.where(defined, values[0], np.nan)),
+        observed=(dims, np.where(defined, observed, np.nan)),
         p=(dims, np.where(defined, np.minimum(2 * extreme, 1), np.nan)),
-        overall_p=("statistic", np.where(defined.any(0), (joined >= joined[0]).mean(0), np.nan)),
+        overall_p=("statistic", np.where(defined.any(axis=0), overall_p, np.nan)),
     ).assign_coords(statistic=list(STATISTICS))
 
 
 def _replicate(rows: Floats, random: np.random.Generator) -> Floats:
-    """The result is (data set, statistic), observed first. `rows` holds y, x and the covariates.
+    """The statistics are (data set, statistic), observed first. `rows` holds y, x and covariates.
 
     Standardised least-squares residuals do not depend on a study's coefficients or sigma, so
     standard normal outcomes give their posterior predictive distribution exactly.
@@ -88,12 +93,18 @@ def _replicate(rows: Floats, random: np.random.Generator) -> Floats:
     if len(rows) > MOST_ROWS:
         rows = rows[random.choice(len(rows), MOST_ROWS, replace=False)]
     rows = _standardised(rows)
-    basis = linalg.orth(np.column_stack([np.ones(len(rows)), rows[:, 1:]]), 1e-7)
-    outcomes = np.column_stack([rows[:, 0], random.standard_normal((len(rows), REPLICATES))])
+    y, x, *covariates = rows.T
+    basis = linalg.orth(np.column_stack([np.ones(len(y)), x, *covariates]), COLLINEAR)
+    outcomes = np.column_stack([y, random.standard_normal((len(y), REPLICATES))])
     residuals = _standardised(outcomes - basis @ (basis.T @ outcomes))
-    x, squares = rows[:, 1], residuals**2
-    moments = (squares * residuals).mean(axis=0), (squares * squares).mean(axis=0) - 3
-    return np.column_stack([*moments, x @ squares / len(x), x**2 @ residuals / len(x)])
+    squares = residuals**2
+    statistics = {
+        "skewness": (squares * residuals).mean(axis=0),
+        "kurtosis": (squares * squares).mean(axis=0) - NORMAL_KURTOSIS,
+        "spread_trend": x @ squares / len(x),
+        "curvature": x**2 @ residuals / len(x),
+    }
+    return np.column_stack([statistics[name] for name in STATISTICS])
 
 
 def _standardised(columns: Floats) -> Floats:

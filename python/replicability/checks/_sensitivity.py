@@ -1,4 +1,4 @@
-"""This check refits the model under wider and narrower priors."""
+"""Refits under wider and narrower priors show how much the prior matters."""
 
 from collections.abc import Sequence
 from dataclasses import replace

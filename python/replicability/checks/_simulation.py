@@ -1,4 +1,4 @@
-"""This check finds what the probabilities would be, in this design, at a known heterogeneity."""
+"""Simulations show what the probabilities would be, in this design, at a known heterogeneity."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from replicability import ReplicabilityEstimator
 
 LEVELS = {"low": 10, "medium": 50, "high": 90}
-"""These are percentiles of the heterogeneity's prior."""
+"""Each level is a percentile of the heterogeneity's prior."""
 VALUES_PER_STUDY = 100.0
 """Each study adds a k, whose probabilities and errors are held in a few copies."""
 

@@ -1,4 +1,4 @@
-"""These checks say how far apart the study effects lie, with no threshold."""
+"""The range and the overlap say how far apart the study effects lie, with no threshold."""
 
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ CELLS = 800
 MAX_OVERLAPPING = 1_000
 """The work grows with the square of the studies."""
 NORMAL_IQR = 1.349
-"""This is a normal's interquartile range in SDs, for Silverman's rule of thumb."""
+"""Silverman's rule of thumb takes a normal's interquartile range, which is this many SDs."""
 
 
 def effect_range(model: "ReplicabilityEstimator", analysis: str | None = None) -> xr.DataArray:
@@ -53,7 +53,7 @@ def density_overlap(model: "ReplicabilityEstimator", analysis: str | None = None
 
 
 def smoothed_cdf(draws: Floats, points: Floats, smoothing: float = 1.0) -> Floats:
-    """The result is (column, point), from Gaussian kernels on each column's quantiles."""
+    """The CDFs are (column, point), from Gaussian kernels on each column's quantiles."""
     centres = np.quantile(draws, (np.arange(KERNELS) + 0.5) / KERNELS, axis=0).T
     spread = (centres[:, 3 * KERNELS // 4] - centres[:, KERNELS // 4]) / NORMAL_IQR
     widths = np.maximum(

@@ -1,4 +1,4 @@
-"""Plots on matplotlib. Each takes an optional `ax`, and returns the axes that it drew on."""
+"""Each plot takes an optional matplotlib `ax`, and returns the axes that it drew on."""
 
 from replicability.plots._batch import effect_against_effect, probability_distribution
 from replicability.plots._checks import leave_one_out, sensitivity, simulation

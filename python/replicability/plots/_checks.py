@@ -1,4 +1,4 @@
-"""Plots of the Datasets that the checks return, at one eps."""
+"""The Datasets that the checks return are drawn at their first eps."""
 
 import numpy as np
 import xarray as xr
@@ -14,7 +14,7 @@ def _one_eps(result: xr.Dataset) -> xr.Dataset:
 
 
 def leave_one_out(result: xr.Dataset, ax: Axes | None = None) -> Axes:
-    """How probably each study and the others' prediction share each class."""
+    """Bars show how probably each study and the others' prediction share each class."""
     result, rows = _one_eps(result), np.arange(result.sizes["study"])
     ax, left = style.axes(ax, style.tall(len(rows))), np.zeros(len(rows))
     for name, colour in style.CLASS_COLOURS.items():
@@ -59,7 +59,7 @@ def _headlines(result: xr.Dataset, ax: Axes | None, k: int | None, ticks: list[s
 
 
 def sensitivity(result: xr.Dataset, ax: Axes | None = None, *, k: int | None = None) -> Axes:
-    """From `checks.prior_sensitivity`; by default at the majority k."""
+    """The result of `checks.prior_sensitivity` is drawn at `k`, by default the majority."""
     pairs = zip(result["percentile"].to_numpy(), result["prior_median"].to_numpy(), strict=True)
     ax = _headlines(
         result, ax, k, [f"{short(median)}\n({percentile:g}%)" for percentile, median in pairs]
@@ -69,7 +69,7 @@ def sensitivity(result: xr.Dataset, ax: Axes | None = None, *, k: int | None = N
 
 
 def simulation(result: xr.Dataset, ax: Axes | None = None, *, k: int | None = None) -> Axes:
-    """From `checks.simulation_calibration`; by default at the majority k."""
+    """The result of `checks.simulation_calibration` is drawn at `k`, by default the majority."""
     parameter = result.attrs["parameter"]
     ax = _headlines(result, ax, k, [short(value) for value in result[parameter].to_numpy()])
     ax.set_xlabel(f"True {parameter}; means of {result.attrs['n_simulations']} simulations")

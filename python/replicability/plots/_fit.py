@@ -1,4 +1,4 @@
-"""Plots of one fitted effect. With several eps, they show the first unless given another."""
+"""Plots of one fitted effect show its first eps, unless they are given another."""
 
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from replicability import ReplicabilityEstimator
 
 MOST_KS = 12
+"""A table with more rows would be taller than it is wide."""
 MOST_NAMED = 6
+"""More studies than this would need more colours than can be told apart."""
 
 
 def _eps(model: "ReplicabilityEstimator", eps: float | None) -> float:
@@ -27,14 +29,14 @@ def _eps(model: "ReplicabilityEstimator", eps: float | None) -> float:
 
 
 def _flat(draws: xr.DataArray) -> Floats:
-    """As (draw, column)."""
+    """The chains are joined, which gives (draw, column)."""
     return draws.to_numpy().reshape(draws.sizes["chain"] * draws.sizes["draw"], -1)
 
 
 def forest(
     model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
 ) -> Axes:
-    """Medians and 95% intervals: each study alone and pooled, `beta`, and a new study."""
+    """Medians and 95% intervals show each study alone and pooled, `beta`, and a new study."""
     threshold, own = _eps(model, eps), model._fitted().studies.to_frame()
     count = len(own)
     ax = style.axes(ax, style.tall(count + 2))
@@ -43,8 +45,9 @@ def forest(
     alone = own["estimate"].to_numpy() + np.array([[-1], [0], [1]]) * margin
 
     def draw(rows: ArrayLike, ends: Floats, colour: str, marker: str, name: str | None) -> None:
-        ax.hlines(rows, ends[0], ends[2], color=colour, linewidth=1.2 if name else 2)
-        ax.plot(ends[1], rows, marker, color=colour, markersize=3.5 if name else 6, label=name)
+        lower, median, upper = ends
+        ax.hlines(rows, lower, upper, color=colour, linewidth=1.2 if name else 2)
+        ax.plot(median, rows, marker, color=colour, markersize=3.5 if name else 6, label=name)
 
     def pooled(name: str) -> Floats:
         return np.asarray(np.quantile(_flat(model.posterior_[name]), [0.025, 0.5, 0.975], axis=0))
@@ -66,7 +69,7 @@ def _density(draws: Floats, grid: Floats) -> Floats:
 def densities(
     model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
 ) -> Axes:
-    """The posteriors of the study effects, the generative effect and a new study's effect."""
+    """Curves show the posteriors of the studies', the generative and a new study's effects."""
     threshold, posterior = _eps(model, eps), model.draws("hierarchical")
     ax = style.axes(ax)
     style.band(ax, threshold)
@@ -92,7 +95,7 @@ def densities(
 def table_by_k(
     model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
 ) -> Axes:
-    """That k studies are of each class, independent beside hierarchical, for up to 13 k."""
+    """A table gives the chance that k studies share a class, by analysis, for up to 13 k."""
     threshold, headline = _eps(model, eps), model._headline_k()
     count = model._fitted().study_count
     ks = np.union1d(np.linspace(2, count, MOST_KS).round().astype(int), [headline])
@@ -133,7 +136,7 @@ def table_by_k(
 def prior_posterior(
     model: "ReplicabilityEstimator", parameter: str = "beta", ax: Axes | None = None
 ) -> Axes:
-    """The prior and the posterior of `beta`, `tau_beta`, `alpha` or `tau_alpha`."""
+    """Curves show the prior and the posterior of `beta`, `tau_beta`, `alpha` or `tau_alpha`."""
     posterior = model.draws("hierarchical")
     check_choice(
         "parameter",
@@ -145,9 +148,10 @@ def prior_posterior(
     draws, is_scale = _flat(posterior[parameter]), parameter.startswith("tau")
     kept = special.stdtr(3, loc / scale) if is_scale else 1.0
     bulk = loc - scale * special.stdtrit(3, kept * np.array([0.85, 0.15]))
-    ends = *np.quantile(draws, [0.001, 0.995]), *bulk
-    low = 0.0 if is_scale else min(ends)
-    grid = np.union1d(np.linspace(low, max(ends), 200), np.linspace(ends[0], ends[1], 150)[1:-1])
+    first, last = np.quantile(draws, [0.001, 0.995])
+    low, high = 0.0 if is_scale else min(first, *bulk), max(last, *bulk)
+    # The posterior may be far narrower than the prior, so it gets points of its own.
+    grid = np.union1d(np.linspace(low, high, 200), np.linspace(first, last, 150)[1:-1])
     # Reflected at zero, so that the estimate loses no mass there.
     density = _density(draws, grid)[0] + (_density(-draws, grid)[0] if is_scale else 0)
     prior = 2 / (np.pi * np.sqrt(3) * scale * kept) / (1 + ((grid - loc) / scale) ** 2 / 3) ** 2
@@ -161,7 +165,7 @@ def prior_posterior(
 def eps_curves(
     model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: ArrayLike | None = None
 ) -> Axes:
-    """The headline probabilities over a list of thresholds; by default all that matter."""
+    """The headline probabilities are drawn over a list of eps, by default all that matter."""
     fitted, k = _eps(model, None), model._headline_k()
     if eps is None:
         reach = np.quantile(abs(model.posterior_["beta_new"]), 0.95)

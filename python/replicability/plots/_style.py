@@ -1,4 +1,4 @@
-"""What the plots share. The colours are Okabe and Ito's, which stay apart in colour blindness."""
+"""The plots share one style. Its colours, Okabe and Ito's, stay apart in colour blindness."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -24,7 +24,9 @@ CLASS_COLOURS = {"pos": BLUE, "null": "#B0B0B0", "neg": RED}
 CLASS_NAMES = {"pos": "above eps", "null": "within ±eps", "neg": "below \N{MINUS SIGN}eps"}
 SIZE = (7.0, 3.8)
 LONGEST_LABEL = 30
+"""A longer label would leave too little room for the plot."""
 MOST_LABELS = 150
+"""This many rows fill a few pages. Beyond them, only some rows are named."""
 _WIDE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Noto Sans")
 
 
@@ -38,13 +40,13 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
 
 
 def tall(rows: int) -> tuple[float, float]:
-    """A size at which a label for each row stays legible."""
+    """The figure grows with its rows, so that their labels stay legible."""
     return SIZE[0], 1.3 + min(rows, MOST_LABELS) * (0.3 if rows < 12 else 0.17)
 
 
 @cache
 def verbatim() -> dict[str, Any]:
-    """Properties for users' text: no mathematics, and any installed font that has more scripts."""
+    """Users' text is never read as mathematics, and may use any font that has more scripts."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
     wide = [name for name in _WIDE_FONTS if name in installed]
     return {
@@ -86,7 +88,7 @@ def probability_axis(ax: Axes, name: str = "Probability") -> None:
 
 
 def legend(ax: Axes, columns: int = 3) -> Axes:
-    """Above the axes, where it can hide nothing."""
+    """The legend stands above the axes, where it can hide nothing."""
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2}
     found = ax.legend(**place, ncols=columns, frameon=False, fontsize=8.5, columnspacing=1.2)
     for text in found.get_texts():

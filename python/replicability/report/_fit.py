@@ -1,4 +1,4 @@
-"""This is the report on one effect."""
+"""The report on one effect has the answers, the figures and a methods paragraph."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -25,7 +25,7 @@ def fit_report(
     title: str = "Does the effect replicate?",
     checks: Mapping[str, xr.Dataset] | None = None,
 ) -> str:
-    """The result is the page as HTML, at the estimator's first eps.
+    """The page comes as HTML, and opens at the estimator's first eps.
 
     `checks` may hold results under "leave_one_out", "sensitivity" and "simulation", to be drawn
     too.

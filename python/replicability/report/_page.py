@@ -1,4 +1,4 @@
-"""Fills the template."""
+"""Both reports fill one template."""
 
 import io
 import warnings
@@ -16,12 +16,13 @@ from matplotlib.figure import Figure
 
 from replicability._core import __version__
 from replicability._io.output import FORMAT_VERSION
+from replicability._utils.types import Seed
 from replicability._wording.answers import Story
 from replicability.plots._style import SIZE
 from replicability.priors import Priors
 
 STEPS = (0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 3.0, 4.0)
-"""The slider's stops, in multiples of eps."""
+"""The slider stops at these multiples of eps."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def picture(
     return Picture(caption, svg[svg.index("<svg") :])
 
 
-def software(engine: str, seed: Any) -> str:
+def software(engine: str, seed: Seed) -> str:
     libraries = ["numpy", "scipy", *(["cmdstanpy"] if engine == "stan" else [])]
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in libraries)
     seeded = f"random seed {seed}" if isinstance(seed, int | np.integer) else "no fixed random seed"
