@@ -10,7 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 import pytest
-from replicability import BatchReplicabilityEstimator, ReplicabilityEstimator
+from replicability import (
+    BatchReplicabilityEstimator,
+    EmpiricalBayes,
+    Priors,
+    ReplicabilityEstimator,
+)
 
 HERE = Path(__file__).parent
 Z_LIMIT = 5
@@ -122,7 +127,10 @@ def test_saved_batch_gives_its_answers(name, saved_again):
 
 
 @pytest.mark.parametrize("name", ["batch.csv", "batch.parquet"])
-def test_batch_results_are_written_as_they_were(command, name):
+def test_batch_results_are_written_as_they_were(command, monkeypatch, name):
+    # That version learned the scales from moments, so the run is given the priors that it recorded.
+    recorded = json.loads(pyarrow.parquet.read_schema("batch.parquet").metadata[b"replicability"])
+    monkeypatch.setattr(EmpiricalBayes, "learn", lambda *_: Priors(**recorded["priors"]))
     command("batch", "few.csv", "--se", "se", "--eps", 0.1, "--out", name, "--overwrite")
     read = pd.read_csv if name.endswith(".csv") else pd.read_parquet
     assert_same_triplets(*(read(at / name).set_index("triplet") for at in (Path(), HERE)))

@@ -73,12 +73,13 @@ class ManyEffects(Model[BatchFit]):
         studies = reduced.studies.usable()
         request = self._request(reduced, studies, self.eps, self.k)
 
-        if isinstance(priors, EmpiricalBayes):
-            priors = priors.learn(studies)
         if isinstance(self.error_correlation, str) and self.error_correlation == "auto":
             correlation = learn_correlation(studies)
         else:
             correlation = check_correlation(self.error_correlation, studies)
+        if isinstance(priors, EmpiricalBayes):
+            by_label = for_labels(correlation, studies.labels)
+            priors = priors.learn(replace(studies, correlation=by_label))
         seed = draw_seed(self.random_state)
         notes = () if reduced.notes is None else reduced.notes.columns
         results = batch_results.column_names(studies, request, self.analysis, self._sampler(seed))
