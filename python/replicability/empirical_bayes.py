@@ -47,12 +47,8 @@ class EmpiricalBayes:
     def learn(self, studies: Studies) -> Priors:
         """The priors are learned from the triplets that have two or more of the usable studies."""
         studies = _replicated(studies)
-        if (found := len(studies.triplets)) < MIN_TRIPLETS:
-            raise InputError(
-                f"Too few triplets to learn priors from: {found} with two usable studies or more, "
-                f"where {MIN_TRIPLETS} are needed. Pass priors=Priors() to scale them from each "
-                "triplet's own data (--learn none), or fit on a larger set and apply it to these."
-            )
+        if len(studies.triplets) < MIN_TRIPLETS:
+            raise _too_few(len(studies.triplets))
         return _by_marginal_likelihood(studies) if self.standardize else _by_moments(studies)
 
 
@@ -60,6 +56,23 @@ def _replicated(studies: Studies) -> Studies:
     """Only a triplet with two studies or more can tell an effect from its heterogeneity."""
     enough = studies.counts >= 2
     return studies if enough.all() else studies.select(np.flatnonzero(enough))
+
+
+def _too_few(found: int) -> InputError:
+    if found == 0:
+        remedy = (
+            "Check that the study, outcome and predictor or se columns hold values, and that a "
+            "triplet has the same id in every study."
+        )
+    else:
+        remedy = (
+            "Pass priors=Priors() to scale them from each triplet's own data (--learn none), or "
+            "fit on a larger set and apply it to these."
+        )
+    return InputError(
+        f"Too few triplets to learn priors from: {found} with two usable studies or more, where "
+        f"{MIN_TRIPLETS} are needed. {remedy}"
+    )
 
 
 def _does_not_vary(name: str) -> InputError:

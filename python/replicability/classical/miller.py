@@ -38,6 +38,8 @@ _MOST_ROUNDING = 1.5
 """Rounding to one significant digit changes a p-value by at most this factor."""
 _TIE = 1e-12
 """A count's p-value this close to a level, relatively, reaches it: the two differ by rounding."""
+_ALMOST_ONE = np.nextafter(1, 0)
+"""A chance that rounds to 1 is kept here, so that its complement has a logarithm."""
 _SPARE_SDS = 2
 """A noncentrality is sought this many SDs beyond where the normal approximation puts it."""
 
@@ -217,7 +219,7 @@ def aggregate_given_binomial_p(
     least_significant = _least_count_reaching(share("alpha", alpha), trials)
     tries = at_least("opportunities", opportunities, 1)
     real_rate = share("rate", rate)
-    higher_rate = np.maximum(real_rate, 1 - real_rate)
+    higher_rate = np.minimum(np.maximum(real_rate, 1 - real_rate), _ALMOST_ONE)
 
     def state(rate: Floats) -> _State:
         return _State(
@@ -244,9 +246,8 @@ def _least_count_reaching(level: Floats, trials: Floats) -> Floats:
 def _count_with_p_value(p_value: Floats, trials: Floats) -> Floats:
     """Of the counts above n / 2, this one's p-value is the nearest, on the log scale."""
     above = _least_count_reaching(p_value, trials)
-    midway = np.sqrt(_binomial_p_value(above, trials)) * np.sqrt(
-        _binomial_p_value(above - 1, trials)
-    )
+    smaller, larger = _binomial_p_value(above, trials), _binomial_p_value(above - 1, trials)
+    midway = np.sqrt(smaller) * np.sqrt(larger)
     count = np.where(p_value >= midway, above - 1, above)
     exact = _binomial_p_value(count, trials)
     too_far = (exact > _MOST_ROUNDING * p_value) | (exact < p_value / _MOST_ROUNDING)
@@ -276,7 +277,7 @@ def _log_most_extreme(count: Floats, trials: Floats, rate: Floats, tries: Floats
     within = binomial.cdf(count, trials, higher) - binomial.cdf(trials - count - 1, trials, higher)
     # These bounds change no digit of the result, and keep its logarithms finite.
     within = np.maximum(within, np.finfo(float).tiny)
-    tied = np.clip(ties / within, np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
+    tied = np.clip(ties / within, np.finfo(float).tiny, _ALMOST_ONE)
     some_tie = -np.expm1(tries * np.log1p(-tied))
     return np.asarray(log_mass + (tries - 1) * np.log(within) + np.log(some_tie / tied))
 
