@@ -80,9 +80,11 @@ class _Pooled:
     @property
     def c(self) -> Floats:
         """C of (3) is summed over pairs of studies, so that one giant study cancels nothing."""
-        weight_before = self.weights[:-1].cumsum(axis=0)
-        pairs = (self.weights[1:] * weight_before).sum(axis=0)
-        return np.asarray(2 * pairs / self.weights.sum(axis=0))
+        total, pairs = np.zeros_like(self.mean), np.zeros_like(self.mean)
+        for weight in self.weights:
+            pairs += weight * total
+            total += weight
+        return np.asarray(2 * pairs / total)
 
     @property
     def deviance(self) -> Floats:

@@ -181,7 +181,8 @@ def aggregate_given_p(
 
     def state(mean: Floats) -> _State:
         log_density = z * mean - mean**2 / 2  # phi(z - mu) / phi(z)
-        log_likelihood = log_density + others * _log_less_extreme(z, mean)  # Step 3.
+        log_less_extreme = _log_less_extreme(z, mean) if others.any() else 0
+        log_likelihood = log_density + others * log_less_extreme  # Step 3.
         return _State(log_likelihood, success=special.ndtr(mean - z_alpha))
 
     return _posterior_success(gamma, state(delta), state(-delta), null=state(np.zeros(())))
