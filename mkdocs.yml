@@ -38,3 +38,4 @@ nav:
   - validation.md
   - benchmarks.md
   - architecture.md
+  - derivations.md

@@ -1,6 +1,9 @@
 //! The hot loops of the `replicability` Python package. Only `python` knows about Python.
+//!
+//! "Equation" refers to `docs/derivations.md`.
 
 pub mod counting;
+pub mod ranks;
 pub mod reduction;
 pub mod sampler;
 pub mod simd;

@@ -11,23 +11,43 @@ use crate::threads;
 const ROUNDING: f64 = 1e-13;
 /// ...plus this share of its size after centring, which allows for data saved in single precision.
 const EXPLAINED: f64 = 1e-7;
+/// A leverage within this of 0 or 1 is exactly that, but for rounding.
+const NO_LEVERAGE: f64 = 1e-10;
+/// The intercept and the slope.
+const OWN_COEFFICIENTS: usize = 2;
+/// Fewer rows take less time than starting a thread.
 const ROWS_PER_JOB: usize = 1 << 16;
+/// Several jobs for each thread even out studies of unequal size.
+const JOBS_PER_THREAD: usize = 4;
 
-/// Why a study cannot measure the effect; `Fit::flaw` is an index into this.
-pub const FLAWS: [&str; 7] = [
-    "",
-    "too few rows",
-    "constant predictor",
-    "predictor explained by the covariates",
-    "constant outcome",
-    "perfectly fitted outcome",
-    "one row alone decides the slope",
-];
+/// Why a study cannot measure the effect. Its number is its place in `REASONS`.
+#[derive(Clone, Copy)]
+pub enum Flaw {
+    None,
+    TooFewRows,
+    ConstantPredictor,
+    ExplainedPredictor,
+    ConstantOutcome,
+    PerfectFit,
+    DecisiveRow,
+}
+
+impl Flaw {
+    pub const REASONS: [&str; 7] = [
+        "",
+        "too few rows",
+        "constant predictor",
+        "predictor explained by the covariates",
+        "constant outcome",
+        "perfectly fitted outcome",
+        "one row alone decides the slope",
+    ];
+}
 
 /// One study's regression of y on x.
 #[derive(Clone, Copy)]
 pub struct Fit {
-    pub flaw: u8,
+    pub flaw: Flaw,
     pub n: f64,
     pub df: f64,
     pub mean_x: f64,
@@ -40,7 +60,7 @@ pub struct Fit {
 }
 
 impl Fit {
-    fn flawed(flaw: u8, n: usize) -> Self {
+    fn flawed(flaw: Flaw, n: usize) -> Self {
         let [df, mean_x, mean_y, estimate, se, sigma, sd_x] = [f64::NAN; 7];
         Self { flaw, n: n as f64, df, mean_x, mean_y, estimate, se, sigma, sd_x }
     }
@@ -78,7 +98,9 @@ impl<'a> Design<'a> {
     /// A fit for each pair of columns (x, y) in each group, as (pair, group).
     pub fn fit(&self, level: Level, pairs: &[(&[f64], &[f64])], threads: usize) -> Vec<Fit> {
         let fits = pairs.len() * self.groups();
-        let jobs = (pairs.len() * self.order.len() / ROWS_PER_JOB).clamp(1, 4 * threads).min(fits);
+        let jobs = (pairs.len() * self.order.len() / ROWS_PER_JOB)
+            .clamp(1, JOBS_PER_THREAD * threads)
+            .min(fits);
         // Group by group, so that pairs which lack the same rows share the covariates' basis.
         let by_group = threads::map(threads, jobs, |job| {
             let mut space = Workspace::default();
@@ -229,24 +251,25 @@ fn regress<S: Simd>(
     let slope = dot(simd, x_values, y_values) / (x.norm * x.norm);
     subtract(slope, x_values, y_values);
     let residual = dot(simd, y_values, y_values).sqrt();
+    let coefficients = rank + OWN_COEFFICIENTS;
     let flaws = [
-        n < rank + 3,
-        x.is_constant(),
-        x.is_explained(x.norm),
-        y.is_constant(),
-        y.is_explained(residual),
+        (n <= coefficients, Flaw::TooFewRows),
+        (x.is_constant(), Flaw::ConstantPredictor),
+        (x.is_explained(x.norm), Flaw::ExplainedPredictor),
+        (y.is_constant(), Flaw::ConstantOutcome),
+        (y.is_explained(residual), Flaw::PerfectFit),
     ];
-    if let Some(flaw) = flaws.iter().position(|&found| found) {
-        return Fit::flawed(flaw as u8 + 1, n);
+    if let Some(&(_, flaw)) = flaws.iter().find(|(found, _)| *found) {
+        return Fit::flawed(flaw, n);
     }
-    let df = (n - rank - 2) as f64;
+    let df = (n - coefficients) as f64;
     let sigma = residual / df.sqrt();
     let unit = y.unit / x.unit;
     let spread =
         if robust { robust_spread(x_values, x.norm, y_values, basis) } else { Some(sigma) };
-    let Some(spread) = spread else { return Fit::flawed(flaws.len() as u8 + 1, n) };
+    let Some(spread) = spread else { return Fit::flawed(Flaw::DecisiveRow, n) };
     Fit {
-        flaw: 0,
+        flaw: Flaw::None,
         n: n as f64,
         df,
         mean_x: x.mean,
@@ -267,9 +290,9 @@ fn robust_spread(x: &[f64], x_norm: f64, residuals: &[f64], basis: &[Vec<f64>]) 
         let others: f64 = basis.iter().map(|direction| direction[row].powi(2)).sum();
         let free = 1.0 - (residuals.len() as f64).recip() - weight - others;
         plain += residual * residual / residuals.len() as f64;
-        if free > 1e-10 {
+        if free > NO_LEVERAGE {
             total += weight * residual * residual / free;
-        } else if weight > 1e-10 {
+        } else if weight > NO_LEVERAGE {
             return None;
         }
     }

@@ -56,7 +56,6 @@ if __name__ == "__main__":
         assert "Apache License" in (PACKAGE / notice).read_text(encoding="utf-8")
     with tempfile.TemporaryDirectory() as home:
         os.environ.pop("CMDSTAN", None)
-        # cmdstanpy calls where.exe on Windows.
         system = Path(os.environ["SYSTEMROOT"], "System32") if os.name == "nt" else home
         os.environ.update(PATH=str(system), HOME=home, USERPROFILE=home)
         os.chdir(home)

@@ -47,18 +47,9 @@ def random_problem(seed):
     if random.random() < 0.35:
         studies = from_estimates(estimate, fitted_sigma / x_norm, layout)
     else:
-        fits = [
-            0 * n,
-            estimate,
-            fitted_sigma / x_norm,
-            n - 2,
-            n,
-            mean_x,
-            mean_y,
-            fitted_sigma,
-            sd_x,
-        ]
-        studies = from_fits(np.array(fits), layout, robust=False)
+        fits = {"estimate": estimate, "se": fitted_sigma / x_norm, "sigma": fitted_sigma}
+        fits |= {"df": n - 2.0, "n": 1.0 * n, "mean_x": mean_x, "mean_y": mean_y, "sd_x": sd_x}
+        studies = from_fits(fits | {"reason": np.zeros(count, np.uint8)}, layout, robust=False)
     eps = abs(np.median(estimate)) * random.uniform(0.6, 1.1)
     return Reduced(studies, 0), {"eps": eps, "priors": Priors(**priors)}
 

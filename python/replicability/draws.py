@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from replicability import _counting
 from replicability._counting import BY_K, BY_STUDY, QUANTITIES, Array, Shares, count
-from replicability._data.studies import find_study
+from replicability._data.studies import find_study, label_coordinate
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.messages import listing, quoted
@@ -128,7 +128,7 @@ def replication_probabilities(
     )
     coords = {"eps": thresholds, "k": ks, "study": labels.rename("study")}
     if original is not None:
-        coords["original"] = labels[first]
+        coords["original"] = label_coordinate(labels, first)
     return xr.Dataset(variables, coords, attrs={"draws": draws})
 
 

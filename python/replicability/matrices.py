@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from replicability import _core
 from replicability._data import columns
-from replicability._data.sources import Reduced, Roles, Source, arrange, from_fits
+from replicability._data.sources import Reduced, Roles, Samples, Source, arrange, from_fits
+from replicability._data.studies import STATISTICS
 from replicability._data.tables import covariate_columns
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
@@ -19,6 +21,7 @@ from replicability._utils.types import Floats, Ints
 __all__ = ["Matrices"]
 
 VALUES_AT_ONCE = 1 << 21
+"""Each matrix is converted to floats 16 MB at a time."""
 MISSING_CODES = (-9, -127)
 """What genotype readers put for a missing call."""
 
@@ -76,22 +79,24 @@ class Matrices(Source):
         triplets, variant, gene = self._pairs()
         codes, labels = columns.labels(study)
         entry, layout = arrange(None, codes, triplets, labels)
-        groups = entry.astype(np.uint32), len(labels)
+        samples = Samples(entry.astype(np.uint32), len(labels), adjusted, robust)
+        entries = len(triplets) * len(labels)
         check_size(
-            9.0 * len(triplets) * len(labels), "The studies' fits", "Test fewer pairs at once."
+            entries * (len(STATISTICS) + 1), "The studies' fits", "Test fewer pairs at once."
         )
-        fits = np.empty((9, len(triplets), len(labels)))
+        fits: dict[str, NDArray[Any]] = {name: np.empty(entries) for name in STATISTICS}
+        fits["reason"] = np.empty(entries, dtype=np.uint8)
         step = max(VALUES_AT_ONCE // len(study), 1)
         for start in range(0, len(triplets), step):
             chunk = slice(start, start + step)
             x, x_row = _rows("genotypes", self.genotypes, variant[chunk], own["genotypes"])
             y, y_row = _rows("outcomes", self.outcomes, gene[chunk], own["outcomes"])
             pairs = list(zip(x_row.tolist(), y_row.tolist(), strict=True))
-            found = _core.regress((x, y), pairs, groups, adjusted, robust, threads)
-            fits[:, chunk] = found.reshape(len(fits), len(pairs), len(labels))
+            for name, values in _core.regress(x, y, pairs, samples, threads).items():
+                fits[name][chunk.start * len(labels) : chunk.stop * len(labels)] = values
         layout["triplet"] = np.repeat(np.arange(len(triplets)), len(labels))
         layout["study"] = np.tile(layout["study"], len(triplets))
-        studies = from_fits(fits.reshape(len(fits), -1), layout, robust)
+        studies = from_fits(fits, layout, robust)
         notes = (
             None if self.variants is None else self.variants.reindex(self.genotypes.index[variant])
         )

@@ -19,6 +19,7 @@ use crate::threads;
 const BLOCKS: usize = 32;
 /// Draws classified before they are counted: long runs for each column, few bits to hold.
 const TILE: usize = 16 * WORD;
+/// Fewer values take less time than starting a thread.
 const VALUES_PER_THREAD: usize = 1 << 18;
 
 /// Arrays of (chain, draw, column). `beta` and `beta_new` have one column; absent, they are null.
@@ -88,8 +89,11 @@ fn count_block<S: Simd, T: Float>(
     scratch: &mut Scratch<S>,
 ) -> bool {
     let (_, length, studies) = draws.studies.dim();
-    let arrays = [(Some(&draws.studies), 0), (draws.beta.as_ref(), studies)];
-    let arrays = [arrays[0], arrays[1], (draws.beta_new.as_ref(), studies + 1)];
+    let arrays = [
+        (Some(&draws.studies), 0),
+        (draws.beta.as_ref(), studies),
+        (draws.beta_new.as_ref(), studies + 1),
+    ];
     let mut finite = true;
     while !span.is_empty() {
         let (chain, first) = (span.start / length, span.start % length);

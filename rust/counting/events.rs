@@ -146,6 +146,7 @@ pub struct Query {
 }
 
 impl Query {
+    pub const DRAWS: usize = 0;
     pub const GENERATIVE: Range<usize> = 1..1 + 2 * CLASSES.len();
     pub const PATTERNS: Range<usize> = Self::GENERATIVE.end..Self::GENERATIVE.end + PATTERNS.len();
 
@@ -184,12 +185,12 @@ impl Query {
     pub fn conditions(&self) -> Vec<usize> {
         let by_k = self.by_k().step_by(BY_K.len()).flat_map(|row| {
             BY_K.iter().map(move |(_, given)| match given {
-                Given::Nothing => 0,
+                Given::Nothing => Self::DRAWS,
                 Given::Overall => row + OVERALL,
                 Given::Beta(class) => Self::GENERATIVE.start + class,
             })
         });
-        std::iter::repeat_n(0, self.by_k().start).chain(by_k).collect()
+        std::iter::repeat_n(Self::DRAWS, self.by_k().start).chain(by_k).collect()
     }
 
     /// The entries that count the condition of one k's row of `cond`.

@@ -12,9 +12,10 @@ use fearless_simd_macros::simd;
 use ndarray::{ArrayViewMut2, Axis};
 
 use super::events::Query;
-use super::moments::{Shares, share_and_mcse};
+use super::moments::{Hits, Met, Shares, share_and_mcse};
 use crate::threads;
 
+/// The counts of this many studies in every block fit the first-level cache.
 const PANEL: usize = 64;
 /// A smaller table stays in the cache anyway.
 const LEAST_CELLS: usize = 1 << 16;
@@ -126,13 +127,13 @@ fn settle_panel<S: Simd>(
             }
         }
         let [hits, squares, products] = sum_blocks(&counts, &given);
-        let mut results = [[0.0; PANEL]; 2];
+        let (mut shares, mut errors) = ([0.0; PANEL], [0.0; PANEL]);
         for s in 0..PANEL {
-            let sums = (hits[s] as u32, squares[s], products[s]);
-            (results[0][s], results[1][s]) =
-                share_and_mcse(sums, (met[s] as u32, met_squares[s]), factor);
+            let hits = Hits { sum: hits[s] as u32, squares: squares[s], products: products[s] };
+            let met = Met { sum: met[s] as u32, squares: met_squares[s] };
+            (shares[s], errors[s]) = share_and_mcse(hits, met, factor);
         }
-        for (out, results) in [value.row_mut(row), mcse.row_mut(row)].into_iter().zip(&results) {
+        for (out, results) in [(value.row_mut(row), &shares), (mcse.row_mut(row), &errors)] {
             out.into_slice()
                 .expect("a row is contiguous")
                 .copy_from_slice(&results[..studies.len()]);
@@ -143,15 +144,15 @@ fn settle_panel<S: Simd>(
 /// Of x, x squared and x times d.
 #[inline(always)]
 fn sum_blocks(x: &[Line], d: &[Line]) -> [[u64; PANEL]; 3] {
-    let mut sums = [[0; PANEL]; 3];
+    let [mut sums, mut squares, mut products] = [[0; PANEL]; 3];
     for (x, d) in x.iter().zip(d) {
         for (s, (&x, &d)) in x.0.iter().zip(&d.0).enumerate() {
             // Counts fit 32 bits, and saying so gives the cheap vector multiplication.
             let (x, d) = (u64::from(x as u32), u64::from(d as u32));
-            sums[0][s] += x;
-            sums[1][s] += x * x;
-            sums[2][s] += x * d;
+            sums[s] += x;
+            squares[s] += x * x;
+            products[s] += x * d;
         }
     }
-    sums
+    [sums, squares, products]
 }

@@ -1,8 +1,8 @@
 //! Shares of draws and their Monte Carlo errors, by batch means.
 //!
-//! Every share is a ratio of two counts, x / d. Over B blocks of draws its variance is
-//! B / (B - 1) * sum((x_b - share * d_b)^2) / d^2. The sums are integers, so the order in which
-//! threads bring their blocks cannot change a digit.
+//! Every share is a ratio of two counts, x / d. Its variance follows from their scatter over blocks
+//! of draws (equation 37). The sums are integers, so the order in which threads bring
+//! their blocks cannot change a digit.
 
 use super::events::Query;
 
@@ -68,16 +68,21 @@ impl<'a> Moments<'a> {
         }
     }
 
+    #[inline(always)]
+    fn met(&self, entry: usize) -> Met {
+        Met { sum: self.hits[entry], squares: self.squares[entry] }
+    }
+
     /// The largest error of a share that has no condition, among the table's first `entries`.
     #[inline(always)]
     pub fn worst_mcse(&self, entries: usize) -> f64 {
         let judged = self.conditions.iter().take(entries);
-        let unconditional = judged.enumerate().filter(|&(_, &given)| given == 0);
-        let (draws, draw_squares) = (self.hits[0], self.squares[0]);
+        let unconditional = judged.enumerate().filter(|&(_, &given)| given == Query::DRAWS);
         let mut worst: f64 = 0.0;
         for (entry, _) in unconditional {
-            let sums = (self.hits[entry], self.squares[entry], self.products[entry]);
-            worst = worst.max(variance(sums, (draws, draw_squares), self.block_factor()));
+            let (sum, squares) = (self.hits[entry], self.squares[entry]);
+            let hits = Hits { sum, squares, products: self.products[entry] };
+            worst = worst.max(variance(hits, self.met(Query::DRAWS), self.block_factor()));
         }
         worst.sqrt()
     }
@@ -85,7 +90,7 @@ impl<'a> Moments<'a> {
     #[inline(always)]
     pub fn finish(mut self) -> Shares {
         let factor = self.block_factor();
-        let given = |entry: usize| (self.hits[entry], self.squares[entry]);
+        let given = |entry: usize| self.met(entry);
         let head: Vec<_> = self.conditions.iter().map(|&entry| given(entry)).collect();
         let cond_row: Vec<_> = self.query.cond_conditions().map(given).collect();
         let rows = std::iter::repeat_n(&cond_row, self.query.ks.len());
@@ -93,19 +98,21 @@ impl<'a> Moments<'a> {
         let mut start = 0;
         for row in std::iter::once(&head).chain(rows) {
             let sums = self.squares[start..].iter_mut().zip(&mut self.products[start..]);
-            for (((square, product), &hits), &given) in sums.zip(&self.hits[start..]).zip(row) {
-                let (share, mcse) = share_and_mcse((hits, *square, *product), given, factor);
+            for (((square, product), &sum), &given) in sums.zip(&self.hits[start..]).zip(row) {
+                let hits = Hits { sum, squares: *square, products: *product };
+                let (share, mcse) = share_and_mcse(hits, given, factor);
                 (*square, *product) = (share.to_bits(), mcse.to_bits());
             }
             start += row.len();
         }
         Shares {
-            draws: self.hits[0],
+            draws: self.hits[Query::DRAWS],
             value: self.squares.into_iter().map(f64::from_bits).collect(),
             mcse: self.products.into_iter().map(f64::from_bits).collect(),
         }
     }
 
+    /// B / (B - 1) for B blocks, or 0 where the binomial error is the whole error.
     #[inline(always)]
     pub fn block_factor(&self) -> f64 {
         if self.dependence == Dependence::Chain && self.blocks > 1 {
@@ -116,21 +123,36 @@ impl<'a> Moments<'a> {
     }
 }
 
-/// From the blocks' sums of x, x squared and x times d, and of d and d squared. Both results are NaN
-/// if no draw met the condition.
-#[inline(always)]
-pub fn share_and_mcse(sums: (u32, u64, u64), given: (u32, u64), block_factor: f64) -> (f64, f64) {
-    let mcse = variance(sums, given, block_factor).sqrt();
-    (f64::from(sums.0) / f64::from(given.0), if given.0 == 0 { f64::NAN } else { mcse })
+/// The sums over the blocks of x, the number of draws with an event.
+#[derive(Clone, Copy)]
+pub struct Hits {
+    pub sum: u32,
+    pub squares: u64,
+    /// Of x times d.
+    pub products: u64,
 }
 
-/// Never less than for independent draws with one more hit and one more miss, so a share of 0 or 1
-/// keeps an error.
+/// The sums over the blocks of d, the number of draws that met the event's condition.
+#[derive(Clone, Copy)]
+pub struct Met {
+    pub sum: u32,
+    pub squares: u64,
+}
+
+/// Equation 36, and the root of `variance`. Both are NaN if no draw met the condition.
 #[inline(always)]
-fn variance((x, xx, xd): (u32, u64, u64), (d, dd): (u32, u64), block_factor: f64) -> f64 {
-    let (x, d) = (f64::from(x), f64::from(d));
+pub fn share_and_mcse(hits: Hits, met: Met, block_factor: f64) -> (f64, f64) {
+    let mcse = variance(hits, met, block_factor).sqrt();
+    (f64::from(hits.sum) / f64::from(met.sum), if met.sum == 0 { f64::NAN } else { mcse })
+}
+
+/// The larger of equations 37 and 38, so that a share of 0 or 1 keeps an error.
+#[inline(always)]
+fn variance(hits: Hits, met: Met, block_factor: f64) -> f64 {
+    let (x, d) = (f64::from(hits.sum), f64::from(met.sum));
     let share = x / d;
-    let scatter = xx as f64 - 2.0 * share * xd as f64 + share * share * dd as f64;
+    let scatter = hits.squares as f64 - 2.0 * share * hits.products as f64
+        + share * share * met.squares as f64;
     let smoothed = (x + 1.0) / (d + 2.0);
     (block_factor * scatter / d).max(smoothed * (1.0 - smoothed)) / d
 }

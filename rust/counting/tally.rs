@@ -8,6 +8,7 @@ use super::events::{
 use super::ledger::Ledger;
 use super::total::{Total, digits};
 
+/// The words in a `Words`.
 const WIDTH: usize = 8;
 
 pub struct Tally<'a, S: Simd> {
@@ -147,7 +148,7 @@ impl<'a, S: Simd> Tally<'a, S> {
     pub fn close(&mut self, take: impl FnOnce(&[u32])) {
         let (query, table) = (self.query, &mut self.table);
         let studies = query.studies;
-        table[0] = std::mem::take(&mut self.draws);
+        table[Query::DRAWS] = std::mem::take(&mut self.draws);
         table[Query::PATTERNS].copy_from_slice(&std::mem::take(&mut self.patterns));
         for class in 0..CLASSES.len() {
             let of = |column: usize| self.by_column[column / WIDTH][class][column % WIDTH] as u32;

@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 
 use super::events::{Presence, Words};
 
+/// A million studies are far more than Python admits.
 const DIGITS: usize = 20;
 /// The most studies that a `Total` can count.
 pub const MAX_STUDIES: usize = (1 << DIGITS) - 1;

@@ -5,6 +5,7 @@ mod counting;
 mod exact;
 mod problems;
 mod questions;
+mod ranks;
 mod reduction;
 mod sampler;
 mod support;
@@ -18,13 +19,21 @@ fn instruction_sets() -> Vec<&'static str> {
     simd::available().into_iter().map(|(name, _)| name).collect()
 }
 
+/// The cores that this process may use, within its affinity mask and its container's quota.
+#[pyfunction]
+fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
+    module.add_function(wrap_pyfunction!(usable_cores, module)?)?;
     components::register(module)?;
     counting::register(module)?;
     exact::register(module)?;
+    ranks::register(module)?;
     reduction::register(module)?;
     sampler::register(module)?;
     Ok(())

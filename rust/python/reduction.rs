@@ -1,27 +1,49 @@
 //! Binds the least squares within each study.
 
-use ndarray::Array2;
-use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::support::{level, require};
-use crate::reduction::{Design, FLAWS, Fit};
+use super::support::{Vector, level, require};
+use crate::reduction::{Design, Fit, Flaw};
+
+/// The fields of `_data.regression.Samples`.
+#[derive(FromPyObject)]
+struct Samples<'py> {
+    group: PyReadonlyArray1<'py, u32>,
+    groups: u32,
+    covariates: Vec<PyReadonlyArray1<'py, f64>>,
+    robust: bool,
+}
+
+/// Each array has a value for each group of each pair.
+#[derive(IntoPyObject)]
+struct Fits<'py> {
+    /// A place in `FLAWS`.
+    reason: Vector<'py, u8>,
+    estimate: Vector<'py, f64>,
+    se: Vector<'py, f64>,
+    df: Vector<'py, f64>,
+    n: Vector<'py, f64>,
+    mean_x: Vector<'py, f64>,
+    mean_y: Vector<'py, f64>,
+    sigma: Vector<'py, f64>,
+    sd_x: Vector<'py, f64>,
+}
 
 /// Regresses rows of `y` on rows of `x`, as `pairs` matches them, within each group of columns.
-/// Returns (field, pair and group): the flaw, then `studies.STATISTICS`.
 #[pyfunction]
 fn regress<'py>(
     py: Python<'py>,
-    matrices: (PyReadonlyArray2<f64>, PyReadonlyArray2<f64>),
+    x: PyReadonlyArray2<f64>,
+    y: PyReadonlyArray2<f64>,
     pairs: Vec<(usize, usize)>,
-    groups: (PyReadonlyArray1<u32>, u32),
-    covariates: Vec<PyReadonlyArray1<f64>>,
-    robust: bool,
+    samples: Samples,
     threads: usize,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let covariates: Vec<_> = covariates.iter().map(|c| c.as_slice()).collect::<Result<_, _>>()?;
-    let (codes, groups) = (groups.0.as_slice()?, groups.1);
-    let (x, y) = (matrices.0.as_array(), matrices.1.as_array());
+) -> PyResult<Fits<'py>> {
+    let covariates = samples.covariates.iter().map(|column| column.as_slice());
+    let covariates: Vec<_> = covariates.collect::<Result<_, _>>()?;
+    let (codes, groups, robust) = (samples.group.as_slice()?, samples.groups, samples.robust);
+    let (x, y) = (x.as_array(), y.as_array());
     let [x, y]: [Vec<_>; 2] =
         [&x, &y].map(|m| m.rows().into_iter().filter_map(|row| row.to_slice()).collect());
     let pairs: Option<Vec<_>> =
@@ -34,13 +56,21 @@ fn regress<'py>(
         let design = Design::new(codes, groups as usize, covariates, robust);
         design.fit(level, &pairs.unwrap_or_default(), threads.max(1))
     });
-    let fields =
-        |f: &Fit| [f.flaw.into(), f.estimate, f.se, f.df, f.n, f.mean_x, f.mean_y, f.sigma, f.sd_x];
-    Ok(Array2::from_shape_fn((9, fits.len()), |(i, study)| fields(&fits[study])[i])
-        .into_pyarray(py))
+    let column = |field: fn(&Fit) -> f64| PyArray1::from_iter(py, fits.iter().map(field));
+    Ok(Fits {
+        reason: PyArray1::from_iter(py, fits.iter().map(|fit| fit.flaw as u8)),
+        estimate: column(|fit| fit.estimate),
+        se: column(|fit| fit.se),
+        df: column(|fit| fit.df),
+        n: column(|fit| fit.n),
+        mean_x: column(|fit| fit.mean_x),
+        mean_y: column(|fit| fit.mean_y),
+        sigma: column(|fit| fit.sigma),
+        sd_x: column(|fit| fit.sd_x),
+    })
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add("FLAWS", FLAWS)?;
+    module.add("FLAWS", Flaw::REASONS)?;
     module.add_function(wrap_pyfunction!(regress, module)?)
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use ndarray::{Array2, Array3};
-use numpy::{IntoPyArray, PyArray1, PyArray3};
+use ndarray::{Array2, Axis};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -17,7 +17,7 @@ use crate::counting::events::{Quantity, Query};
 use crate::counting::moments::Shares;
 use crate::sampler::effects::Effect;
 use crate::sampler::fused::{self, Outcome, Precision, Status, Task};
-use crate::sampler::{self, Analysis, Triplet};
+use crate::sampler::{self, Analysis, Kept, Shape, Triplet};
 use crate::simd::LANES;
 use crate::threads;
 
@@ -26,32 +26,39 @@ const LEAST_MCSE: f64 = 1e-4;
 
 #[derive(FromPyObject)]
 enum Wanted<'py> {
-    /// Whether the analysis is the independent one.
-    Model(bool),
+    Named(String),
     Mixture(Components<'py>),
 }
 
-fn analysis<'a>(independent: bool) -> Analysis<'a> {
-    if independent { Analysis::Independent } else { Analysis::Hierarchical }
+fn named_analysis<'a>(name: &str) -> PyResult<Analysis<'a>> {
+    match name {
+        "hierarchical" => Ok(Analysis::Hierarchical),
+        "independent" => Ok(Analysis::Independent),
+        _ => Err(PyValueError::new_err(format!("The sampler has no analysis {name:?}."))),
+    }
 }
 
+/// Each parameter's draws, as (chain, draw) or (chain, draw, study).
 #[pyfunction]
 fn sample<'py>(
     py: Python<'py>,
     problem: Problems,
-    independent: bool,
+    analysis: &str,
     length: usize,
     thin: usize,
-) -> PyResult<Bound<'py, PyArray3<f64>>> {
+) -> PyResult<BTreeMap<&'static str, Bound<'py, PyAny>>> {
     let studies = problem.studies()?;
     let triplets = problem.triplets(&studies)?;
     require(triplets.len() == 1, "one triplet")?;
-    let level = level()?;
-    let (draws, width) = interruptible(py, |cancelled| {
-        sampler::sample(level, &triplets[0], analysis(independent), (length, thin), cancelled)
+    let (level, analysis) = (level()?, named_analysis(analysis)?);
+    let kept = interruptible(py, |cancelled| {
+        sampler::sample(level, &triplets[0], analysis, length, thin, cancelled)
     })?;
-    let draws = Array3::from_shape_vec((LANES, length, width), draws);
-    Ok(draws.map_err(|error| PyValueError::new_err(error.to_string()))?.into_pyarray(py))
+    let named = |Kept { name, shape, draws }| match shape {
+        Shape::ByStudy => (name, draws.into_pyarray(py).into_any()),
+        Shape::Single => (name, draws.remove_axis(Axis(2)).into_pyarray(py).into_any()),
+    };
+    Ok(kept.into_iter().map(named).collect())
 }
 
 /// The fields of `_engines.findings.Sampler` that the native sampler needs.
@@ -99,7 +106,7 @@ fn score<'py>(
     let level = level()?;
     let mixture;
     let analysis = match &wanted {
-        Wanted::Model(independent) => analysis(*independent),
+        Wanted::Named(name) => named_analysis(name)?,
         Wanted::Mixture(components) => {
             mixture = components.mixture(&problems)?;
             Analysis::Mixture(&mixture)

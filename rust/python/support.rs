@@ -11,9 +11,15 @@ use pyo3::prelude::*;
 
 use crate::simd;
 
+pyo3::import_exception!(replicability._utils.errors, InputError);
+
+/// Ctrl-C then seems immediate, and the waiting thread costs nothing.
+const SIGNAL_CHECKS: Duration = Duration::from_millis(50);
+
 pub type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 pub type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
 
+/// Python has already checked the user's input, so a failure here is a bug.
 pub fn require(condition: bool, what: &str) -> PyResult<()> {
     if condition { Ok(()) } else { Err(PyValueError::new_err(format!("Expected {what}."))) }
 }
@@ -26,7 +32,7 @@ pub fn spans(starts: &[i64], entries: usize) -> PyResult<Vec<Range<usize>>> {
 }
 
 pub fn level() -> PyResult<fearless_simd::Level> {
-    simd::selected().map_err(PyValueError::new_err)
+    simd::selected().map_err(InputError::new_err)
 }
 
 /// Runs `work` without the GIL, and raises its flag when a signal such as Ctrl-C arrives.
@@ -42,7 +48,7 @@ pub fn interruptible<R: Send>(
             std::thread::Builder::new()
                 .spawn_scoped(scope, move || sender.send(work(flag)).is_ok())?;
             loop {
-                match receiver.recv_timeout(Duration::from_millis(50)) {
+                match receiver.recv_timeout(SIGNAL_CHECKS) {
                     Ok(result) => return Ok(result),
                     Err(mpsc::RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())
                         .inspect_err(|_| cancelled.store(true, Ordering::Relaxed))?,

@@ -11,6 +11,10 @@ use crate::simd::random::Random;
 
 /// Rows that are factored together, so that no product waits for the one before.
 const BLOCK: usize = 4;
+/// The two rows below the covariance, which the factorisation whitens on its way.
+const ESTIMATES: usize = 0;
+const ONES: usize = 1;
+const BORDER: usize = 2;
 
 /// The errors' covariance, and its lower Cholesky factor, in the level's units.
 pub struct Errors<S: Simd> {
@@ -47,7 +51,7 @@ impl<S: Simd> Factor<S> {
         for (j, member) in level.members.iter().enumerate() {
             let column = &bordered.as_slice()[j * bordered.nrows()..];
             let mut inverse = tau;
-            for first in (j..level.members.len() + 2).step_by(BLOCK) {
+            for first in (j..level.members.len() + BORDER).step_by(BLOCK) {
                 let rows: [_; BLOCK] = std::array::from_fn(|i| &self.row(first + i)[..j]);
                 let mut known = [splat(tau.simd, 0.0); BLOCK];
                 for (k, &pivot) in self.row(j)[..j].iter().enumerate() {
@@ -108,15 +112,17 @@ impl<S: Simd> Errors<S> {
         let se = |i: usize| f64::from(members[i].noise[0]).sqrt();
         let exact = correlation.map_with_location(|i, j, r| r * se(i) * se(j));
         let covariance = exact.clone().cast::<f32>();
-        let bordered = DMatrix::from_fn(size + 1 + BLOCK, size, |i, j| match i.checked_sub(size) {
+        let rows = size + BORDER + BLOCK - 1;
+        let bordered = DMatrix::from_fn(rows, size, |i, j| match i.checked_sub(size) {
             None => covariance[(i, j)],
-            Some(0) => members[j].estimate,
-            Some(border) => f32::from(border == 1),
+            Some(ESTIMATES) => members[j].estimate,
+            Some(ONES) => 1.0,
+            Some(_) => 0.0,
         });
         Self { root: root(exact).cast(), covariance, bordered, factors: vec![], used: 0 }
     }
 
-    /// Whitening makes the estimates independent measurements of the mean.
+    /// Equation 13: whitening makes the estimates independent measurements of the mean.
     #[inline(always)]
     pub fn evidence(&mut self, level: &Level<S>, spreads: Spreads<S>) -> Evidence<S> {
         let (size, one) = (level.members.len(), splat(level.mean.simd, 1.0));
@@ -131,7 +137,7 @@ impl<S: Simd> Errors<S> {
         for i in 0..size {
             let inverse = factor.row(i)[i];
             sums.determinant = sums.determinant.times(1.0 / (inverse * inverse));
-            sums.weigh(factor.row(size)[i], factor.row(size + 1)[i], one);
+            sums.weigh(factor.row(size + ESTIMATES)[i], factor.row(size + ONES)[i], one);
         }
         sums.integrate()
     }
@@ -149,7 +155,7 @@ impl<S: Simd> Errors<S> {
     }
 
     /// Draws effects and errors from their priors, and corrects both by what they leave of the
-    /// estimates (Matheron's rule).
+    /// estimates (equation 18).
     #[inline(always)]
     pub fn draw_members(&mut self, level: &mut Level<S>, random: &mut Random<S>) {
         let (tau, size) = (level.spreads.tau, level.members.len());

@@ -19,6 +19,12 @@ pub struct Evidence<S: Simd> {
 }
 
 impl<S: Simd> Evidence<S> {
+    /// Equation 14, from a standard normal `z`.
+    #[inline(always)]
+    pub fn draw_mean(&self, z: Lanes<S>) -> Lanes<S> {
+        self.variance.sqrt().mul_add(z, self.mean)
+    }
+
     #[inline(always)]
     pub fn replace(&mut self, lanes: mask32x16<S>, other: Self) {
         self.log_likelihood = lanes.select(other.log_likelihood, self.log_likelihood);
@@ -27,16 +33,21 @@ impl<S: Simd> Evidence<S> {
     }
 }
 
-/// Independent normal measurements `value ~ Normal(lever * mean, variance)` of one mean.
+/// Independent normal measurements `value ~ Normal(lever * mean, variance)` of one mean, and
+/// their sums of equation 7.
 pub struct Measurements<S: Simd> {
     precision: Lanes<S>,
+    /// One over `precision`.
     variance: Lanes<S>,
+    /// The posterior mean times `precision`.
     total: Lanes<S>,
     misfit: Lanes<S>,
+    /// The product of the measurements' variances.
     pub determinant: Product<S>,
 }
 
 impl<S: Simd> Measurements<S> {
+    /// The generative prior is the first measurement of equation 10.
     #[inline(always)]
     pub fn of_prior(level: &Level<S>, spreads: Spreads<S>) -> Self {
         let variance = spreads.prior_variance;
@@ -45,6 +56,7 @@ impl<S: Simd> Measurements<S> {
         Self { precision, variance, total, misfit, determinant }
     }
 
+    /// Equation 10.
     #[inline(always)]
     fn of_level(level: &Level<S>, spreads: Spreads<S>) -> Self {
         let mut sums = Self::of_prior(level, spreads);
@@ -58,6 +70,7 @@ impl<S: Simd> Measurements<S> {
         sums
     }
 
+    /// Equation 9 adds a measurement whose variance is one over `weight`.
     #[inline(always)]
     pub fn weigh(&mut self, value: Lanes<S>, lever: Lanes<S>, weight: Lanes<S>) {
         let (gap, before) = (value - lever * (self.total * self.variance), self.precision);
@@ -67,6 +80,7 @@ impl<S: Simd> Measurements<S> {
         self.misfit = (weight * self.variance * before * gap).mul_add(gap, self.misfit);
     }
 
+    /// Equation 8.
     #[inline(always)]
     pub fn integrate(self) -> Evidence<S> {
         let log_likelihood = (self.determinant.times(self.precision).ln() + self.misfit) * -0.5;
@@ -80,7 +94,7 @@ pub fn alone<S: Simd>(level: &Level<S>, spreads: Spreads<S>) -> Evidence<S> {
     Measurements::of_level(level, spreads).integrate()
 }
 
-/// Given its slope estimate, a study's mean outcome measures alpha + lever * beta.
+/// Equation 11: given its slope estimate, a study's mean outcome measures alpha + lever * beta.
 #[derive(Clone, Copy)]
 pub struct MeanOutcome<S: Simd> {
     pub value: Lanes<S>,
@@ -88,15 +102,22 @@ pub struct MeanOutcome<S: Simd> {
     pub weight: Lanes<S>,
 }
 
-/// For slopes and intercepts that share errors, as they do unless x is centred. The evidence is
-/// that of `beta`; all the `outcomes` pooled, alpha's prior among them, come with it.
+/// The evidence of both levels together.
+pub struct Coupled<S: Simd> {
+    pub beta: Evidence<S>,
+    /// All mean outcomes pooled, with alpha's prior among them.
+    pub pooled: MeanOutcome<S>,
+}
+
+/// For slopes and intercepts that share errors, as they do unless x is centred. `outcomes` is
+/// working space.
 #[inline(always)]
 pub fn coupled<S: Simd>(
     (slopes, slope_spreads): (&Level<S>, Spreads<S>),
     (intercepts, intercept_spreads): (&Level<S>, Spreads<S>),
     mean_x: &[f32],
     outcomes: &mut Vec<MeanOutcome<S>>,
-) -> (Evidence<S>, MeanOutcome<S>) {
+) -> Coupled<S> {
     let mut sums = Measurements::of_level(slopes, slope_spreads);
     let zero = splat(slopes.mean.simd, 0.0);
     let slope_between = slope_spreads.tau * slope_spreads.tau;
@@ -114,7 +135,7 @@ pub fn coupled<S: Simd>(
         sums.determinant = sums.determinant.times(variance);
         outcomes.push(MeanOutcome { value, lever, weight: 1.0 / variance });
     }
-    // Integrating alpha out centres the rest.
+    // Equation 12: integrating alpha out centres the rest.
     let mut pooled = MeanOutcome { value: zero, lever: zero, weight: zero };
     for outcome in outcomes.iter() {
         pooled.value = outcome.weight.mul_add(outcome.value, pooled.value);
@@ -127,5 +148,5 @@ pub fn coupled<S: Simd>(
         sums.weigh(outcome.value - pooled.value, outcome.lever - pooled.lever, outcome.weight);
     }
     sums.determinant = sums.determinant.times(pooled.weight);
-    (sums.integrate(), pooled)
+    Coupled { beta: sums.integrate(), pooled }
 }

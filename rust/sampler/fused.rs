@@ -10,7 +10,7 @@ use fearless_simd_macros::simd;
 
 use super::effects::{Effect, KeptDraws};
 use super::rhat::Rhat;
-use super::{Analysis, Chains, Triplet, start};
+use super::{Analysis, Chains, Purpose, Triplet, start};
 use crate::counting::WORD;
 use crate::counting::classify::{self, SLACK};
 use crate::counting::events::Query;
@@ -100,7 +100,7 @@ pub fn score(
     cancelled: &AtomicBool,
 ) -> Outcome {
     let words = task.precision.independent_words().ceil() as usize;
-    let chains = start(level, triplet, analysis, words * WORD, false);
+    let chains = start(level, triplet, analysis, words * WORD, Purpose::Counting);
     dispatch!(level, simd => {
         let run = Run::new(simd, chains, task, cancelled);
         match analysis {
@@ -312,18 +312,7 @@ mod tests {
     /// and studies far more precise than the prior keep their own estimates.
     #[test]
     fn every_instruction_set_samples_a_known_posterior() {
-        let [n, mean_x, mean_y, sigma] = [f64::NAN; 4];
-        let study = |estimate| Study {
-            key: 0,
-            label: 0,
-            estimate,
-            se: 1e-3,
-            df: f64::INFINITY,
-            n,
-            mean_x,
-            mean_y,
-            sigma,
-        };
+        let study = |estimate| Study { key: 0, label: 0, estimate, se: 1e-3, df: f64::INFINITY };
         let prior = Prior { loc: 0.0, scale: 1.0 };
         let studies = [study(1.0 + 1e-3), study(-1.0 - 1e-3)];
         let triplet = Triplet {
@@ -331,7 +320,7 @@ mod tests {
             seed: 1,
             beta: prior,
             tau_beta: prior,
-            nuisance: None,
+            regressions: None,
             error_correlation: None,
         };
         let query = Query { studies: 2, ks: vec![2], originals: 0..0 };

@@ -1,19 +1,57 @@
 //! One hierarchy of the model, the slopes' or the intercepts', in standardised units.
 //!
-//! A t3 is a normal whose variance is multiplied by a mixing variable. Given the mixing variables
-//! and tau, the locations are Gaussian; given the locations, each mixing variable is an inverse
-//! chi-squared with four degrees of freedom.
+//! A t3 is a normal whose variance is multiplied by a mixing variable (equation 3). Given the
+//! mixing variables and tau, the locations are Gaussian; given the locations, each mixing variable
+//! is an inverse chi-squared with four degrees of freedom.
 
 use fearless_simd::prelude::*;
 
-use super::moves::{Bump, Mixture, Scale, size};
+use super::moves::{Bump, DF, LEAST_SIZE, Mixture, Scale, size};
 use super::{Column, Prior};
 use crate::simd::Lanes;
 use crate::simd::math::splat;
 use crate::simd::random::Random;
 
-/// In standard errors.
+/// This many standard errors from the origin, single precision resolves only 1e-5 of an error.
 const REMOTE: f64 = 100.0;
+
+// The rest place proposals and starting points. They bear on mixing, never on the posterior.
+
+/// The moment estimates have settled well enough after three rounds.
+const SKETCH_ROUNDS: usize = 3;
+/// A t3's scale is about three quarters of the SD of a handful of its values.
+const SCALE_PER_SD: f64 = 0.75;
+/// Data this many prior scales from the prior's centre may give a second mode.
+const FAR: f64 = 2.0;
+/// The mode in which tau explains the distance, in units of the estimates' scatter around the prior.
+const TAU_EXPLAINS: Spot = Spot { centre: 0.7, width: 0.3 };
+/// The mode in which the generative prior keeps its usual SD, in units of its scale.
+const PRIOR_AS_USUAL: Spot = Spot { centre: 1.0, width: 0.4 };
+/// The mode in which the generative prior's tail explains the distance, in units of that distance.
+const PRIOR_EXPLAINS: Spot = Spot { centre: 0.5, width: 0.25 };
+/// Half of the chains start here, in units of the prior's median tau...
+const START: Spot = Spot { centre: 1.0, width: 0.3 };
+/// ...or of this multiple of the data's, if a vague prior would put them out of reach.
+const FARTHEST_START: f64 = 4.0;
+
+/// A bump in units that the data decide.
+struct Spot {
+    centre: f64,
+    width: f64,
+}
+
+impl Spot {
+    fn times(self, unit: f64) -> Bump {
+        Bump::new(self.centre * unit, self.width * unit)
+    }
+}
+
+/// A study's slope or intercept, in the user's units.
+#[derive(Clone, Copy, Default)]
+pub struct Measured {
+    pub estimate: f64,
+    pub se: f64,
+}
 
 /// What the marginal likelihood is a function of.
 #[derive(Clone, Copy)]
@@ -35,6 +73,7 @@ pub struct Jumps {
 pub struct Member<S: Simd> {
     /// The estimate's sampling variance.
     pub noise: Lanes<S>,
+    /// The factor on tau squared.
     pub mixing: Lanes<S>,
     /// The study's value less its estimate. Held so, it keeps its digits in a very precise study.
     pub offset: Lanes<S>,
@@ -48,6 +87,7 @@ pub struct Member<S: Simd> {
 
 pub struct Level<S: Simd> {
     pub frame: Column,
+    /// Of the generative prior.
     pub loc: f32,
     pub scale: f32,
     pub tau_moves: Scale,
@@ -67,11 +107,11 @@ struct Sketch {
 }
 
 impl Sketch {
-    /// By moments, twice reweighted.
+    /// Equation 23.
     fn new(estimates: &[f64], variances: &[f64]) -> Self {
         let df = (estimates.len() as f64 - 1.0).max(1.0);
         let mut sketch = Self { mean: 0.0, mean_se: 0.0, tau: 0.0, tau_se: 0.0 };
-        for _ in 0..3 {
+        for _ in 0..SKETCH_ROUNDS {
             let between = sketch.tau * sketch.tau;
             let studies =
                 || estimates.iter().zip(variances).map(|(b, v)| (b, (v + between).recip()));
@@ -89,48 +129,46 @@ impl Sketch {
 }
 
 impl<S: Simd> Level<S> {
-    /// `measured` holds each study's estimate and its standard error.
     #[inline(always)]
     pub fn new(
         simd: S,
         random: &mut Random<S>,
-        measured: &[(f64, f64)],
+        measured: &[Measured],
         prior: Prior,
         tau: Prior,
     ) -> Self {
-        let (origin, best_se) =
-            measured.iter().copied().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
+        // Equation 22.
+        let best =
+            measured.iter().copied().min_by(|a, b| a.se.total_cmp(&b.se)).unwrap_or_default();
+        let origin = best.estimate;
         let heterogeneity = tau.loc.max(0.0) + tau.scale;
-        let widest = measured.iter().map(|(b, se)| (b - origin).abs() + se).fold(0.0, f64::max);
-        let unit = best_se.max(heterogeneity.min(widest));
-        let estimates: Vec<_> = measured.iter().map(|(b, _)| (b - origin) / unit).collect();
+        let reaches = measured.iter().map(|one| (one.estimate - origin).abs() + one.se);
+        let unit = best.se.max(heterogeneity.min(reaches.fold(0.0, f64::max)));
+        let estimates: Vec<_> = measured.iter().map(|one| (one.estimate - origin) / unit).collect();
         let variances: Vec<_> =
-            measured.iter().map(|(_, se)| f64::from(size(se / unit)).powi(2)).collect();
+            measured.iter().map(|one| f64::from(size(one.se / unit)).powi(2)).collect();
         let (loc, scale) = ((prior.loc - origin) / unit, prior.scale / unit);
-        let sketch = Sketch::new(&estimates, &variances);
-
-        let count = measured.len() as f64;
-        // A t3's scale is about three quarters of the SD of a handful of its values.
-        let from_data = Bump::new(0.75 * sketch.tau, sketch.tau_se);
         let tau = Prior { loc: tau.loc / unit, scale: tau.scale / unit };
+
+        let sketch = Sketch::new(&estimates, &variances);
+        let from_data = Bump::new(SCALE_PER_SD * sketch.tau, sketch.tau_se);
         let tau_moves = Scale::new(tau, from_data);
 
+        // The proposals of equation 27.
         let distance = (sketch.mean - loc).abs();
         let scatter = distance.hypot(sketch.tau);
-        let far = distance > 2.0 * scale.max(sketch.mean_se)
-            || scatter > 2.0 * scale.max(sketch.mean_se * count.sqrt());
+        let typical_se = sketch.mean_se * (measured.len() as f64).sqrt();
+        let far =
+            distance > FAR * scale.max(sketch.mean_se) || scatter > FAR * scale.max(typical_se);
         let reach = distance.hypot(sketch.mean_se);
         let jumps = far.then(|| Jumps {
-            tau: Mixture([Bump::like(tau), from_data, Bump::new(0.7 * scatter, 0.3 * scatter)]),
-            prior_sd: Mixture([
-                Bump::new(scale, 0.4 * scale),
-                Bump::new(0.5 * reach, 0.25 * reach),
-            ]),
+            tau: Mixture([Bump::like(tau), from_data, TAU_EXPLAINS.times(scatter)]),
+            prior_sd: Mixture([PRIOR_AS_USUAL.times(scale), PRIOR_EXPLAINS.times(reach)]),
         });
 
         // Chains start near the prior's tau or the data's, so that R-hat can tell if they stay apart.
-        let likely = Bump::like(tau).median().min(from_data.median() * 4.0);
-        let start = Mixture([Bump::new(likely, 0.3 * likely), from_data]).draw(random);
+        let likely = Bump::like(tau).median().min(from_data.median() * FARTHEST_START);
+        let start = Mixture([START.times(likely), from_data]).draw(random);
         let zero = splat(simd, 0.0);
         let mut members = Vec::with_capacity(measured.len());
         for (&estimate, &variance) in estimates.iter().zip(&variances) {
@@ -152,7 +190,7 @@ impl<S: Simd> Level<S> {
             tau_moves,
             jumps,
             spreads: Spreads {
-                tau: start.max(size(0.0)),
+                tau: start.max(LEAST_SIZE),
                 prior_variance: splat(simd, size(scale.hypot(distance)).powi(2)),
             },
             mean: splat(simd, sketch.mean as f32),
@@ -161,14 +199,15 @@ impl<S: Simd> Level<S> {
     }
 
     /// The frames of the members, the mean and tau.
-    pub fn columns(&self, measured: &[(f64, f64)]) -> Vec<Column> {
-        let members = measured.iter().zip(&self.members).map(|(&(origin, _), member)| {
-            if member.remote { Column { origin, ..self.frame } } else { self.frame }
+    pub fn columns(&self, measured: &[Measured]) -> Vec<Column> {
+        let members = measured.iter().zip(&self.members).map(|(one, member)| {
+            if member.remote { Column { origin: one.estimate, ..self.frame } } else { self.frame }
         });
         members.chain([self.frame, Column { origin: 0.0, ..self.frame }]).collect()
     }
 
-    /// Draws each study's value given the mean, as if its estimate were all that spoke of it.
+    /// Draws each study's value and mixing variable, as if its estimate were all that spoke of it.
+    /// Normals come in pairs, and `spare` is one that is left over.
     #[inline(always)]
     pub fn draw_members(&mut self, random: &mut Random<S>, mut spare: Lanes<S>) {
         let (mean, between) = (self.mean, self.spreads.tau * self.spreads.tau);
@@ -194,17 +233,18 @@ impl<S: Simd> Level<S> {
         near_estimate.select(member.offset + member.estimate, self.mean + member.deviation)
     }
 
+    /// Equation 21.
     #[inline(always)]
     pub fn redraw_prior_variance(&mut self, random: &mut Random<S>) {
         let gap = self.mean - self.loc;
         self.spreads.prior_variance =
-            gap.mul_add(gap, 3.0 * self.scale * self.scale) / random.chi_squared_4();
+            gap.mul_add(gap, DF * self.scale * self.scale) / random.chi_squared_4();
     }
 }
 
 impl<S: Simd> Member<S> {
-    /// Sets the offset from an estimate that lies `gap` above the mean. Returns the study's
-    /// deviation from the mean.
+    /// Equation 15. Sets the offset from an estimate that lies `gap` above the mean, and returns
+    /// the study's deviation from the mean.
     #[inline(always)]
     pub fn draw(&mut self, gap: Lanes<S>, between: Lanes<S>, z: Lanes<S>) -> Lanes<S> {
         let spread = between * self.mixing;
@@ -215,6 +255,7 @@ impl<S: Simd> Member<S> {
         trust.mul_add(gap, jitter)
     }
 
+    /// Equation 20.
     #[inline(always)]
     pub fn redraw_mixing(
         &mut self,
@@ -223,7 +264,6 @@ impl<S: Simd> Member<S> {
         inverse_between: Lanes<S>,
     ) {
         self.deviation = deviation;
-        self.mixing =
-            (deviation * deviation).mul_add(inverse_between, 3.0) / random.chi_squared_4();
+        self.mixing = (deviation * deviation).mul_add(inverse_between, DF) / random.chi_squared_4();
     }
 }

@@ -19,11 +19,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fearless_simd::{Level, dispatch};
 
 use nalgebra::DMatrix;
-use ndarray::ArrayView2;
+use ndarray::{Array3, ArrayView2};
 
 use crate::simd::LANES;
 
-/// A study's regression. Summary data have an infinite `df` and nothing after it.
+/// One study's estimate of the effect.
 #[derive(Clone, Copy)]
 pub struct Study {
     /// Names the study's own random stream.
@@ -32,12 +32,26 @@ pub struct Study {
     pub label: usize,
     pub estimate: f64,
     pub se: f64,
+    /// Infinite for summary data.
     pub df: f64,
+}
+
+/// The rest of one study's least-squares fit.
+#[derive(Clone, Copy)]
+pub struct Regression {
     pub n: f64,
     /// The mean predictor, measured from the point at which the intercept stands.
     pub mean_x: f64,
     pub mean_y: f64,
-    pub sigma: f64,
+    pub residual_sd: f64,
+}
+
+/// The data and priors that summary data lack.
+pub struct Regressions {
+    pub studies: Vec<Regression>,
+    pub alpha: Prior,
+    pub tau_alpha: Prior,
+    pub sigma: Prior,
 }
 
 /// A Student t with three degrees of freedom; for a scale, truncated to positive values.
@@ -53,8 +67,7 @@ pub struct Triplet<'a> {
     pub seed: u64,
     pub beta: Prior,
     pub tau_beta: Prior,
-    /// Those of alpha, tau_alpha and sigma; none for summary data.
-    pub nuisance: Option<[Prior; 3]>,
+    pub regressions: Option<Regressions>,
     /// Of the errors of summary data, by label.
     pub error_correlation: Option<ArrayView2<'a, f64>>,
 }
@@ -84,10 +97,37 @@ struct Column {
     unit: f64,
 }
 
+/// Whether a parameter has one column, or one for each study.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Single,
+    ByStudy,
+}
+
+/// The parameters in the order in which chains record them.
+const PARAMETERS: [(&str, Shape); 8] = [
+    ("beta_s", Shape::ByStudy),
+    ("beta", Shape::Single),
+    ("beta_new", Shape::Single),
+    ("tau_beta", Shape::Single),
+    ("alpha_s", Shape::ByStudy),
+    ("alpha", Shape::Single),
+    ("tau_alpha", Shape::Single),
+    ("sigma_s", Shape::ByStudy),
+];
+
+/// What becomes of the draws.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// Only the slopes' level is recorded.
+    Counting,
+    /// Every parameter is recorded.
+    Keeping,
+}
+
 /// Sixteen warmed-up chains.
 trait Chains {
-    /// The study effects, `beta` and `beta_new`; then, where they exist and were asked for,
-    /// `tau_beta`, the intercepts, `alpha`, `tau_alpha` and the sigmas.
+    /// Those of the first few `PARAMETERS`, and of at least `beta_s`, `beta` and `beta_new`.
     fn columns(&self) -> &[Column];
 
     /// Advances the chains, recording (iteration, column, lane).
@@ -100,37 +140,55 @@ fn start(
     triplet: &Triplet,
     analysis: Analysis,
     length: usize,
-    nuisance: bool,
+    purpose: Purpose,
 ) -> Box<dyn Chains> {
     dispatch!(level, simd => match analysis {
-        Analysis::Hierarchical => Box::new(hierarchical::Hierarchical::new(simd, triplet, nuisance)) as Box<dyn Chains>,
+        Analysis::Hierarchical => Box::new(hierarchical::Hierarchical::new(simd, triplet, purpose)) as Box<dyn Chains>,
         Analysis::Independent => Box::new(independent::Independent::new(simd, triplet)),
         Analysis::Mixture(prior) => Box::new(mixture::Posterior::new(simd, triplet, prior, length)),
     })
 }
 
-/// Every parameter's draws as (chain, draw, column), and the number of columns. One iteration in
-/// `thin` is kept.
+/// One parameter's draws in the user's units.
+pub struct Kept {
+    pub name: &'static str,
+    pub shape: Shape,
+    /// (chain, draw, column)
+    pub draws: Array3<f64>,
+}
+
+/// Keeps `length` draws of each chain, one from every `thin` iterations.
 pub fn sample(
     level: Level,
     triplet: &Triplet,
     analysis: Analysis,
-    (length, thin): (usize, usize),
+    length: usize,
+    thin: usize,
     cancelled: &AtomicBool,
-) -> (Vec<f64>, usize) {
-    let mut chains = start(level, triplet, analysis, length, true);
+) -> Vec<Kept> {
+    let mut chains = start(level, triplet, analysis, length, Purpose::Keeping);
     let columns = chains.columns().to_vec();
-    let width = columns.len();
-    let mut row = vec![0.0; width * LANES];
-    let mut draws = vec![0.0; LANES * length * width];
+    let (mut kept, mut named) = (vec![], 0);
+    for (name, shape) in PARAMETERS {
+        let width = if shape == Shape::ByStudy { triplet.studies.len() } else { 1 };
+        named += width;
+        if named <= columns.len() {
+            kept.push(Kept { name, shape, draws: Array3::zeros((LANES, length, width)) });
+        }
+    }
+    let mut row = vec![0.0; columns.len() * LANES];
     for draw in (0..length).take_while(|_| !cancelled.load(Ordering::Relaxed)) {
         (0..thin.max(1)).for_each(|_| chains.fill(&mut row));
-        for (index, (column, lanes)) in columns.iter().zip(row.chunks(LANES)).enumerate() {
-            for (lane, &x) in lanes.iter().enumerate() {
-                draws[(lane * length + draw) * width + index] =
-                    column.origin + column.unit * f64::from(x);
+        let mut recorded = columns.iter().zip(row.chunks(LANES));
+        for parameter in &mut kept {
+            let (_, _, width) = parameter.draws.dim();
+            for (index, (column, lanes)) in recorded.by_ref().take(width).enumerate() {
+                for (chain, &x) in lanes.iter().enumerate() {
+                    parameter.draws[(chain, draw, index)] =
+                        column.origin + column.unit * f64::from(x);
+                }
             }
         }
     }
-    (draws, width)
+    kept
 }

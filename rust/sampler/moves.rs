@@ -7,10 +7,18 @@ use crate::simd::Lanes;
 use crate::simd::math::{ln, splat};
 use crate::simd::random::Random;
 
+/// Every t of the model has these degrees of freedom.
+pub const DF: f32 = 3.0;
+
 /// Standardised sizes stay within this factor of 1, so that their squares fit single precision.
 const RANGE: f64 = 1e14;
-/// The walk's longest step multiplies by (1 + REACH) / (1 - REACH).
+pub const LEAST_SIZE: f32 = (1.0 / RANGE) as f32;
+/// The walk's longest step multiplies by (1 + REACH) / (1 - REACH), which is 19.
 const REACH: f32 = 0.9;
+/// An ordinary step then spans a few posterior SDs, at which a walk in one dimension mixes best.
+const STRIDE_PER_WIDTH: f32 = 1.2;
+/// A prior centred below zero keeps only its tail, which is about this share of the distance wide.
+const TAIL_WIDTH: f64 = 0.25;
 
 /// The ratio of two scales beyond which ordinary steps are too slow to cross between them.
 const WIDE: f64 = 30.0;
@@ -26,14 +34,15 @@ pub struct Proposal<S: Simd> {
     pub odds: Lanes<S>,
 }
 
-/// The lanes that accept. Odds or a gain that are NaN reject.
+/// Equation 24: the lanes that accept, where `gain` is the log ratio of the likelihoods.
+/// Odds or a gain that are NaN reject.
 #[inline(always)]
 pub fn accept<S: Simd>(random: &mut Random<S>, odds: Lanes<S>, gain: Lanes<S>) -> mask32x16<S> {
     ln(random.uniform() / odds).simd_lt(gain) & odds.simd_gt(0.0)
 }
 
-/// A t with two degrees of freedom, truncated to positive values. It inverts in closed form, and
-/// its tails are heavier than any posterior's here.
+/// Equation 26: a t with two degrees of freedom, truncated to positive values. It inverts in closed
+/// form, and its tails are heavier than any posterior's here.
 #[derive(Clone, Copy)]
 pub struct Bump {
     centre: f32,
@@ -53,7 +62,7 @@ impl Bump {
 
     /// Close to a truncated prior.
     pub fn like(prior: Prior) -> Self {
-        Self::new(prior.loc, prior.scale.hypot(prior.loc.min(0.0) / 4.0))
+        Self::new(prior.loc, prior.scale.hypot(prior.loc.min(0.0) * TAIL_WIDTH))
     }
 
     pub fn median(self) -> f64 {
@@ -75,6 +84,7 @@ impl<const N: usize> Mixture<N> {
         Proposal { value, odds: value.simd_gt(0.0).select(odds, splat(value.simd, 0.0)) }
     }
 
+    /// Picks a bump, and inverts its distribution function.
     #[inline(always)]
     pub fn draw<S: Simd>(&self, random: &mut Random<S>) -> Lanes<S> {
         let pick = random.uniform() * N as f32;
@@ -92,6 +102,7 @@ impl<const N: usize> Mixture<N> {
         width.mul_add((1.0 - tail) / (tail * (2.0 - tail)).sqrt(), centre)
     }
 
+    /// But for a constant factor.
     #[inline(always)]
     fn density<S: Simd>(&self, x: Lanes<S>) -> Lanes<S> {
         let mut total = splat(x.simd, 0.0);
@@ -113,7 +124,7 @@ pub struct Scale {
     /// Whether the prior and the data are so far apart that the posterior may span the gap.
     pub wide: bool,
     /// On the prior, and on where the data put the scale.
-    pub guesses: Mixture<2>,
+    guesses: Mixture<2>,
 }
 
 impl Scale {
@@ -121,15 +132,31 @@ impl Scale {
         Self {
             loc: prior.loc as f32,
             precision: size(prior.scale).recip(),
-            stride: (1.2 * from_data.width / from_data.centre).min(REACH),
+            stride: (STRIDE_PER_WIDTH * from_data.width / from_data.centre).min(REACH),
             wide: (Bump::like(prior).median() / from_data.median()).ln().abs() > WIDE.ln(),
             guesses: Mixture([Bump::like(prior), from_data]),
         }
     }
 
-    /// A symmetric step on the log scale: mostly near the stride, now and then far.
+    /// Even turns walk from the current value, and odd turns guess afresh.
     #[inline(always)]
-    pub fn walk<S: Simd>(&self, random: &mut Random<S>, current: Lanes<S>) -> Proposal<S> {
+    pub fn propose<S: Simd>(
+        &self,
+        random: &mut Random<S>,
+        current: Lanes<S>,
+        turn: usize,
+    ) -> Proposal<S> {
+        let proposal = if turn.is_multiple_of(2) {
+            self.walk(random, current)
+        } else {
+            self.guesses.propose(random, current)
+        };
+        self.with_prior(proposal, current)
+    }
+
+    /// Equation 25: a symmetric step on the log scale, mostly near the stride and now and then far.
+    #[inline(always)]
+    fn walk<S: Simd>(&self, random: &mut Random<S>, current: Lanes<S>) -> Proposal<S> {
         let v = random.signed();
         let fourth = (v * v) * (v * v);
         let step = v * (fourth * fourth).mul_add(REACH - self.stride, self.stride);
@@ -138,20 +165,15 @@ impl Scale {
             let leap = (1.0 + v * REACH) / (1.0 - v * REACH);
             factor = random.signed().simd_gt(0.0).select((leap * leap) * (leap * leap), factor);
         }
-        self.weigh(Proposal { value: current * factor, odds: factor }, current)
+        Proposal { value: current * factor, odds: factor }
     }
 
+    /// Multiplies the odds by the ratio of equation 5.
     #[inline(always)]
-    pub fn guess<S: Simd>(&self, random: &mut Random<S>, current: Lanes<S>) -> Proposal<S> {
-        self.weigh(self.guesses.propose(random, current), current)
-    }
-
-    /// Multiplies the odds by the prior's ratio.
-    #[inline(always)]
-    pub fn weigh<S: Simd>(&self, proposal: Proposal<S>, current: Lanes<S>) -> Proposal<S> {
+    pub fn with_prior<S: Simd>(&self, proposal: Proposal<S>, current: Lanes<S>) -> Proposal<S> {
         let from = (current - self.loc) * self.precision;
         let to = (proposal.value - self.loc) * self.precision;
-        let ratio = from.mul_add(from, 3.0) / to.mul_add(to, 3.0);
+        let ratio = from.mul_add(from, DF) / to.mul_add(to, DF);
         Proposal { odds: proposal.odds * ratio * ratio, ..proposal }
     }
 }

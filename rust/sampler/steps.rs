@@ -5,45 +5,45 @@ use fearless_simd_macros::simd;
 
 use super::correlated::Errors;
 use super::evidence::{self, Evidence};
-use super::level::{Level, Spreads};
-use super::moves::{accept, size};
+use super::level::{Jumps, Level, Spreads};
+use super::moves::{DF, LEAST_SIZE, Proposal, accept};
+use crate::simd::Lanes;
 use crate::simd::random::Random;
 
 /// From here tau is the slowest parameter, and a move of it costs little beside drawing the studies.
 const MANY_STUDIES: usize = 64;
+/// With three moves, tau among many studies mixes about as fast as the other parameters.
+const MOVES_AMONG_MANY: usize = 3;
+/// The square of a smaller tau would underflow. It lies far below every size that the data have.
+const LEAST_TAU: f32 = LEAST_SIZE / 1e4;
 
-/// Metropolis moves of one level's spreads. `current` follows them.
+/// Makes `moves` Metropolis moves of tau, and then a jump if the level has several modes.
+/// `current` follows the spreads.
 #[inline(always)]
 pub fn move_spreads<S: Simd>(
     random: &mut Random<S>,
     level: &Level<S>,
-    (iteration, steps): (usize, usize),
+    iteration: usize,
+    moves: usize,
     current: &mut Evidence<S>,
     mut evidence: impl FnMut(Spreads<S>) -> Evidence<S>,
 ) -> Spreads<S> {
     let mut spreads = level.spreads;
-    let moves = &level.tau_moves;
-    for round in 0..steps + usize::from(level.jumps.is_some()) {
+    for round in 0..moves + usize::from(level.jumps.is_some()) {
         let mut prior_variance = spreads.prior_variance;
         let mut gain = -current.log_likelihood;
-        let tau = match level.jumps.as_ref().filter(|_| round == steps) {
+        let tau = match level.jumps.as_ref().filter(|_| round == moves) {
             Some(jumps) => {
-                let sd = jumps.prior_sd.propose(random, prior_variance.sqrt());
-                let (before, after) = (1.0 / prior_variance, 1.0 / (sd.value * sd.value));
-                let mut tau = moves.weigh(jumps.tau.propose(random, spreads.tau), spreads.tau);
-                // The SD's prior density is sd^-4 exp(-1.5 scale^2 / sd^2).
-                let ratio = after * prior_variance;
-                tau.odds *= sd.odds * ratio * ratio;
-                gain += (before - after) * (1.5 * level.scale * level.scale);
-                prior_variance = sd.value * sd.value;
-                tau
+                let jump = jump(random, level, jumps, spreads);
+                gain += jump.gain;
+                prior_variance = jump.prior_variance;
+                jump.tau
             }
-            None if (iteration + round).is_multiple_of(2) => moves.walk(random, spreads.tau),
-            None => moves.guess(random, spreads.tau),
+            None => level.tau_moves.propose(random, spreads.tau, iteration + round),
         };
         let proposed = evidence(Spreads { tau: tau.value, prior_variance });
-        let accepted = accept(random, tau.odds, gain + proposed.log_likelihood)
-            & tau.value.simd_ge(size(0.0) / 1e4);
+        gain += proposed.log_likelihood;
+        let accepted = accept(random, tau.odds, gain) & tau.value.simd_ge(LEAST_TAU);
         current.replace(accepted, proposed);
         spreads.tau = accepted.select(tau.value, spreads.tau);
         spreads.prior_variance = accepted.select(prior_variance, spreads.prior_variance);
@@ -51,24 +51,55 @@ pub fn move_spreads<S: Simd>(
     spreads
 }
 
+/// A proposal of both spreads.
+struct Jump<S: Simd> {
+    /// Its odds include those of the prior's SD.
+    tau: Proposal<S>,
+    prior_variance: Lanes<S>,
+    /// The part of the log ratio that would overflow as odds.
+    gain: Lanes<S>,
+}
+
+/// Equation 27.
+#[inline(always)]
+fn jump<S: Simd>(
+    random: &mut Random<S>,
+    level: &Level<S>,
+    jumps: &Jumps,
+    from: Spreads<S>,
+) -> Jump<S> {
+    let prior_sd = jumps.prior_sd.propose(random, from.prior_variance.sqrt());
+    let prior_variance = prior_sd.value * prior_sd.value;
+    let mut tau = level.tau_moves.with_prior(jumps.tau.propose(random, from.tau), from.tau);
+
+    let (old_precision, new_precision) = (1.0 / from.prior_variance, 1.0 / prior_variance);
+    let variance_ratio = new_precision * from.prior_variance;
+    tau.odds *= prior_sd.odds * variance_ratio * variance_ratio;
+    let gain = (old_precision - new_precision) * (DF / 2.0 * level.scale * level.scale);
+    Jump { tau, prior_variance, gain }
+}
+
+/// Steps 2 to 5 of the sweep, for a level that no other level informs.
 #[inline(always)]
 pub fn step_alone<S: Simd>(random: &mut Random<S>, level: &mut Level<S>, iteration: usize) {
     let mut current = evidence::alone(level, level.spreads);
-    let steps = if level.members.len() >= MANY_STUDIES { 3 } else { 1 };
+    let moves = if level.members.len() >= MANY_STUDIES { MOVES_AMONG_MANY } else { 1 };
     level.spreads = move_spreads(
         random,
         level,
-        (iteration, steps),
+        iteration,
+        moves,
         &mut current,
         #[inline(always)]
         |spreads| evidence::alone(level, spreads),
     );
     let (z, spare) = random.normals();
-    level.mean = current.variance.sqrt().mul_add(z, current.mean);
+    level.mean = current.draw_mean(z);
     level.draw_members(random, spare);
     level.redraw_prior_variance(random);
 }
 
+/// Steps 2 to 5 of the sweep, for summary data with correlated errors.
 #[simd]
 #[inline(never)]
 pub fn step_correlated<S: Simd>(
@@ -82,12 +113,14 @@ pub fn step_correlated<S: Simd>(
     level.spreads = move_spreads(
         random,
         level,
-        (iteration, 1),
+        iteration,
+        1,
         &mut current,
         #[inline(always)]
         |spreads| errors.evidence(level, spreads),
     );
-    level.mean = current.variance.sqrt().mul_add(random.normals().0, current.mean);
+    let (z, _) = random.normals();
+    level.mean = current.draw_mean(z);
     errors.draw_members(level, random);
     level.redraw_prior_variance(random);
 }

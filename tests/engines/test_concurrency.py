@@ -1,5 +1,6 @@
 """Concurrent fits equal serial ones, and stopped fits leave nothing behind."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -21,6 +22,12 @@ from replicability.datasets import simulate_eqtl
 from replicability.genome import LongFile
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch, pytestconfig):
+    """A spawned process imports this module by its path from the repository's root."""
+    monkeypatch.syspath_prepend(pytestconfig.rootpath)
 
 
 def results(seed):
@@ -72,6 +79,35 @@ def test_polars_after_a_fork_is_an_error_and_no_hang(tmp_path, monkeypatch):
         assert pool.apply_async(read_in_child, [file]).get(timeout=60) == 15
 
 
+def cmdstanpy_as_others_see_it():
+    import cmdstanpy  # noqa: F401
+
+    modules = {name: m for name, m in sys.modules.copy().items() if name.startswith("cmdstanpy")}
+    logger = logging.getLogger("cmdstanpy")
+    logging_state = logger.level, logger.disabled, [*logger.filters], [*logger.handlers]
+    return {name: dict(vars(m)) for name, m in modules.items()}, logging_state, dict(os.environ)
+
+
+def changes_nothing_during_or_after_a_fit(_):
+    before, during = cmdstanpy_as_others_see_it(), []
+    real = subprocess.Popen
+
+    def watched(*arguments, **options):
+        during.append(cmdstanpy_as_others_see_it())
+        return real(*arguments, **options)
+
+    subprocess.Popen = watched
+    ReplicabilityEstimator(0.2, outcome="y", mcse=0.03).fit(simulate_eqtl(random_state=0))
+    return len(during) >= 4 and all(s == before for s in [*during, cmdstanpy_as_others_see_it()])
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_cmdstanpy_is_unchanged_for_its_other_callers():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(changes_nothing_during_or_after_a_fit, [None]).get(timeout=120)
+
+
 def chains(process):
     return [child for child in process.children(recursive=True) if child.name() == "hierarchical"]
 
@@ -100,18 +136,36 @@ def test_fits_leave_nothing_behind(fits, serial, tmp_path, monkeypatch, no_colle
     assert (process.num_fds(), threading.active_count()) <= before
 
 
-@posix_only
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
-def test_a_stopped_command_leaves_nothing_behind(name, tmp_path):
-    simulate_eqtl(random_state=0).to_csv(tmp_path / "rows.csv")
+def long_fit(folder, hangup):
+    """Starts the command with this inherited treatment of SIGHUP, and waits until Stan runs."""
+    simulate_eqtl(random_state=0).to_csv(folder / "rows.csv")
     words = "-m replicability fit rows.csv --eps 0.2 --mcse 0.0004 --out out.csv".split()  # noqa: SIM905
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
-    with psutil.Popen(
-        [sys.executable, *words], cwd=tmp_path, env=environment, stderr=subprocess.PIPE
-    ) as process:
-        while not list(tmp_path.glob("replicability-*/0/*.csv")):
-            assert process.poll() is None
-            time.sleep(0.05)
+    environment = os.environ | {"TMPDIR": str(folder)}
+    ours = signal.signal(signal.SIGHUP, hangup)
+    process = psutil.Popen(
+        [sys.executable, *words], cwd=folder, env=environment, stderr=subprocess.PIPE
+    )
+    signal.signal(signal.SIGHUP, ours)
+    while not list(folder.glob("replicability-*/0/*.csv")):
+        assert process.poll() is None
+        time.sleep(0.05)
+    return process
+
+
+@posix_only
+def test_a_command_under_nohup_outlasts_a_hangup(tmp_path):
+    with long_fit(tmp_path, hangup=signal.SIG_IGN) as process:
+        process.send_signal(signal.SIGHUP)
+        time.sleep(0.5)
+        process.terminate()
+        process.communicate(timeout=20)
+    assert process.returncode == 128 + signal.SIGTERM
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_stopped_command_leaves_nothing_behind(name, tmp_path):
+    with long_fit(tmp_path, hangup=signal.SIG_DFL) as process:
         running = chains(process)
         process.send_signal(signal.Signals[name])
         assert process.communicate(timeout=20)[1] == b""

@@ -7,7 +7,6 @@ import threading
 import time
 import traceback
 from itertools import count, takewhile
-from pathlib import Path
 
 import pytest
 from replicability import ReplicabilityEstimator
@@ -74,7 +73,7 @@ def chains_stop_when_interrupted(step):
     def run():
         sys.setprofile(interrupt)
         try:
-            run_chains(chain, 4, Path("no-such-folder"), 2)
+            run_chains(chain, 4, 2)
             outcome.append(None)
         except KeyboardInterrupt:
             outcome.append(not running)

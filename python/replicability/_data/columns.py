@@ -14,6 +14,9 @@ from replicability._utils.messages import listing, quoted, suggestion
 from replicability._utils.types import Floats, Ints
 
 MAX_LEVELS = 500
+"""A column with more different texts is almost certainly an identifier."""
+EXACT_INTEGERS = 2**53
+"""Below this, a double holds every whole number."""
 
 
 def as_frame(table: Any, name: str = "X") -> pd.DataFrame:
@@ -93,7 +96,8 @@ def levels(column: "pd.Series[Any]") -> tuple[Ints, pd.Index] | None:
 
     A column with some numbers in it is a number column with a typing error, not a factor.
     """
-    if column.dtype.kind != "O":
+    # Arrow's strings are of the kinds U and S, and every other column of text is of the kind O.
+    if column.dtype.kind not in "OUS":
         return None
     codes, names = labels(column)
     if pd.to_numeric(pd.Series(names.astype(object)), errors="coerce").notna().any() or names.empty:
@@ -123,6 +127,6 @@ def labels(column: "pd.Series[Any]") -> tuple[Ints, pd.Index]:
     # Whole numbers turn into floats in arrays and beside missing values.
     if names.dtype.kind == "f":
         values = names.to_numpy(np.float64)
-        if (abs(values) < 2**53).all() and (values == np.round(values)).all():
+        if (abs(values) < EXACT_INTEGERS).all() and (values == np.round(values)).all():
             names = names.astype(np.int64)
     return codes.astype(np.int64, copy=False), names.rename(column.name)

@@ -1,19 +1,32 @@
 """What every kind of data is reduced to, and how it is put together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from replicability._data.studies import REASONS, STATISTICS, Studies, stable_keys
+from replicability._data.studies import REASONS, ROW_STATISTICS, Studies, stable_keys
 from replicability._utils.errors import InputError
 from replicability._utils.limits import MAX_STUDIES
 from replicability._utils.types import Floats, Ints
 
 SLOPE_RANGE = 1e306
+"""Within it, a slope plus a hundred of its errors is still a finite double."""
+DENSE_CELLS_PER_ROW = 4
+"""Up to this many (triplet, study) cells for each row, marking cells is faster than hashing."""
+
+
+class Layout(TypedDict):
+    """These fields of `Studies` place its entries."""
+
+    triplets: pd.Index
+    labels: pd.Index
+    triplet: Ints
+    study: Ints
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,18 @@ class Roles:
     triplet: Sequence[Hashable] = ()
     eps: Hashable = None
     robust: bool = False
+
+
+@dataclass(frozen=True)
+class Samples:
+    """All regressions over one set of samples share these, which `_core.regress` reads."""
+
+    group: NDArray[np.uint32]
+    """Each sample's entry. A number that is not below `groups` leaves the sample out."""
+    groups: int
+    covariates: Sequence[Floats]
+    robust: bool
+    """Whether the standard errors are HC2."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +98,7 @@ def as_list(names: Any) -> list[Hashable]:
 
 def arrange(
     triplet: Ints | None, study: Ints, triplets: pd.Index, labels: pd.Index
-) -> tuple[Ints, dict[str, Any]]:
+) -> tuple[Ints, Layout]:
     """Each row's entry, -1 if it lacks a label, and the fields of `Studies` that place entries."""
     order = np.argsort(stable_keys(labels))
     entry = np.append(np.argsort(order), -1)[study]
@@ -82,7 +107,7 @@ def arrange(
         labelled = (triplet >= 0) & (study >= 0)
         cell = triplet[labelled] * len(labels) + entry[labelled]
         entry[~labelled] = -1
-        if len(triplets) * len(labels) <= 4 * len(cell):
+        if len(triplets) * len(labels) <= DENSE_CELLS_PER_ROW * len(cell):
             present = np.bincount(cell, minlength=len(triplets) * len(labels)) > 0
             entry[labelled], cells = (np.cumsum(present) - 1)[cell], np.flatnonzero(present)
         else:
@@ -96,28 +121,21 @@ def arrange(
     return entry, {"triplets": triplets, "labels": labels, "triplet": owner, "study": order[rank]}
 
 
-def from_fits(fits: Floats, layout: dict[str, Any], robust: bool) -> Studies:
-    """From the (field, study) table of the Rust reduction."""
-    reason, *statistics = fits
-    size = abs(statistics[0]) + statistics[1]
-    if np.any((size > SLOPE_RANGE) | (statistics[1] < 1 / SLOPE_RANGE)):
+def from_fits(fits: Mapping[str, NDArray[Any]], layout: Layout, robust: bool) -> Studies:
+    """`fits` has the `reason` and the `STATISTICS` of each entry, as `_core.regress` gives them."""
+    size = abs(fits["estimate"]) + fits["se"]
+    if np.any((size > SLOPE_RANGE) | (fits["se"] < 1 / SLOPE_RANGE)):
         raise InputError(
             "The slopes are beyond the range of floating-point numbers. Rescale x or y."
         )
-    return Studies(
-        **layout,
-        has_rows=True,
-        robust=robust,
-        reason=reason.astype(np.uint8),
-        **dict(zip(STATISTICS, statistics, strict=True)),
-    )
+    return Studies(**layout, has_rows=True, robust=robust, **fits)
 
 
-def from_estimates(estimate: Floats, se: Floats, layout: dict[str, Any]) -> Studies:
+def from_estimates(estimate: Floats, se: Floats, layout: Layout) -> Studies:
     reason = np.zeros(len(se), dtype=np.uint8)
     reason[np.isnan(se)] = REASONS.index("missing standard error")
     reason[np.isnan(estimate)] = REASONS.index("missing estimate")
-    absent: dict[str, Any] = dict.fromkeys(STATISTICS[3:], np.broadcast_to(np.nan, len(se)))
+    absent: dict[str, Any] = dict.fromkeys(ROW_STATISTICS, np.broadcast_to(np.nan, len(se)))
     return Studies(
         **layout,
         has_rows=False,

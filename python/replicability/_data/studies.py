@@ -16,7 +16,11 @@ from replicability._utils.types import Floats, Ints
 
 REASONS = (*_core.FLAWS, "missing estimate", "missing standard error")
 """Why a study is left out. The first, which is empty, marks a usable study."""
-STATISTICS = ("estimate", "se", "df", "n", "mean_x", "mean_y", "sigma", "sd_x")
+SUMMARY_STATISTICS = ("estimate", "se", "df")
+ROW_STATISTICS = ("n", "mean_x", "mean_y", "sigma", "sd_x")
+STATISTICS = (*SUMMARY_STATISTICS, *ROW_STATISTICS)
+KEY_MULTIPLIER = np.uint64(1_000_003)
+"""A prime that mixes the keys of a label's parts, so that their order matters."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class Studies:
 
     def to_frame(self) -> pd.DataFrame:
         """The studies of a single triplet, in order of first appearance."""
-        names = STATISTICS if self.has_rows else STATISTICS[:3]
+        names = STATISTICS if self.has_rows else SUMMARY_STATISTICS
         frame = pd.DataFrame(
             {name: getattr(self, name) for name in names}
             | {"used": self.reason == 0, "reason": np.array(REASONS)[self.reason]},
@@ -160,16 +164,24 @@ def stable_keys(labels: pd.Index) -> NDArray[np.uint64]:
     if isinstance(labels, pd.MultiIndex):
         keys = np.zeros(len(labels), dtype=np.uint64)
         for level, codes in zip(labels.levels, labels.codes, strict=True):
-            keys = keys * np.uint64(1_000_003) + stable_keys(level.take(codes))
+            keys = keys * KEY_MULTIPLIER + stable_keys(level.take(codes))
         return keys
     return pd.util.hash_array(labels.astype(str).to_numpy(dtype=object), categorize=False)
 
 
 def find_study(label: Hashable, labels: pd.Index) -> int:
-    matches = np.flatnonzero([name == label for name in labels])
+    """A tuple is one label, and is never compared element by element with another kind."""
+    is_tuple = isinstance(label, tuple)
+    matches = np.flatnonzero([isinstance(n, tuple) == is_tuple and n == label for n in labels])
     if len(matches) == 0:
         raise InputError(
             f"There is no usable study {quoted(label)}.{suggestion(label, labels)} "
             f"Choose from {listing(labels)}."
         )
     return int(matches[0])
+
+
+def label_coordinate(labels: pd.Index, position: int) -> Any:
+    """Holds one label with no dimension. xarray would read a bare tuple as (dims, values)."""
+    label = labels[position]
+    return labels[[position]].to_numpy().reshape(()) if isinstance(label, tuple) else label

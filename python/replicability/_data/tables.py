@@ -8,7 +8,16 @@ import pandas as pd
 
 from replicability import _core
 from replicability._data import columns
-from replicability._data.sources import Reduced, Roles, arrange, as_list, from_estimates, from_fits
+from replicability._data.sources import (
+    Layout,
+    Reduced,
+    Roles,
+    Samples,
+    arrange,
+    as_list,
+    from_estimates,
+    from_fits,
+)
 from replicability._data.studies import Studies
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
@@ -126,11 +135,12 @@ def _outcome(table: _Table, X: Any, y: Any, column: Hashable) -> Floats:
 
 
 def _from_rows(
-    table: _Table, y: Floats, roles: Roles, entry: Ints, layout: dict[str, Any], threads: int
+    table: _Table, y: Floats, roles: Roles, entry: Ints, layout: Layout, threads: int
 ) -> tuple[Studies, tuple[str, ...]]:
     x, names, covariates = _regressors(table, y, roles)
-    groups = entry.astype(np.uint32), len(layout["study"])
-    fits = _core.regress((x[None], y[None]), [(0, 0)], groups, covariates, roles.robust, threads)
+    samples = Samples(entry.astype(np.uint32), len(layout["study"]), covariates, roles.robust)
+    only_pair = [(0, 0)]
+    fits = _core.regress(x[None], y[None], only_pair, samples, threads)
     return from_fits(fits, layout, roles.robust), names
 
 
@@ -203,7 +213,7 @@ def covariate_columns(chosen: Iterable["pd.Series[Any]"]) -> list[Floats]:
 
 
 def _from_summaries(
-    table: _Table, estimate: Floats, roles: Roles, entry: Ints, layout: dict[str, Any]
+    table: _Table, estimate: Floats, roles: Roles, entry: Ints, layout: Layout
 ) -> Studies:
     if as_list(roles.covariates) or roles.robust:
         raise InputError("Covariates and robust errors need individual rows, not summary data.")

@@ -1,1 +1,4 @@
-"""From studies and priors to draws."""
+"""The engines turn studies and priors into draws or counts.
+
+"Equation" refers to docs/derivations.md.
+"""

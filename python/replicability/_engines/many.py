@@ -9,7 +9,7 @@ from replicability import _core, _counting
 from replicability._counting import BY_K, BY_STUDY, QUANTITIES, Shares, Sharing, StudyEffects
 from replicability._data.prior_table import PriorTable
 from replicability._data.studies import Studies
-from replicability._engines import independent, native, sampling
+from replicability._engines import audit, independent, native
 from replicability._engines.findings import NO_ORIGINAL, Findings, Questions, Sampler
 from replicability._engines.problems import Problems, too_wide
 from replicability._utils.limits import check_size
@@ -118,13 +118,13 @@ def _sample(
     problems = Problems.of(studies, priors, sampler.seed)
     if analysis == "independent":
         # Correlated errors leave each study's own posterior as it is, so the effects stay exact.
-        found = native.score(problems, replace(questions, effects=False), True, sampler)
+        found = native.score(problems, replace(questions, effects=False), analysis, sampler)
         return replace(found, effects=independent.effects(studies)) if questions.effects else found
     if analysis == "hierarchical" and sampler.engine == "stan":
-        return sampling.score_with_stan(problems, questions, sampler)
+        return audit.score(problems, questions, sampler)
     if analysis == "prior":
-        problems = native.without_data(problems)
-    return native.score(problems, questions, not isinstance(analysis, str) and analysis, sampler)
+        return native.score(native.without_data(problems), questions, "hierarchical", sampler)
+    return native.score(problems, questions, analysis, sampler)
 
 
 class _Batch:

@@ -1,5 +1,6 @@
 """Calls the Rust sampler, for one triplet whose draws are kept or for a batch."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,42 +10,41 @@ from replicability._counting import StudyEffects
 from replicability._engines.findings import Findings, Questions, Sampler
 from replicability._engines.problems import Problems, Run
 from replicability._utils.types import Floats
-from replicability.priors import SLOPE_NUMBERS
 
 UNINFORMATIVE = 1e6
+"""A study whose error is this many times the prior's width moves no probability visibly."""
+LARGEST_VARIANCE = 0.25
+"""The variance of one draw of an event is largest when its probability is one half."""
+LEAST_THIN = 2
+"""An iteration costs less than storing it."""
+MOST_THIN = 4
+"""This is reached near 64 studies, from where the sampler gives tau extra moves."""
+STUDIES_PER_THIN = 4
+"""The thinning grows with the root of the studies over this, as tau mixes more slowly."""
 
 
 def sample(problem: Problems, draws: int) -> Run:
-    """At least `draws` draws of the hierarchical model."""
-    # An iteration costs less than storing it, and tau mixes more slowly among more studies,
-    # until the sampler gives it extra moves.
-    thin = int(np.clip(np.ceil(np.sqrt(len(problem.keys) / 4)), 2, 4))
-    table = _core.sample(problem, False, -(-draws // _core.LANES), thin)
-    names = ["beta_s", "beta", "beta_new", "tau_beta"]
-    if problem.has_rows:
-        names += ["alpha_s", "alpha", "tau_alpha", "sigma_s"]
-    values, start = {}, 0
-    for name in names:
-        width = len(problem.keys) if name.endswith("_s") else 1
-        values[name] = table[..., slice(start, start + width) if name.endswith("_s") else start]
-        start += width
-    return Run(values, {})
+    """Makes at least `draws` draws of the hierarchical model."""
+    thin = math.ceil(math.sqrt(len(problem.se) / STUDIES_PER_THIN))
+    thin = min(max(thin, LEAST_THIN), MOST_THIN)
+    length = math.ceil(draws / _core.LANES)
+    return Run(_core.sample(problem, "hierarchical", length, thin), stats={})
 
 
 def sample_independent(problem: Problems, mcse: float) -> Floats:
-    """Each study's effect from that study alone, as (chain, draw, study).
+    """Draws each study's effect from that study alone, as (chain, draw, study).
 
     The number of draws suits a probability of one half, so it does not depend on the data.
     """
-    words = int(np.ceil(0.25 / mcse**2 / (_core.LANES * _core.WORD)))
-    return _core.sample(problem, True, words * _core.WORD, 1)[..., : len(problem.keys)]
+    words = math.ceil(LARGEST_VARIANCE / mcse**2 / (_core.LANES * _core.WORD))
+    return _core.sample(problem, "independent", length=words * _core.WORD, thin=1)["beta_s"]
 
 
 def score(
-    problems: Problems, questions: Questions, wanted: "bool | _core._Components", sampler: Sampler
+    problems: Problems, questions: Questions, analysis: "str | _core._Components", sampler: Sampler
 ) -> Findings:
     """Samples and counts in one loop, so that no draws come back."""
-    found = _core.score(problems, questions, wanted, sampler)
+    found = _core.score(problems, questions, analysis, sampler)
     return Findings(
         value=found["value"],
         mcse=found["mcse"],
@@ -57,10 +57,14 @@ def score(
 
 
 def without_data(problems: Problems) -> Problems:
-    """Studies that measure nothing, so that the posterior is the prior."""
-    slopes = np.repeat(problems.priors[:, : len(SLOPE_NUMBERS)], np.diff(problems.starts), axis=0)
-    studies = np.full_like(problems.studies, np.nan)
-    studies[:, 0] = slopes[:, 0]
-    studies[:, 1] = UNINFORMATIVE * abs(slopes[:, 1:]).sum(axis=1)
-    studies[:, 2] = np.inf
-    return replace(problems, studies=studies, correlation=None)
+    """Replaces the studies by ones that measure nothing, so that the posterior is the prior."""
+    counts = np.diff(problems.starts)
+    width = problems.beta.scale + abs(problems.tau_beta.loc) + problems.tau_beta.scale
+    return replace(
+        problems,
+        estimate=np.repeat(problems.beta.loc, counts),
+        se=np.repeat(UNINFORMATIVE * width, counts),
+        df=np.full(len(problems.se), np.inf),
+        rows=None,
+        correlation=None,
+    )

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from replicability._data.prior_table import PriorTable
-from replicability._data.studies import STATISTICS, Studies, stable_keys
+from replicability._data.studies import Studies, stable_keys
 from replicability._utils.types import Floats, Ints
 
 MAX_SPAN = 1e10
+"""Over a wider range of sizes, the samplers' rounding would show in the most precise study."""
 TOO_WIDE = (
     "The estimates, standard errors and priors span too many orders of magnitude to be sampled. "
     "Check that all studies, the priors and eps are in the same units."
@@ -19,65 +20,137 @@ TOO_WIDE = (
 
 
 def too_wide(studies: Studies, priors: PriorTable, eps: Floats) -> NDArray[np.bool_]:
-    """The triplets whose most precise study the samplers' rounding would blur."""
+    """Marks the triplets whose most precise study the samplers' rounding would blur."""
     found = np.zeros(len(studies.triplets), dtype=bool)
     heterogeneity = priors["tau_beta_loc"].clip(0) + priors["tau_beta_scale"]
     for triplets, entries in studies.blocks():
         estimate, se = studies.estimate[entries], studies.se[entries]
-        origin = np.take_along_axis(estimate, se.argmin(axis=1)[:, None], axis=1)
-        reach = abs(estimate - origin) + np.minimum(se, heterogeneity[triplets, None])
-        detail = np.maximum(abs(origin[:, 0]) + se.min(axis=1), eps[triplets])
+        origin = estimate[np.arange(len(triplets)), se.argmin(axis=1)]
+        reach = abs(estimate - origin[:, None]) + np.minimum(se, heterogeneity[triplets, None])
+        detail = np.maximum(abs(origin) + se.min(axis=1), eps[triplets])
         found[triplets] = reach.max(axis=1) / MAX_SPAN > detail
     return found
 
 
 @dataclass(frozen=True)
+class Prior:
+    """A t3 prior has a location and a scale for each triplet."""
+
+    loc: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, priors: PriorTable, name: str) -> Self:
+        return cls(priors[f"{name}_loc"], priors[f"{name}_scale"])
+
+    def take(self, triplets: slice) -> Self:
+        return replace(self, loc=self.loc[triplets], scale=self.scale[triplets])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Summary data lack these priors of each triplet, and these statistics of each study."""
+
+    alpha: Prior
+    tau_alpha: Prior
+    sigma: Prior
+    n: Floats
+    mean_x: Floats
+    """Counted from the x at which the intercept stands."""
+    mean_y: Floats
+    residual_sd: Floats
+
+    @classmethod
+    def of(cls, studies: Studies, priors: PriorTable) -> Self:
+        return cls(
+            alpha=Prior.of(priors, "alpha"),
+            tau_alpha=Prior.of(priors, "tau_alpha"),
+            sigma=Prior.of(priors, "sigma"),
+            n=studies.n,
+            mean_x=np.zeros_like(studies.mean_x) if priors.centred else studies.mean_x,
+            mean_y=studies.mean_y,
+            residual_sd=studies.sigma,
+        )
+
+    @property
+    def mean_se(self) -> Floats:
+        return self.residual_sd / np.sqrt(self.n)
+
+    def take(self, triplets: slice, entries: slice) -> Self:
+        return replace(
+            self,
+            alpha=self.alpha.take(triplets),
+            tau_alpha=self.tau_alpha.take(triplets),
+            sigma=self.sigma.take(triplets),
+            n=self.n[entries],
+            mean_x=self.mean_x[entries],
+            mean_y=self.mean_y[entries],
+            residual_sd=self.residual_sd[entries],
+        )
+
+
+@dataclass(frozen=True)
 class Problems:
-    """Triplets as plain arrays. Triplet j owns the studies from `starts[j]` to `starts[j + 1]`."""
+    """Triplets are plain arrays here. Triplet j owns the studies `starts[j] : starts[j + 1]`."""
 
     starts: Ints
     seeds: NDArray[np.uint64]
-    priors: Floats
-    """(triplet, `priors.NUMBERS`)"""
+    beta: Prior
+    tau_beta: Prior
     keys: NDArray[np.uint64]
+    """Each study's key names its own random stream."""
     labels: Ints
+    estimate: Floats
+    se: Floats
+    df: Floats
+    rows: Rows | None
     correlation: Floats | None
     """Of the errors, by `labels`."""
-    studies: Floats
-    """(study, `studies.STATISTICS` up to sigma). `mean_x` counts from the intercept's x."""
 
     @classmethod
     def of(cls, studies: Studies, priors: PriorTable, seed: int) -> Self:
-        table = np.column_stack([getattr(studies, name) for name in STATISTICS[:-1]])
-        if not studies.models_rows:
-            table[:, STATISTICS.index("n") :] = np.nan
-        if priors.centred:
-            table[:, STATISTICS.index("mean_x")] = 0
         present, study = np.unique(studies.study, return_inverse=True)
         return cls(
             starts=studies.starts,
             seeds=stable_keys(studies.triplets) + np.uint64(seed),
-            priors=priors.numbers,
+            beta=Prior.of(priors, "beta"),
+            tau_beta=Prior.of(priors, "tau_beta"),
             keys=stable_keys(studies.labels[present])[study],
             labels=studies.study,
+            estimate=studies.estimate,
+            se=studies.se,
+            df=studies.df,
+            rows=Rows.of(studies, priors) if studies.models_rows else None,
             correlation=studies.correlation,
-            studies=table,
         )
 
     def one(self, triplet: int) -> Self:
         start, end = self.starts[triplet : triplet + 2]
-        own = slice(triplet, triplet + 1)
-        by_triplet = {name: getattr(self, name)[own] for name in ("seeds", "priors")}
-        by_study = {name: getattr(self, name)[start:end] for name in ("keys", "labels", "studies")}
-        return replace(self, starts=np.array([0, end - start]), **by_triplet, **by_study)
+        own, entries = slice(triplet, triplet + 1), slice(start, end)
+        return replace(
+            self,
+            starts=np.array([0, end - start]),
+            seeds=self.seeds[own],
+            beta=self.beta.take(own),
+            tau_beta=self.tau_beta.take(own),
+            keys=self.keys[entries],
+            labels=self.labels[entries],
+            estimate=self.estimate[entries],
+            se=self.se[entries],
+            df=self.df[entries],
+            rows=None if self.rows is None else self.rows.take(own, entries),
+        )
 
     @property
-    def has_rows(self) -> bool:
-        return not np.isnan(self.studies[0, -1])
+    def parameters(self) -> int:
+        """A single triplet has this many numbers in each draw."""
+        slopes = len(self.se) + len(("beta", "beta_new", "tau_beta"))
+        intercepts_and_sigmas = 2 * len(self.se) + len(("alpha", "tau_alpha"))
+        return slopes if self.rows is None else slopes + intercepts_and_sigmas
 
 
 class Run(NamedTuple):
-    """Each parameter's draws, as (chain, draw) or (chain, draw, study)."""
+    """Each parameter's draws are (chain, draw) or (chain, draw, study)."""
 
     draws: dict[str, Floats]
     stats: dict[str, NDArray[Any]]

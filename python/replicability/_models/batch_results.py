@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from replicability._counting import BY_STUDY
-from replicability._data.studies import REASONS, Studies
+from replicability._data.studies import REASONS, Studies, label_coordinate
 from replicability._engines.many import Sampler
 from replicability._models.batch_request import Request
 from replicability._models.batch_scores import Quantity, Scored, score
@@ -72,7 +72,7 @@ def to_dataset(chunks: Iterable[Chunk], studies: Studies, request: Request) -> x
     if request.lists_k:
         coords["k"] = request.k
     if request.original is not None:
-        coords["original"] = studies.labels[request.original]
+        coords["original"] = label_coordinate(studies.labels, request.original)
     if not isinstance(studies.triplets, pd.MultiIndex):
         return xr.Dataset(variables, coords | {"triplet": studies.triplets.to_numpy()})
     names = id_names(studies.triplets.names, taken={*variables, *coords, "triplet", "k"})

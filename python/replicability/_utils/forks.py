@@ -10,15 +10,15 @@ PATIENCE = 5.0
 """In seconds, for a query that takes a millisecond."""
 
 
-def may_be_forked() -> bool:
+def _may_be_forked() -> bool:
     return multiprocessing.parent_process() is not None or os.getpid() != IMPORTED_BY
 
 
 def check_polars() -> None:
-    if may_be_forked() and not _polars_answers(os.getpid()):
+    if _may_be_forked() and not _polars_answers(os.getpid()):
         raise RuntimeError(
-            "polars cannot run in a process that was forked after it ran, as it does in a Stan fit "
-            "and for genome files. Use joblib or multiprocessing.get_context('spawn'), or pass a "
+            "polars cannot run in a process that was forked after it ran, as it does for "
+            "genome files. Use joblib or multiprocessing.get_context('spawn'), or pass a "
             "pandas frame."
         )
 

@@ -4,15 +4,14 @@ from functools import cache
 from numbers import Integral
 from typing import Any
 
-import joblib
-
+from replicability._core import usable_cores
 from replicability._utils.errors import InputError
 
 
 @cache
 def _cores() -> int:
     """Counting them reads several files, which takes longer than a small job."""
-    return int(joblib.cpu_count())
+    return usable_cores()
 
 
 def thread_count(n_jobs: Any) -> int:

@@ -1,4 +1,5 @@
 // The Student-t hierarchical model of docs/model.md, on standardised per-study summaries.
+// "Equation" refers to docs/derivations.md.
 //
 // Each t3 is a normal with a random variance. Given those variances, the taus and the sigmas, all
 // slopes and intercepts are jointly Gaussian. NUTS therefore samples the scales only, and
@@ -8,234 +9,309 @@
 // prior, or neither. Each such scale can have a mirror on its log axis, midway between its modes.
 // The density is summed over both images, which lays the modes on top of one another, and an image
 // is drawn afterwards. The posterior is the same wherever a mirror stands; only mixing depends on it.
-//
-// Index 1 is the slopes' level and index 2 the intercepts'. Summary data have no level 2.
 functions {
-  // A positive coordinate in which a chi distribution is close to a standard normal. On the log
-  // scale its upper tail is a wall, where NUTS diverges.
-  vector chi_like(vector u, data vector width) {
-    return log1p_exp(width + u) ./ width;
+  // Equation 30: a positive coordinate in which a chi distribution is close to a standard normal.
+  // On the log scale its upper tail is a wall, where NUTS diverges.
+  vector chi_like(vector raw, data vector width) {
+    return log1p_exp(width + raw) ./ width;
   }
 
-  // The log Jacobian, sum(log_inv_logit(width + u)), from the value and less a constant.
-  real log_stretch(vector u, vector value, data vector width) {
-    return sum(u) - dot_product(width, value);
+  // Equation 30: the log Jacobian of `chi_like`, less a constant.
+  real log_jacobian_of(vector raw, vector value, data vector width) {
+    return sum(raw) - dot_product(width, value);
   }
 
-  real image(real position, real mirror, int side) {
-    return side == 1 ? position : 2 * mirror - position;
+  // Equation 31: the prior of the weights, each of which is one over the root of a mixing variable.
+  real log_weight_density(vector weight) {
+    return 2 * sum(log(weight)) - 1.5 * dot_self(weight);
   }
 
-  // Of the log of the factor on a normal's SD that makes it a t3.
-  real log_mixing_density(real log_factor) {
-    return -3 * log_factor - 1.5 * exp(-2 * log_factor);
-  }
-
-  real log_tau_density(real log_tau, real loc, real scale) {
+  // Equation 33: the prior of the log of a tau.
+  real log_tau_density(real log_tau, data real loc, data real scale) {
     return log_tau - 2 * log1p(square((exp(log_tau) - loc) / scale) / 3);
   }
 
-  // With the study effects integrated out, the likelihood is
-  //   exp(e[1]) * Normal(beta | e[2], variance e[3]) * Normal(alpha + e[6] beta | e[4], variance e[5]).
-  vector pool(data vector slope, vector slope_noise, vector slope_spread, data matrix errors,
-              data vector intercept, data vector mean_x, vector mean_noise, vector intercept_spread) {
+  // Equation 33: the prior of the log of the factor on a normal's SD that makes it a t3.
+  real log_factor_density(real log_factor) {
+    return -3 * log_factor - 1.5 * exp(-2 * log_factor);
+  }
+
+  // Equation 6: a quantity is Normal(centre, variance), and `value` measures `lever` times it with
+  // the variance `noise`. Returns the log density of `value`, and the new centre and variance.
+  tuple(real, real, real) observe(real centre, real variance, real lever, real value, real noise) {
+    real total = noise + square(lever) * variance;
+    real gap = value - lever * centre;
+    return (-0.5 * (log(total) + square(gap) / total),
+            centre + lever * variance * gap / total,
+            variance * noise / total);
+  }
+
+  // Equations 7 and 8, for summary data and a flat prior on beta. `errors` is empty unless they are
+  // correlated. Returns the log likelihood, and beta's centre and variance.
+  tuple(real, real, real) pool_summaries(data vector slope, data vector slope_noise,
+                                         data matrix errors, vector slope_spread) {
     int S = rows(slope);
     if (rows(errors) > 0) {
+      // Equation 13.
       matrix[S, S] root = cholesky_decompose(add_diag(errors, slope_spread));
-      matrix[S, 2] white = mdivide_left_tri_low(root, append_col(slope, ones_vector(S)));
-      real information = dot_self(col(white, 2));
-      real m = dot_product(col(white, 1), col(white, 2)) / information;
-      real misfit = dot_self(col(white, 1) - m * col(white, 2));
-      return [-sum(log(diagonal(root))) - 0.5 * (log(information) + misfit), m, inv(information)]';
+      matrix[S, 2] whitened = mdivide_left_tri_low(root, append_col(slope, ones_vector(S)));
+      vector[S] value = col(whitened, 1);
+      vector[S] lever = col(whitened, 2);
+      real precision = dot_self(lever);
+      real centre = dot_product(value, lever) / precision;
+      real misfit = dot_self(value - centre * lever);
+      return (-sum(log(diagonal(root))) - 0.5 * (log(precision) + misfit), centre, inv(precision));
     }
-    vector[S] w = inv(slope_spread + slope_noise);
-    real precision = sum(w);
-    real total = dot_product(w, slope);
-    if (rows(intercept) == 0) {
-      real m = total / precision;
-      real misfit = dot_product(w, square(slope - m));
-      return [0.5 * (sum(log(w)) - log(precision) - misfit), m, inv(precision)]';
-    }
-    // Given its slope estimate, a study's mean outcome measures alpha + lever * beta.
-    vector[S] lever = mean_x .* slope_noise .* w;
-    vector[S] v = inv(intercept_spread + mean_noise + mean_x .* lever .* slope_spread);
-    vector[S] level = intercept + lever .* slope;
-    real V = sum(v);
-    real mean_level = dot_product(v, level) / V;
-    real mean_lever = dot_product(v, lever) / V;
-    level -= mean_level;
-    lever -= mean_lever;
-    vector[S] weighted_lever = v .* lever;
-    precision += dot_product(weighted_lever, lever);
-    real m = (total + dot_product(weighted_lever, level)) / precision;
-    real misfit = dot_product(w, square(slope - m)) + dot_product(v, square(level - lever * m));
-    return [0.5 * (sum(log(w .* v)) - log(precision * V) - misfit), m, inv(precision),
-            mean_level, inv(V), mean_lever]';
+    // Equation 10.
+    vector[S] weight = inv(slope_spread + slope_noise);
+    real precision = sum(weight);
+    real centre = dot_product(weight, slope) / precision;
+    real misfit = dot_product(weight, square(slope - centre));
+    return (0.5 * (sum(log(weight)) - log(precision) - misfit), centre, inv(precision));
   }
 
-  // The log marginal likelihood, and beta's posterior mean and variance, under normal priors.
-  vector apply_priors(vector e, data vector loc, real beta_variance, real alpha_variance) {
-    real spread = e[3] + beta_variance;
-    real log_lik = e[1] - 0.5 * (log(spread) + square(e[2] - loc[1]) / spread);
-    real m = e[2] + (loc[1] - e[2]) * e[3] / spread;
-    real v = e[3] * beta_variance / spread;
-    if (rows(e) == 3) {
-      return [log_lik, m, v]';
-    }
-    real noise = e[5] + alpha_variance;
-    real total = noise + square(e[6]) * v;
-    real gap = e[4] - loc[2] - e[6] * m;
-    return [log_lik - 0.5 * (log(total) + square(gap) / total), m + e[6] * v * gap / total,
-            v * noise / total]';
-  }
+  // The same for rows, with flat priors on beta and alpha. Returns the same three
+  // numbers, and then the pooled measurement of alpha + lever * beta: its value, lever and variance.
+  tuple(real, real, real, real, real, real)
+      pool_rows(data vector slope, vector slope_noise, vector slope_spread, data vector intercept,
+                data vector mean_x, vector mean_noise, vector intercept_spread) {
+    int S = rows(slope);
+    // Equation 10.
+    vector[S] slope_weight = inv(slope_spread + slope_noise);
 
-  // One column for each combination of images: its log density, the taus, the variance of alpha's
-  // prior, beta's posterior mean and variance, and the last three entries of `pool`.
-  matrix images(vector log_tau, vector log_factor, vector slope_mixing, vector intercept_mixing,
-                vector slope_noise, vector mean_noise,
-                data vector slope, data matrix errors, data vector intercept, data vector mean_x,
-                data vector loc, data vector scale, data vector tau_loc, data vector tau_scale,
-                array[] int tau_sides, data vector tau_mirror,
-                array[] int factor_sides, data vector factor_mirror) {
-    int L = rows(log_tau);
-    matrix[9, prod(tau_sides) * prod(factor_sides)] out;
-    int column = 0;
-    for (i in 1 : tau_sides[1]) {
-      for (j in 1 : tau_sides[2]) {
-        real tb = image(log_tau[1], tau_mirror[1], i);
-        real ta = L == 2 ? image(log_tau[L], tau_mirror[L], j) : 0;
-        real log_prior = log_tau_density(tb, tau_loc[1], tau_scale[1])
-                         + (L == 2 ? log_tau_density(ta, tau_loc[L], tau_scale[L]) : 0);
-        vector[3 * L] e = pool(slope, slope_noise, exp(2 * tb) * slope_mixing, errors,
-                               intercept, mean_x, mean_noise, exp(2 * ta) * intercept_mixing);
-        for (k in 1 : factor_sides[1]) {
-          for (l in 1 : factor_sides[2]) {
-            real fb = image(log_factor[1], factor_mirror[1], k);
-            real fa = L == 2 ? image(log_factor[L], factor_mirror[L], l) : 0;
-            real alpha_variance = square(scale[L]) * exp(2 * fa);
-            vector[3] fit = apply_priors(e, loc, square(scale[1]) * exp(2 * fb), alpha_variance);
-            real log_density = log_prior + log_mixing_density(fb) + log_mixing_density(fa) + fit[1];
-            column += 1;
-            out[1 : 6, column] = [log_density, tb, ta, alpha_variance, fit[2], fit[3]]';
-            out[7 : 9, column] = tail(e, 3);
-          }
-        }
-      }
-    }
-    return out;
+    // Equation 11: given its slope estimate, a study's mean outcome measures alpha + lever * beta.
+    vector[S] lever = mean_x .* slope_noise .* slope_weight;
+    vector[S] outcome = intercept + lever .* slope;
+    vector[S] outcome_weight = inv(intercept_spread + mean_noise + mean_x .* lever .* slope_spread);
+
+    // Equation 12: integrating alpha out centres these measurements.
+    real pooled_weight = sum(outcome_weight);
+    real pooled_outcome = dot_product(outcome_weight, outcome) / pooled_weight;
+    real pooled_lever = dot_product(outcome_weight, lever) / pooled_weight;
+    outcome -= pooled_outcome;
+    lever -= pooled_lever;
+
+    // Equations 7 and 8, over the slopes and the centred outcomes.
+    vector[S] weighted_lever = outcome_weight .* lever;
+    real precision = sum(slope_weight) + dot_product(weighted_lever, lever);
+    real centre = (dot_product(slope_weight, slope) + dot_product(weighted_lever, outcome)) / precision;
+    real misfit = dot_product(slope_weight, square(slope - centre))
+                  + dot_product(outcome_weight, square(outcome - lever * centre));
+    real log_determinant = log(precision * pooled_weight) - sum(log(slope_weight .* outcome_weight));
+    return (-0.5 * (log_determinant + misfit), centre, inv(precision),
+            pooled_outcome, pooled_lever, inv(pooled_weight));
   }
 }
 data {
   int<lower=1> S;
-  int<lower=1, upper=2> L;
   vector[S] slope;
   vector<lower=0>[S] slope_se;
-  // For summary data with correlated errors C is S, and otherwise 0.
-  int<lower=0> C;
-  matrix[C, C] correlation;
-  vector[S * (L - 1)] intercept;
-  vector[S * (L - 1)] mean_x;
-  vector<lower=0>[S * (L - 1)] mean_se;
-  vector<lower=0>[S * (L - 1)] df;
+  real beta_loc;
+  real<lower=0> beta_scale;
+  real tau_beta_loc;
+  real<lower=0> tau_beta_scale;
+
+  // Only summary data can have correlated errors.
+  int<lower=0, upper=1> has_correlation;
+  matrix[S * has_correlation, S * has_correlation] correlation;
+
+  // Summary data have none of these.
+  int<lower=0, upper=1> has_rows;
+  vector[S * has_rows] intercept;
+  vector[S * has_rows] mean_x;
+  vector<lower=0>[S * has_rows] mean_se;
+  vector<lower=0>[S * has_rows] df;
   // sigma and its prior are in units of each study's own residual SD.
-  vector[S * (L - 1)] sigma_loc;
-  vector<lower=0>[S * (L - 1)] sigma_scale;
-  vector[L] loc;
-  vector<lower=0>[L] scale;
-  vector[L] tau_loc;
-  vector<lower=0>[L] tau_scale;
-  array[2] int<lower=1, upper=2> tau_sides;
-  array[2] int<lower=1, upper=2> factor_sides;
-  vector[L] tau_mirror;
-  vector[L] factor_mirror;
+  vector[S * has_rows] sigma_loc;
+  vector<lower=0>[S * has_rows] sigma_scale;
+
+  // Summary data do not use these.
+  real alpha_loc;
+  real<lower=0> alpha_scale;
+  real tau_alpha_loc;
+  real<lower=0> tau_alpha_scale;
+
+  // Equation 34: in an image, the log of a scale is mirror + side * shift, and a side is 1 or -1.
+  // The taus have T images together, and the factors of the generative priors have F.
+  int<lower=1> T;
+  real tau_beta_mirror;
+  real tau_alpha_mirror;
+  vector[T] tau_beta_side;
+  vector[T] tau_alpha_side;
+  int<lower=1> F;
+  real beta_factor_mirror;
+  real alpha_factor_mirror;
+  vector[F] beta_factor_side;
+  vector[F] alpha_factor_side;
 }
 transformed data {
-  int R = S * (L - 1);
-  vector[S + R] mixing_width = rep_vector(sqrt(6), S + R);
+  int R = S * has_rows;
+  // A chi on n degrees of freedom, over its typical size, has an SD of about 1 / sqrt(2 n).
+  vector[S] weight_width = rep_vector(sqrt(2 * 3), S);
   vector[R] sigma_width = sqrt(2 * df);
   vector[S] slope_variance = square(slope_se);
-  matrix[C, C] errors = C > 0 ? quad_form_diag(correlation, slope_se) : correlation;
   vector[R] mean_variance = square(mean_se);
+  matrix[S * has_correlation, S * has_correlation] errors
+      = has_correlation ? quad_form_diag(correlation, slope_se) : correlation;
 }
 parameters {
-  vector[L] log_tau;
-  vector[L] log_factor;
-  vector[S + R] mixing_raw;
+  real tau_beta_shift;
+  real beta_factor_shift;
+  vector[S] slope_weight_raw;
+  array[has_rows] real tau_alpha_shift;
+  array[has_rows] real alpha_factor_shift;
+  vector[R] intercept_weight_raw;
   vector[R] sigma_raw;
 }
+transformed parameters {
+  vector[R] sigma_s;
+  // The log of the joint density in each image, but for the prior of the sigmas.
+  matrix[T, F] log_density;
+  {
+    vector[S] slope_weight = chi_like(slope_weight_raw, weight_width);
+    vector[S] slope_mixing = inv_square(slope_weight);
+    real in_every_image = log_weight_density(slope_weight)
+                          + log_jacobian_of(slope_weight_raw, slope_weight, weight_width);
+    vector[R] intercept_mixing, slope_noise, mean_noise;
+    if (has_rows) {
+      vector[R] intercept_weight = chi_like(intercept_weight_raw, weight_width);
+      intercept_mixing = inv_square(intercept_weight);
+      in_every_image += log_weight_density(intercept_weight)
+                        + log_jacobian_of(intercept_weight_raw, intercept_weight, weight_width);
+
+      // Equation 32. Subtracting 1 keeps digits when df is large.
+      vector[R] inverse_sigma = chi_like(sigma_raw, sigma_width);
+      in_every_image += dot_product(df - 2, log(inverse_sigma))
+                        - 0.5 * dot_product(df, square(inverse_sigma) - 1)
+                        + log_jacobian_of(sigma_raw, inverse_sigma, sigma_width);
+      sigma_s = inv(inverse_sigma);
+
+      // Equation 1.
+      vector[R] inflation = square(sigma_s);
+      slope_noise = slope_variance .* inflation;
+      mean_noise = mean_variance .* inflation;
+    }
+
+    for (t in 1 : T) {
+      // Equation 34, and equation 4 for the spreads.
+      real log_tau_beta = tau_beta_mirror + tau_beta_side[t] * tau_beta_shift;
+      real log_tau_prior = log_tau_density(log_tau_beta, tau_beta_loc, tau_beta_scale);
+      vector[S] slope_spread = exp(2 * log_tau_beta) * slope_mixing;
+      real log_fit, flat_centre, flat_variance, outcome, lever, outcome_variance;
+      if (has_rows) {
+        real log_tau_alpha = tau_alpha_mirror + tau_alpha_side[t] * tau_alpha_shift[1];
+        log_tau_prior += log_tau_density(log_tau_alpha, tau_alpha_loc, tau_alpha_scale);
+        (log_fit, flat_centre, flat_variance, outcome, lever, outcome_variance)
+            = pool_rows(slope, slope_noise, slope_spread, intercept, mean_x, mean_noise,
+                        exp(2 * log_tau_alpha) * intercept_mixing);
+      } else {
+        (log_fit, flat_centre, flat_variance)
+            = pool_summaries(slope, slope_variance, errors, slope_spread);
+      }
+
+      // The generative priors enter as two more measurements, by equation 6.
+      for (f in 1 : F) {
+        real log_beta_factor = beta_factor_mirror + beta_factor_side[f] * beta_factor_shift;
+        real beta_prior_variance = square(beta_scale) * exp(2 * log_beta_factor);
+        real log_prior_fit, centre, variance;
+        (log_prior_fit, centre, variance)
+            = observe(flat_centre, flat_variance, 1, beta_loc, beta_prior_variance);
+        log_density[t, f] = in_every_image + log_tau_prior + log_fit
+                            + log_factor_density(log_beta_factor) + log_prior_fit;
+        if (has_rows) {
+          real log_alpha_factor = alpha_factor_mirror + alpha_factor_side[f] * alpha_factor_shift[1];
+          real alpha_prior_variance = square(alpha_scale) * exp(2 * log_alpha_factor);
+          (log_prior_fit, centre, variance) = observe(centre, variance, lever, outcome - alpha_loc,
+                                                      outcome_variance + alpha_prior_variance);
+          log_density[t, f] += log_factor_density(log_alpha_factor) + log_prior_fit;
+        }
+      }
+    }
+  }
+}
 model {
-  vector[S + R] root_weight = chi_like(mixing_raw, mixing_width);
-  vector[S + R] mixing = inv_square(root_weight);
-  target += 2 * sum(log(root_weight)) - 1.5 * dot_self(root_weight)
-            + log_stretch(mixing_raw, root_weight, mixing_width);
-
-  vector[R] inverse_sigma = chi_like(sigma_raw, sigma_width);
-  vector[R] sigma = inv(inverse_sigma);
-  vector[R] inflation = square(sigma);
-  // The residuals' likelihood and the Jacobian. Subtracting 1 keeps digits when df is large.
-  target += dot_product(df - 2, log(inverse_sigma)) - 0.5 * dot_product(df, square(inverse_sigma) - 1)
-            + log_stretch(sigma_raw, inverse_sigma, sigma_width);
-  sigma ~ student_t(3, sigma_loc, sigma_scale);
-
-  target += log_sum_exp(images(log_tau, log_factor, head(mixing, S), tail(mixing, R),
-                               R > 0 ? slope_variance .* inflation : slope_variance,
-                               mean_variance .* inflation, slope, errors, intercept, mean_x, loc, scale,
-                               tau_loc, tau_scale, tau_sides, tau_mirror, factor_sides,
-                               factor_mirror)[1]);
+  // Equation 5.
+  sigma_s ~ student_t(3, sigma_loc, sigma_scale);
+  // Equation 35.
+  target += log_sum_exp(log_density);
 }
 generated quantities {
   real beta;
   real tau_beta;
   real beta_new;
-  // Study effects are offsets from their estimates, which keeps digits for very precise studies.
-  vector[S] beta_s;
-  vector[L - 1] alpha;
-  vector[L - 1] tau_alpha;
-  vector[R] alpha_s;
-  vector[R] sigma_s = inv(chi_like(sigma_raw, sigma_width));
+  // A study's values are offsets from its estimates, which keeps digits for very precise studies.
+  vector[S] slope_offset;
+  array[has_rows] real alpha;
+  array[has_rows] real tau_alpha;
+  vector[R] intercept_offset;
   {
-    vector[S + R] mixing = inv_square(chi_like(mixing_raw, mixing_width));
-    vector[S] slope_noise = R > 0 ? slope_variance .* square(sigma_s) : slope_variance;
-    vector[R] mean_noise = mean_variance .* square(sigma_s);
-    matrix[9, prod(tau_sides) * prod(factor_sides)] options
-        = images(log_tau, log_factor, head(mixing, S), tail(mixing, R), slope_noise, mean_noise,
-                 slope, errors, intercept, mean_x, loc, scale, tau_loc, tau_scale, tau_sides, tau_mirror,
-                 factor_sides, factor_mirror);
-    vector[9] chosen = col(options, categorical_logit_rng(options[1]'));
-    tau_beta = exp(chosen[2]);
-    beta = normal_rng(chosen[5], sqrt(chosen[6]));
-    beta_new = student_t_rng(3, beta, tau_beta);
-    if (L == 2) {
-      real share = chosen[8] / (chosen[8] + chosen[4]);
-      real measured = chosen[7] - chosen[9] * beta;
-      tau_alpha[1] = exp(chosen[3]);
-      alpha[1] = normal_rng(measured + share * (loc[L] - measured), sqrt(share * chosen[4]));
+    // Equation 35: an image, in proportion to its density.
+    vector[T] log_tau_image;
+    for (image in 1 : T) {
+      log_tau_image[image] = log_sum_exp(log_density[image]);
     }
-    if (C > 0) {
-      // Effects and errors from their priors, corrected by what they leave of the estimates.
-      vector[S] spread = square(tau_beta) * head(mixing, S);
-      vector[S] noise = slope_se .* multi_normal_rng(zeros_vector(S), correlation);
-      vector[S] rest = slope - to_vector(normal_rng(beta, sqrt(spread))) - noise;
-      beta_s = -noise - errors * mdivide_left_spd(add_diag(errors, spread), rest);
-    }
-    for (s in 1 : (S - C)) {
-      real spread = square(tau_beta) * mixing[s];
-      real pull = slope_noise[s] / (slope_noise[s] + spread);
-      real m = pull * (beta - slope[s]);
-      real v = pull * spread;
-      if (L == 1) {
-        beta_s[s] = normal_rng(m, sqrt(v));
+    int t = categorical_logit_rng(log_tau_image);
+    int f = categorical_logit_rng(log_density[t]');
+
+    // Equations 34 and 4.
+    tau_beta = exp(tau_beta_mirror + tau_beta_side[t] * tau_beta_shift);
+    vector[S] slope_spread = square(tau_beta ./ chi_like(slope_weight_raw, weight_width));
+    real beta_factor = exp(beta_factor_mirror + beta_factor_side[f] * beta_factor_shift);
+    real beta_prior_variance = square(beta_scale * beta_factor);
+
+    real unused, centre, variance;
+    if (has_rows) {
+      tau_alpha[1] = exp(tau_alpha_mirror + tau_alpha_side[t] * tau_alpha_shift[1]);
+      vector[R] intercept_spread = square(tau_alpha[1] ./ chi_like(intercept_weight_raw, weight_width));
+      real alpha_factor = exp(alpha_factor_mirror + alpha_factor_side[f] * alpha_factor_shift[1]);
+      real alpha_prior_variance = square(alpha_scale * alpha_factor);
+      vector[R] slope_noise = slope_variance .* square(sigma_s);
+      vector[R] mean_noise = mean_variance .* square(sigma_s);
+
+      // Equation 14 for beta, and equation 12 for alpha given beta.
+      real outcome, lever, outcome_variance;
+      (unused, centre, variance, outcome, lever, outcome_variance)
+          = pool_rows(slope, slope_noise, slope_spread, intercept, mean_x, mean_noise, intercept_spread);
+      (unused, centre, variance) = observe(centre, variance, 1, beta_loc, beta_prior_variance);
+      (unused, centre, variance) = observe(centre, variance, lever, outcome - alpha_loc,
+                                           outcome_variance + alpha_prior_variance);
+      beta = normal_rng(centre, sqrt(variance));
+      (unused, centre, variance)
+          = observe(outcome - lever * beta, outcome_variance, 1, alpha_loc, alpha_prior_variance);
+      alpha[1] = normal_rng(centre, sqrt(variance));
+
+      for (s in 1 : S) {
+        // Equation 15, and then equation 16.
+        (unused, centre, variance) = observe(0, slope_noise[s], 1, beta - slope[s], slope_spread[s]);
+        (unused, centre, variance) = observe(centre, variance, mean_x[s], intercept[s] - alpha[1],
+                                             intercept_spread[s] + mean_noise[s]);
+        slope_offset[s] = normal_rng(centre, sqrt(variance));
+        // Equation 17.
+        (unused, centre, variance) = observe(-mean_x[s] * slope_offset[s], mean_noise[s], 1,
+                                             alpha[1] - intercept[s], intercept_spread[s]);
+        intercept_offset[s] = normal_rng(centre, sqrt(variance));
+      }
+    } else {
+      // Equation 14.
+      (unused, centre, variance) = pool_summaries(slope, slope_variance, errors, slope_spread);
+      (unused, centre, variance) = observe(centre, variance, 1, beta_loc, beta_prior_variance);
+      beta = normal_rng(centre, sqrt(variance));
+
+      if (has_correlation) {
+        // Equation 18: effects and errors from their priors, corrected by what they leave unexplained.
+        vector[S] effect = to_vector(normal_rng(beta, sqrt(slope_spread)));
+        vector[S] error = slope_se .* multi_normal_rng(zeros_vector(S), correlation);
+        vector[S] rest = mdivide_left_spd(add_diag(errors, slope_spread), slope - effect - error);
+        slope_offset = -error - errors * rest;
       } else {
-        real intercept_spread = square(tau_alpha[1]) * mixing[S + s];
-        real noise = intercept_spread + mean_noise[s];
-        real total = noise + square(mean_x[s]) * v;
-        real gap = intercept[s] - alpha[1] - mean_x[s] * m;
-        beta_s[s] = normal_rng(m + mean_x[s] * v * gap / total, sqrt(v * noise / total));
-        real shift = -mean_x[s] * beta_s[s];
-        real share = mean_noise[s] / noise;
-        alpha_s[s] = normal_rng(shift + share * (alpha[1] - intercept[s] - shift),
-                                sqrt(share * intercept_spread));
+        for (s in 1 : S) {
+          // Equation 15.
+          (unused, centre, variance) = observe(0, slope_variance[s], 1, beta - slope[s], slope_spread[s]);
+          slope_offset[s] = normal_rng(centre, sqrt(variance));
+        }
       }
     }
+    // Equation 19.
+    beta_new = student_t_rng(3, beta, tau_beta);
   }
 }
