@@ -163,7 +163,8 @@ def test_single_precision_suffices_for_extremely_precise_studies(unit):
     )
     table[["estimate", "se"]] *= unit
     result = scored(summary_batch(eps=unit, priors=Priors()), table).squeeze()
-    assert result.status == "ok"
+    # A fault of the sampling would come first. Without the second study, the other two cancel.
+    assert result.status == "weak_evidence"
     assert float(result.study_pos[0]) == pytest.approx(0.8413, abs=0.025)
     assert float(result.study_neg[2]) == pytest.approx(0.5, abs=0.035)
 

@@ -152,7 +152,7 @@ def test_weak_evidence(engine):
     assert noise.score() == pytest.approx(0.5, abs=0.03)
     lent = fit(summary([1, 0, 0], [0.01, 10, 10]), 0.1, se="se", engine=engine)
     assert noise.probabilities()["status"] == lent.probabilities()["status"] == "weak_evidence"
-    two = fit(summary([1, 1, 0], [0.1, 0.1, 10]), 0.1, se="se", engine=engine)
+    two = fit(summary([0.13, 0.13, 0], [0.01, 0.01, 10]), 0.1, se="se", engine=engine)
     assert list(two.probabilities(k="all")["status"]) == ["ok", "weak_evidence"]
 
 

@@ -33,9 +33,14 @@ def among_copies(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(HERE, tmp_path / "released"))
 
 
+def faults(status):
+    """Weak evidence is judged anew from the probabilities, so only the faults must be the same."""
+    return list(status.replace("weak_evidence", "ok"))
+
+
 def assert_same_fit_rows(found, released):
     rows = released.merge(found, "left", FIT_KEYS, suffixes=("", "_now"), validate="1:1")
-    assert list(rows.status_now) == list(rows.status)
+    assert faults(rows.status_now) == faults(rows.status)
     np.testing.assert_allclose(rows.eps_now, rows.eps, rtol=1e-12)
     is_stored = rows.analysis.isin(["hierarchical", "independent"])
     stored, sampled = rows[is_stored], rows[~is_stored & ~(rows.draws < LEAST_DRAWS)]
@@ -52,7 +57,8 @@ def assert_same_triplets(found, released):
     assert set(released) <= set(found)
     probabilities = [name for name in released if f"{name}_mcse" in released]
     assert "directional" in probabilities
-    for name in ("eps", "n_studies", "k", "status"):
+    assert faults(found.status) == faults(released.status)
+    for name in ("eps", "n_studies", "k"):
         assert list(found[name]) == list(released[name]), name
     for name in probabilities:
         enough = ~(released.get(f"{name}_draws", released["draws"]) < LEAST_DRAWS)
@@ -83,6 +89,8 @@ def test_saved_fit_gives_its_json_and_replaces_it(command):
     command("fit", "fit.nc", *CHECKS, "--out", "fit.json")
     found, released = (json.loads((at / "fit.json").read_text()) for at in (Path(), HERE))
     assert_same_fit_rows(*(pd.DataFrame(one["probabilities"]) for one in (found, released)))
+    # Its `sampling` holds what the status says of faults.
+    del released["diagnostics"]["status"]
     for part in ("settings", "priors", "diagnostics"):
         assert {name: found[part][name] for name in released[part]} == released[part]
     assert (found["studies"], found["levels"]) == (released["studies"], released["levels"])

@@ -137,22 +137,6 @@ class Studies:
         intercept = self.mean_y[entries] - mean_x * self.estimate[entries]
         return intercept, np.hypot(mean_se, mean_x * self.se[entries])
 
-    def is_weak(self, eps: Floats, k: Ints) -> NDArray[np.bool_]:
-        """Whether the evidence rests on fewer than k studies. `k` is (triplet, k).
-
-        Pooling lets one precise study lend its effect to studies that measured almost nothing.
-        So without the k - 1 most precise studies, the rest must still be able to see the effect.
-        """
-        weak = np.zeros(k.shape, dtype=bool)
-        for triplets, entries in self.blocks():
-            se = self.se[entries]
-            pooled = np.average(self.estimate[entries], axis=1, weights=relative_weights(se))
-            precision = np.hypot.accumulate(np.sort(1 / se, axis=1), axis=1)
-            rest = np.clip(se.shape[1] - k[triplets], 0, se.shape[1] - 1)
-            effect = np.maximum(abs(pooled), eps[triplets])
-            weak[triplets] = 1 / np.take_along_axis(precision, rest, axis=1) > effect[:, None] / 2
-        return weak
-
 
 def relative_weights(se: Floats) -> Floats:
     """Inverse variances over the largest along the last axis, which cannot overflow."""

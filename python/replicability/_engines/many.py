@@ -10,6 +10,7 @@ from replicability._counting import BY_K, BY_STUDY, QUANTITIES, Shares, Sharing,
 from replicability._data.prior_table import PriorTable
 from replicability._data.studies import Studies
 from replicability._engines import audit, independent, native
+from replicability._engines.evidence import is_weak
 from replicability._engines.findings import NO_ORIGINAL, Findings, Questions, Sampler
 from replicability._engines.problems import Problems, too_wide
 from replicability._utils.limits import check_size
@@ -85,7 +86,7 @@ def score(
     return Scores(
         shares=Shares(batch.value, batch.mcse, batch.draws, original_non_null),
         rhat=batch.rhat,
-        status=batch.status_by_k(judge_evidence=analysis != "prior"),
+        status=batch.status_by_k(judge_evidence=analysis in ("hierarchical", "independent")),
         effects=StudyEffects(**batch.effects) if effects else None,
         sharing=batch.sharing() if sharing else None,
     )
@@ -183,7 +184,8 @@ class _Batch:
         eps, k = self.questions.eps, self.questions.k
         status = np.repeat(self.status[:, None], k.shape[1], axis=1)
         if judge_evidence:
-            status[(self.status == "ok")[:, None] & self.studies.is_weak(eps, k)] = "weak_evidence"
+            weak = is_weak(self.studies, eps, k, self.value)
+            status[(self.status == "ok")[:, None] & weak] = "weak_evidence"
         status[self.scored[:, None] & (k > self.studies.counts[:, None])] = "k_above_studies"
         return status
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from replicability._data.correlation import check_correlation, for_labels
 from replicability._data.prior_table import resolve
@@ -23,10 +23,11 @@ from replicability._models.export import to_datatree
 from replicability._models.fitted import Features
 from replicability._models.leave_one_out import leave_one_out
 from replicability._models.one_fit import OneFit, Sampling, label_draws, left_out, read_only
+from replicability._models.status import status_of
 from replicability._utils.errors import InputError
 from replicability._utils.messages import quoted
 from replicability._utils.threads import thread_count
-from replicability._utils.types import Floats, Ints
+from replicability._utils.types import Floats
 from replicability._utils.validation import check_eps, check_k, draw_seed, majority
 from replicability.draws import replication_probabilities
 from replicability.priors import Priors
@@ -85,9 +86,10 @@ class OneEffect(Model[OneFit]):
     @property
     def diagnostics_(self) -> dict[str, Any]:
         fit = self._fitted()
-        sampling, k = fit.sampling, np.array(self._headline_k())
+        sampling, eps, k = fit.sampling, self._thresholds().max(), self._headline_k()
+        headline = replication_probabilities(fit.posterior, eps=eps, k=k, n_jobs=self.n_jobs)
         return {
-            "status": str(_status(sampling.status, fit.studies, self._thresholds().max(), k)),
+            "status": status_of(headline, fit.studies, sampling.status).values.item(),
             "converged": sampling.status == "ok",
             "sampling": sampling.status,
             "rhat": sampling.rhat,
@@ -202,15 +204,11 @@ class OneEffect(Model[OneFit]):
             independent=analysis == "independent",
             n_jobs=self.n_jobs,
         )
-        ks = np.array(headline_k) if k is None else result["k"].to_numpy()
-        if k is not None and ks.tolist() != self.k:
-            warn_of_minority(ks, fit.study_count)
-        status = [
-            _status(sampled.status, fit.studies, threshold, ks, uses_data=analysis != "prior")
-            for threshold in thresholds.flat
-        ]
-        dims = ("eps",) * thresholds.ndim + ("k",) * ks.ndim
-        result["status"] = dims, np.reshape(status, thresholds.shape + ks.shape)
+        if k is not None and result["k"].to_numpy().tolist() != self.k:
+            warn_of_minority(result["k"].to_numpy(), fit.study_count)
+        judged = result.sel(k=headline_k) if k is None else result
+        status = status_of(judged, fit.studies, sampled.status, uses_data=analysis != "prior")
+        result["status"] = status
         return result.assign_attrs(
             analysis=analysis,
             headline_k=headline_k,
@@ -310,14 +308,6 @@ def _headline_k(setting: int | None, studies: Studies) -> int:
     if k.ndim:
         raise InputError(f"k must be one number, not {setting!r}; probabilities() takes a list.")
     return int(k)
-
-
-def _status(
-    sampling: str, studies: Studies, eps: float, k: Ints, uses_data: bool = True
-) -> NDArray[np.str_]:
-    """Each k has a status. A fault of the sampling comes before weak evidence."""
-    weak = uses_data & studies.is_weak(np.array([eps]), k.reshape(1, -1)).reshape(k.shape)
-    return np.where(weak & (sampling == "ok"), "weak_evidence", sampling)
 
 
 def _explain(reasons: dict[Hashable, str], most: int | None = None) -> str:

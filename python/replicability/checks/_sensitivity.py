@@ -12,6 +12,7 @@ from replicability._data.prior_table import positive_quantile, resolve
 from replicability._engines.problems import Problems
 from replicability._engines.sampling import sample_until_precise
 from replicability._models.one_fit import label_draws
+from replicability._models.status import status_of
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.types import Floats
@@ -70,7 +71,6 @@ def prior_sensitivity(
     sizes = prior_sizes(priors, parameter, percentiles)
     stretched = ("scale",) if parameter == "beta" else ("loc", "scale")
     centre = (priors.beta_loc or 0.0) if parameter == "beta" else 0.0
-    weak = studies.is_weak(thresholds.max().reshape(1), np.array([[k]])).item()
     per_refit = VALUES_PER_PAIR * fit.study_count**2 * thresholds.size
     check_size(len(sizes) * per_refit, "The result", "Ask for fewer percentiles or thresholds.")
     results = []
@@ -82,12 +82,15 @@ def prior_sensitivity(
             problem, thresholds, sampler.mcse, sampler.engine, sampler.threads
         )
         result = replication_probabilities(label_draws(refit.draws, studies), eps=thresholds)
+        headline = result.sel(k=k)
+        if thresholds.ndim:
+            headline = headline.isel(eps=thresholds.argmax())
         results.append(
             result.assign(
                 prior_median=size,
                 posterior_median=np.median(abs(refit.draws[parameter] - centre)),
                 draws=result.attrs["draws"],
-                status="weak_evidence" if weak and refit.status == "ok" else refit.status,
+                status=status_of(headline, studies, refit.status),
             )
         )
     combined = xr.concat(results, "percentile", combine_attrs="drop")
