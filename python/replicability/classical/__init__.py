@@ -8,9 +8,11 @@ from replicability.classical import effect_sizes, forecasts, miller, pairwise
 from replicability.classical._conjunction import partial_conjunction
 from replicability.classical._features import across_features
 from replicability.classical._meta import MetaAnalysis, meta_analysis
+from replicability.classical._small_studies import SmallStudyTest, small_study_test
 
 __all__ = [
     "MetaAnalysis",
+    "SmallStudyTest",
     "across_features",
     "effect_sizes",
     "forecasts",
@@ -18,4 +20,5 @@ __all__ = [
     "miller",
     "pairwise",
     "partial_conjunction",
+    "small_study_test",
 ]

@@ -14,6 +14,7 @@ Its derivative in tau^2 is C - sum(w^2 (y - mean)^2), so the likelihood rises wh
     sum(w^2 (y - mean)^2) / C - 1 > 0.                                                       (5)
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from scipy import special
 from replicability._utils.types import Floats, Ints
 from replicability._utils.validation import check_choice
 from replicability.classical._arguments import in_range, interval_z
-from replicability.classical._by_study import by_study
+from replicability.classical._by_study import ByStudy, by_study
 
 METHODS = ("REML", "DL", "FE")
 GRID = 24
@@ -60,7 +61,7 @@ class MetaAnalysis(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Pooled:
+class Pooled:
     """The studies are pooled at one tau^2 for each feature. Arrays of two axes start with study."""
 
     weights: Floats
@@ -98,10 +99,27 @@ class _Pooled:
         return np.asarray(((self.weights * self.residuals) ** 2).sum(axis=0) / self.c - 1)
 
 
-def _pool(y: Floats, variance: Floats, tau2: Floats | float) -> _Pooled:
+class Rescaled(NamedTuple):
+    origin: Floats
+    unit: Floats
+    y: Floats
+    variance: Floats
+
+
+def rescale(studies: ByStudy) -> Rescaled:
+    """The most precise study is the origin and the unit, so that no square leaves the range."""
+    unit = studies.se.min(axis=0)
+    origin = np.take_along_axis(studies.estimate, studies.se.argmin(axis=0)[None], axis=0)[0]
+    y = np.where(studies.present, (studies.estimate - origin) / unit, 0)
+    if abs(y).max(initial=0) > FARTHEST:
+        raise FloatingPointError
+    return Rescaled(origin, unit, y, variance=(studies.se / unit) ** 2)
+
+
+def pool(y: Floats, variance: Floats, tau2: Floats | float) -> Pooled:
     weights = 1 / (variance + tau2)
     mean = (weights * y).sum(axis=0) / weights.sum(axis=0)  # (1)
-    return _Pooled(weights, mean, residuals=y - mean)
+    return Pooled(weights, mean, residuals=y - mean)
 
 
 @in_range
@@ -128,26 +146,19 @@ def meta_analysis(
 
     # Features with too few studies divide 0 by 0, and are meant to be NaN.
     with np.errstate(divide="ignore", invalid="ignore"):
-        # The most precise study is the origin and the unit, so that no square leaves the range.
-        unit = studies.se.min(axis=0)
-        origin = np.take_along_axis(studies.estimate, studies.se.argmin(axis=0)[None], axis=0)[0]
-        y = np.where(studies.present, (studies.estimate - origin) / unit, 0)
-        variance = (studies.se / unit) ** 2
-        if abs(y).max(initial=0) > FARTHEST:
-            raise FloatingPointError
-
-        fixed = _pool(y, variance, tau2=0)
+        origin, unit, y, variance = rescale(studies)
+        fixed = pool(y, variance, tau2=0)
         q = np.where(several, fixed.q, np.nan)
         typical_variance = df / fixed.c
         if method == "REML":
-            tau2 = np.where(several, _reml(y, variance), np.nan)
+            tau2 = np.where(several, reml(pool, y, variance), np.nan)
         elif method == "DL":
             tau2 = np.maximum((q - df) / fixed.c, 0)
         else:
             tau2 = np.where(several, 0.0, np.nan)
         h2 = q / df if method == "FE" else 1 + tau2 / typical_variance
 
-        pooled = _pool(y, variance, np.where(several, tau2, 0))
+        pooled = pool(y, variance, np.where(several, tau2, 0))
         estimate, pooled_se = origin + unit * pooled.mean, unit * pooled.se
         z = estimate / pooled_se
         new_effect_sd = np.nan if method == "FE" else np.hypot(unit * np.sqrt(tau2), pooled_se)
@@ -170,17 +181,20 @@ def meta_analysis(
     return MetaAnalysis._make(map(studies.shaped, by_feature))
 
 
-def _reml(y: Floats, variance: Floats) -> Floats:
-    """Of all the peaks that a grid of tau^2 brackets, each feature keeps its highest."""
+def reml(model: Callable[[Floats, Floats, Floats], Pooled], y: Floats, variance: Floats) -> Floats:
+    """Of all the peaks that a grid of tau^2 brackets, each feature keeps its highest.
+
+    `model` fits the estimates at one tau^2, as `pool` does.
+    """
     from scipy.optimize.elementwise import find_root
 
     def rise(tau2: Floats, features: Ints) -> Floats:
-        return _pool(y[:, features], variance[:, features], tau2).rise
+        return model(y[:, features], variance[:, features], tau2).rise
 
     # No peak lies above twice the squared range of the estimates. The least variance is 1.
     top = 2 * np.ptp(y, axis=0) ** 2 + 1
     grid = np.vstack([np.zeros_like(top), np.geomspace(GRID_START, top, GRID)])
-    rising = np.array([_pool(y, variance, tau2).rise > 0 for tau2 in grid])
+    rising = np.array([model(y, variance, tau2).rise > 0 for tau2 in grid])
 
     # A peak lies wherever the likelihood stops rising, and at 0 if it falls from the start.
     step, inside = np.nonzero(rising[:-1] & ~rising[1:])
@@ -189,7 +203,7 @@ def _reml(y: Floats, variance: Floats) -> Floats:
     peak = np.concatenate([roots, np.zeros(len(at_zero))])
     feature = np.concatenate([inside, at_zero])
 
-    deviance = _pool(y[:, feature], variance[:, feature], peak).deviance
+    deviance = model(y[:, feature], variance[:, feature], peak).deviance
     best_first = np.argsort(deviance, kind="stable")
     with_peak, best = np.unique(feature[best_first], return_index=True)
     tau2 = np.full(len(top), np.nan)
