@@ -1,33 +1,43 @@
 //! Binds the normal scores behind R-hat.
 
-use numpy::{IntoPyArray, PyReadonlyArray1};
+use ndarray::Array2;
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::support::{Vector, require};
-use crate::ranks;
+use super::support::{Matrix, require};
+use crate::ranks::{Ranker, Scores};
 
+/// Each is (parameter, draw).
 #[derive(IntoPyObject)]
 struct NormalScores<'py> {
-    bulk: Vector<'py, f32>,
-    folded: Vector<'py, f32>,
+    bulk: Matrix<'py, f32>,
+    folded: Matrix<'py, f32>,
 }
 
+/// `draws` is (parameter, draw).
 #[pyfunction]
 fn normal_scores<'py>(
     py: Python<'py>,
-    draws: PyReadonlyArray1<f64>,
-    order: PyReadonlyArray1<isize>,
+    draws: PyReadonlyArray2<f64>,
     quantiles: PyReadonlyArray1<f32>,
 ) -> PyResult<NormalScores<'py>> {
-    let (draws, order, quantiles) = (draws.as_slice()?, order.as_slice()?, quantiles.as_slice()?);
-    let order = order.iter().map(|&draw| draw as usize);
-    let is_order = order.len() == draws.len() && order.clone().all(|draw| draw < draws.len());
-    require(is_order, "a position for each draw")?;
-    require(quantiles.len() + 1 == 2 * draws.len(), "a quantile for each whole and half rank")?;
+    let (parameters, length) = draws.as_array().dim();
+    require(draws.as_array().is_standard_layout(), "each parameter's draws side by side")?;
+    let (draws, quantiles) = (draws.as_slice()?, quantiles.as_slice()?);
+    require(quantiles.len() + 1 == 2 * length, "a quantile for each whole and half rank")?;
     let (mut bulk, mut folded) = (vec![0.0; draws.len()], vec![0.0; draws.len()]);
-    let scores = ranks::Scores { bulk: &mut bulk, folded: &mut folded };
-    py.detach(|| ranks::fill(draws, order, quantiles, scores));
-    Ok(NormalScores { bulk: bulk.into_pyarray(py), folded: folded.into_pyarray(py) })
+    py.detach(|| {
+        let mut ranker = Ranker::default();
+        let scores = bulk.chunks_mut(length).zip(folded.chunks_mut(length));
+        for (draws, (bulk, folded)) in draws.chunks(length).zip(scores) {
+            ranker.fill(draws, quantiles, Scores { bulk, folded });
+        }
+    });
+    let matrix = |scores: Vec<f32>| {
+        let shaped = Array2::from_shape_vec((parameters, length), scores);
+        shaped.expect("each draw has a score").into_pyarray(py)
+    };
+    Ok(NormalScores { bulk: matrix(bulk), folded: matrix(folded) })
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -93,10 +93,15 @@ def spread_over_mcse(results, dim):
 @pytest.mark.parametrize("route", ["batch", "batch independent", "native", "stan"])
 def test_mcse_is_the_spread_over_seeds(route):
     ratios = []
-    for case in (
-        REFERENCE_CASES if route != "stan" else ("typical", "conflict", "summary_discordant")
-    ):
+    cases = {
+        "stan": ("typical", "conflict", "summary_discordant"),
+        "batch independent": [case for case in REFERENCE_CASES if case.startswith("summary")],
+    }
+    for case in cases.get(route, REFERENCE_CASES):
         table, settings, _ = reference_case(case)
+        if route == "batch independent":
+            # With independent errors this analysis is exact, and takes no draws.
+            settings |= {"error_correlation": 0.3}
         if route.startswith("batch"):
             settings |= {"k": "all", "original": 1, "analysis": [*route.split(), "hierarchical"][1]}
             reduced = BatchReplicabilityEstimator(**settings).reduce(table.assign(triplet=0))
@@ -132,7 +137,8 @@ GENOME = {"triplet": ["gene", "variant"], "study": "population", "eps": 0.1}
 )
 def test_least_favourable_real_triplets_agree_with_stan(shared, file, settings):
     table = pd.read_csv(shared / "data" / file)
-    batch = BatchReplicabilityEstimator(**settings, random_state=0).fit(table)
+    batch = BatchReplicabilityEstimator(**settings, analysis="hierarchical", random_state=0)
+    batch.fit(table)
     frame = batch.transform(table)
     assert set(frame.status) <= {"ok", "weak_evidence"}
     doubtful = frame.nlargest(5, "rhat").index.union(frame.nlargest(5, "draws").index)

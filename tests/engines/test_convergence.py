@@ -30,6 +30,7 @@ FAULTS = {
     "drifting": lambda chains: chains + np.linspace(0, 2, chains.shape[1]),
     "repeats": lambda chains: chains[:, ::5].repeat(5, axis=1),
     "few values": np.round,
+    "equal but for the last digits": lambda chains: 1 + 1e-14 * with_first(chains, 2 + chains[0]),
     "skewed": lambda chains: np.exp(3 * chains),
 }
 

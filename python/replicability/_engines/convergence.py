@@ -44,12 +44,10 @@ def _judge(quantiles: Scores, draws: Floats) -> tuple[Floats, Floats]:
     by_parameter = draws[:, : 2 * half].transpose(2, 0, 1)
     flat = np.ascontiguousarray(by_parameter, dtype=np.float64).reshape(parameters, -1)
     # A parameter known to more digits than a float has is constant, and has no R-hat.
-    varying = [values for values in flat if values.min() < values.max()]
-    bulk, folded = np.empty((2, len(varying), 2 * chains, half), np.float32)
-    for index, values in enumerate(varying):
-        scores = _core.normal_scores(values, values.argsort(), quantiles)
-        bulk[index] = scores["bulk"].reshape(-1, half)
-        folded[index] = scores["folded"].reshape(-1, half)
+    varies = flat.min(axis=1) < flat.max(axis=1)
+    scores = _core.normal_scores(flat if varies.all() else flat[varies], quantiles)
+    split = -1, 2 * chains, half
+    bulk, folded = scores["bulk"].reshape(split), scores["folded"].reshape(split)
     # Chains that never move give an infinite R-hat, and equal distances give no folded one.
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.fmax(_rhat(bulk), _rhat(folded)), _ess(bulk)

@@ -217,20 +217,17 @@ class Standardised:
 
     def start(self, random: np.random.Generator) -> dict[str, Any]:
         """Draws a dispersed value for each of the program's parameters."""
-
-        def raw() -> Floats:
-            return random.uniform(-RAW_JITTER, RAW_JITTER, len(self._problem.se))
-
+        studies = len(self._problem.se)
+        with_rows = 0 if self._problem.rows is None else studies
         start: dict[str, Any] = {
             "tau_beta_shift": self._slopes.tau.start(random),
             "beta_factor_shift": self._slopes.factor.start(random),
-            "slope_weight_raw": raw(),
+            "weight_raw": random.uniform(-RAW_JITTER, RAW_JITTER, studies + with_rows),
         }
-        if self._problem.rows is not None:
+        if with_rows:
             start["tau_alpha_shift"] = [self._intercepts.tau.start(random)]
             start["alpha_factor_shift"] = [self._intercepts.factor.start(random)]
-            start["intercept_weight_raw"] = raw()
-            start["sigma_raw"] = raw()
+            start["sigma_raw"] = random.uniform(-RAW_JITTER, RAW_JITTER, with_rows)
         return start
 
     def restore(self, draws: dict[str, Floats]) -> dict[str, Floats]:

@@ -37,13 +37,16 @@ functions {
   }
 
   // Equation 6: a quantity is Normal(centre, variance), and `value` measures `lever` times it with
-  // the variance `noise`. Returns the log density of `value`, and the new centre and variance.
-  tuple(real, real, real) observe(real centre, real variance, real lever, real value, real noise) {
+  // the variance `noise`. Returns the log density of `value`.
+  real log_predictive(real centre, real variance, real lever, real value, real noise) {
     real total = noise + square(lever) * variance;
-    real gap = value - lever * centre;
-    return (-0.5 * (log(total) + square(gap) / total),
-            centre + lever * variance * gap / total,
-            variance * noise / total);
+    return -0.5 * (log(total) + square(value - lever * centre) / total);
+  }
+
+  // Equation 6 again: the quantity's centre and variance once `value` is known.
+  tuple(real, real) observe(real centre, real variance, real lever, real value, real noise) {
+    real share = variance / (noise + square(lever) * variance);
+    return (centre + lever * share * (value - lever * centre), share * noise);
   }
 
   // Equations 7 and 8, for summary data and a flat prior on beta. `errors` is empty unless they are
@@ -147,8 +150,10 @@ data {
 transformed data {
   int R = S * has_rows;
   // A chi on n degrees of freedom, over its typical size, has an SD of about 1 / sqrt(2 n).
-  vector[S] weight_width = rep_vector(sqrt(2 * 3), S);
+  vector[S + R] weight_width = rep_vector(sqrt(2 * 3), S + R);
   vector[R] sigma_width = sqrt(2 * df);
+  // Equation 32: the Jacobian of 1 / sigma lowers the power by 2.
+  vector[R] jacobian_df = df - 2;
   vector[S] slope_variance = square(slope_se);
   vector[R] mean_variance = square(mean_se);
   matrix[S * has_correlation, S * has_correlation] errors
@@ -157,10 +162,10 @@ transformed data {
 parameters {
   real tau_beta_shift;
   real beta_factor_shift;
-  vector[S] slope_weight_raw;
   array[has_rows] real tau_alpha_shift;
   array[has_rows] real alpha_factor_shift;
-  vector[R] intercept_weight_raw;
+  // The slopes' weights, and then the intercepts'.
+  vector[S + R] weight_raw;
   vector[R] sigma_raw;
 }
 transformed parameters {
@@ -168,20 +173,15 @@ transformed parameters {
   // The log of the joint density in each image, but for the prior of the sigmas.
   matrix[T, F] log_density;
   {
-    vector[S] slope_weight = chi_like(slope_weight_raw, weight_width);
-    vector[S] slope_mixing = inv_square(slope_weight);
-    real in_every_image = log_weight_density(slope_weight)
-                          + log_jacobian_of(slope_weight_raw, slope_weight, weight_width);
-    vector[R] intercept_mixing, slope_noise, mean_noise;
-    if (has_rows) {
-      vector[R] intercept_weight = chi_like(intercept_weight_raw, weight_width);
-      intercept_mixing = inv_square(intercept_weight);
-      in_every_image += log_weight_density(intercept_weight)
-                        + log_jacobian_of(intercept_weight_raw, intercept_weight, weight_width);
+    vector[S + R] weight = chi_like(weight_raw, weight_width);
+    vector[S + R] mixing = inv_square(weight);
+    real in_every_image = log_weight_density(weight) + log_jacobian_of(weight_raw, weight, weight_width);
 
+    vector[R] slope_noise, mean_noise;
+    if (has_rows) {
       // Equation 32. Subtracting 1 keeps digits when df is large.
       vector[R] inverse_sigma = chi_like(sigma_raw, sigma_width);
-      in_every_image += dot_product(df - 2, log(inverse_sigma))
+      in_every_image += dot_product(jacobian_df, log(inverse_sigma))
                         - 0.5 * dot_product(df, square(inverse_sigma) - 1)
                         + log_jacobian_of(sigma_raw, inverse_sigma, sigma_width);
       sigma_s = inv(inverse_sigma);
@@ -192,39 +192,47 @@ transformed parameters {
       mean_noise = mean_variance .* inflation;
     }
 
+    // Equation 34 for the factors, and equation 4 for the generative priors' variances.
+    array[F] real log_factor_prior, beta_prior_variance, alpha_prior_variance;
+    for (f in 1 : F) {
+      real log_beta_factor = beta_factor_mirror + beta_factor_side[f] * beta_factor_shift;
+      beta_prior_variance[f] = square(beta_scale) * exp(2 * log_beta_factor);
+      log_factor_prior[f] = log_factor_density(log_beta_factor);
+      if (has_rows) {
+        real log_alpha_factor = alpha_factor_mirror + alpha_factor_side[f] * alpha_factor_shift[1];
+        alpha_prior_variance[f] = square(alpha_scale) * exp(2 * log_alpha_factor);
+        log_factor_prior[f] += log_factor_density(log_alpha_factor);
+      }
+    }
+
     for (t in 1 : T) {
-      // Equation 34, and equation 4 for the spreads.
+      // Equation 34 for the taus, and equation 4 for the studies' spreads.
       real log_tau_beta = tau_beta_mirror + tau_beta_side[t] * tau_beta_shift;
       real log_tau_prior = log_tau_density(log_tau_beta, tau_beta_loc, tau_beta_scale);
-      vector[S] slope_spread = exp(2 * log_tau_beta) * slope_mixing;
+      vector[S] slope_spread = exp(2 * log_tau_beta) * head(mixing, S);
       real log_fit, flat_centre, flat_variance, outcome, lever, outcome_variance;
       if (has_rows) {
         real log_tau_alpha = tau_alpha_mirror + tau_alpha_side[t] * tau_alpha_shift[1];
         log_tau_prior += log_tau_density(log_tau_alpha, tau_alpha_loc, tau_alpha_scale);
+        vector[R] intercept_spread = exp(2 * log_tau_alpha) * tail(mixing, R);
         (log_fit, flat_centre, flat_variance, outcome, lever, outcome_variance)
-            = pool_rows(slope, slope_noise, slope_spread, intercept, mean_x, mean_noise,
-                        exp(2 * log_tau_alpha) * intercept_mixing);
+            = pool_rows(slope, slope_noise, slope_spread, intercept, mean_x, mean_noise, intercept_spread);
       } else {
         (log_fit, flat_centre, flat_variance)
             = pool_summaries(slope, slope_variance, errors, slope_spread);
       }
+      real before_priors = in_every_image + log_tau_prior + log_fit;
 
       // The generative priors enter as two more measurements, by equation 6.
       for (f in 1 : F) {
-        real log_beta_factor = beta_factor_mirror + beta_factor_side[f] * beta_factor_shift;
-        real beta_prior_variance = square(beta_scale) * exp(2 * log_beta_factor);
-        real log_prior_fit, centre, variance;
-        (log_prior_fit, centre, variance)
-            = observe(flat_centre, flat_variance, 1, beta_loc, beta_prior_variance);
-        log_density[t, f] = in_every_image + log_tau_prior + log_fit
-                            + log_factor_density(log_beta_factor) + log_prior_fit;
+        real log_prior_fit = log_predictive(flat_centre, flat_variance, 1, beta_loc, beta_prior_variance[f]);
         if (has_rows) {
-          real log_alpha_factor = alpha_factor_mirror + alpha_factor_side[f] * alpha_factor_shift[1];
-          real alpha_prior_variance = square(alpha_scale) * exp(2 * log_alpha_factor);
-          (log_prior_fit, centre, variance) = observe(centre, variance, lever, outcome - alpha_loc,
-                                                      outcome_variance + alpha_prior_variance);
-          log_density[t, f] += log_factor_density(log_alpha_factor) + log_prior_fit;
+          real centre, variance;
+          (centre, variance) = observe(flat_centre, flat_variance, 1, beta_loc, beta_prior_variance[f]);
+          log_prior_fit += log_predictive(centre, variance, lever, outcome - alpha_loc,
+                                          outcome_variance + alpha_prior_variance[f]);
         }
+        log_density[t, f] = before_priors + log_factor_prior[f] + log_prior_fit;
       }
     }
   }
@@ -255,14 +263,15 @@ generated quantities {
 
     // Equations 34 and 4.
     tau_beta = exp(tau_beta_mirror + tau_beta_side[t] * tau_beta_shift);
-    vector[S] slope_spread = square(tau_beta ./ chi_like(slope_weight_raw, weight_width));
+    vector[S + R] mixing = inv_square(chi_like(weight_raw, weight_width));
+    vector[S] slope_spread = square(tau_beta) * head(mixing, S);
     real beta_factor = exp(beta_factor_mirror + beta_factor_side[f] * beta_factor_shift);
     real beta_prior_variance = square(beta_scale * beta_factor);
 
-    real unused, centre, variance;
+    real log_fit, centre, variance;
     if (has_rows) {
       tau_alpha[1] = exp(tau_alpha_mirror + tau_alpha_side[t] * tau_alpha_shift[1]);
-      vector[R] intercept_spread = square(tau_alpha[1] ./ chi_like(intercept_weight_raw, weight_width));
+      vector[R] intercept_spread = square(tau_alpha[1]) * tail(mixing, R);
       real alpha_factor = exp(alpha_factor_mirror + alpha_factor_side[f] * alpha_factor_shift[1]);
       real alpha_prior_variance = square(alpha_scale * alpha_factor);
       vector[R] slope_noise = slope_variance .* square(sigma_s);
@@ -270,31 +279,30 @@ generated quantities {
 
       // Equation 14 for beta, and equation 12 for alpha given beta.
       real outcome, lever, outcome_variance;
-      (unused, centre, variance, outcome, lever, outcome_variance)
+      (log_fit, centre, variance, outcome, lever, outcome_variance)
           = pool_rows(slope, slope_noise, slope_spread, intercept, mean_x, mean_noise, intercept_spread);
-      (unused, centre, variance) = observe(centre, variance, 1, beta_loc, beta_prior_variance);
-      (unused, centre, variance) = observe(centre, variance, lever, outcome - alpha_loc,
-                                           outcome_variance + alpha_prior_variance);
+      (centre, variance) = observe(centre, variance, 1, beta_loc, beta_prior_variance);
+      (centre, variance) = observe(centre, variance, lever, outcome - alpha_loc,
+                                   outcome_variance + alpha_prior_variance);
       beta = normal_rng(centre, sqrt(variance));
-      (unused, centre, variance)
-          = observe(outcome - lever * beta, outcome_variance, 1, alpha_loc, alpha_prior_variance);
+      (centre, variance) = observe(outcome - lever * beta, outcome_variance, 1, alpha_loc, alpha_prior_variance);
       alpha[1] = normal_rng(centre, sqrt(variance));
 
       for (s in 1 : S) {
         // Equation 15, and then equation 16.
-        (unused, centre, variance) = observe(0, slope_noise[s], 1, beta - slope[s], slope_spread[s]);
-        (unused, centre, variance) = observe(centre, variance, mean_x[s], intercept[s] - alpha[1],
-                                             intercept_spread[s] + mean_noise[s]);
+        (centre, variance) = observe(0, slope_noise[s], 1, beta - slope[s], slope_spread[s]);
+        (centre, variance) = observe(centre, variance, mean_x[s], intercept[s] - alpha[1],
+                                     intercept_spread[s] + mean_noise[s]);
         slope_offset[s] = normal_rng(centre, sqrt(variance));
         // Equation 17.
-        (unused, centre, variance) = observe(-mean_x[s] * slope_offset[s], mean_noise[s], 1,
-                                             alpha[1] - intercept[s], intercept_spread[s]);
+        (centre, variance) = observe(-mean_x[s] * slope_offset[s], mean_noise[s], 1,
+                                     alpha[1] - intercept[s], intercept_spread[s]);
         intercept_offset[s] = normal_rng(centre, sqrt(variance));
       }
     } else {
       // Equation 14.
-      (unused, centre, variance) = pool_summaries(slope, slope_variance, errors, slope_spread);
-      (unused, centre, variance) = observe(centre, variance, 1, beta_loc, beta_prior_variance);
+      (log_fit, centre, variance) = pool_summaries(slope, slope_variance, errors, slope_spread);
+      (centre, variance) = observe(centre, variance, 1, beta_loc, beta_prior_variance);
       beta = normal_rng(centre, sqrt(variance));
 
       if (has_correlation) {
@@ -306,7 +314,7 @@ generated quantities {
       } else {
         for (s in 1 : S) {
           // Equation 15.
-          (unused, centre, variance) = observe(0, slope_variance[s], 1, beta - slope[s], slope_spread[s]);
+          (centre, variance) = observe(0, slope_variance[s], 1, beta - slope[s], slope_spread[s]);
           slope_offset[s] = normal_rng(centre, sqrt(variance));
         }
       }
