@@ -1,4 +1,4 @@
-"""From the counting kernel's shares to labelled probabilities.
+"""The counting kernel's shares become labelled probabilities here.
 
 The events are defined in `rust/counting/events.rs`.
 """
@@ -19,16 +19,16 @@ Variables: TypeAlias = dict[str, tuple[tuple[str, ...], Any]]
 GENERATIVE = tuple(f"{effect}_{name}" for effect in ("beta", "new") for name in _core.CLASSES)
 BY_STUDY = tuple(f"study_{name}" for name in _core.CLASSES)
 PATTERNS = tuple(_core.PATTERNS)
-"""The events of the studies together that have no k."""
+"""These events of the studies together have no k."""
 BY_K = tuple(name for name, _ in _core.BY_K)
 CONDITIONS = {name: given for name, given in _core.BY_K if given} | {"cond": "study_non_null"}
-"""Each conditional probability, and the probability of its condition."""
+"""Each conditional probability leads to the probability of its condition."""
 METRICS = ("directional", *BY_K, "cond", *PATTERNS, *GENERATIVE)
-"""What a score can be."""
+"""A score can be any of these."""
 QUANTITIES = (*BY_K, "cond", *PATTERNS, *GENERATIVE, *BY_STUDY)
-"""What the kernel counts."""
+"""The kernel counts all of these."""
 INTERVAL_TAIL = 0.025
-"""The probability on each side of a study effect's 95% interval."""
+"""A study effect's 95% interval leaves this probability on each side."""
 
 
 def needs_beta(name: str) -> bool:
@@ -41,13 +41,13 @@ def needs_beta_new(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Shares:
-    """Shares of draws and their errors, by name. Leading axes are the caller's."""
+    """Shares of draws and their errors are kept by name. Leading axes are the caller's."""
 
     value: dict[str, Floats]
     mcse: dict[str, Floats]
-    draws: Any
+    draws: Ints
     original_non_null: Floats
-    """The condition of `cond`."""
+    """This is the probability of the condition of `cond`."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class StudyEffects:
     upper: Floats
     """`lower` and `upper` bound the central 95% interval."""
     lfsr: Floats
-    """The probability that the sign of `mean` is wrong or the effect is zero."""
+    """This is the probability that the sign of `mean` is wrong or the effect is zero."""
 
 
 @dataclass(frozen=True)
@@ -71,15 +71,15 @@ class Sharing:
     """
 
     both: Floats
-    """The probability that both studies pass eps with the same sign."""
+    """It sums the probability that both studies pass eps with the same sign."""
     row: Floats
-    """The probability that the row's study passes eps."""
+    """It sums the probability that the row's study passes eps."""
 
 
 def describe(
     shares: Shares, lead: tuple[str, ...], k_dims: tuple[str, ...], cond_dims: tuple[str, ...]
 ) -> Variables:
-    """Every probability with its error, and for conditionals the draws that met the condition."""
+    """Labels each probability and its error, and adds the draws that met each condition."""
     value, mcse = dict(shares.value), dict(shares.mcse)
     value["directional"] = np.maximum(value["pos"], value["neg"])
     mcse["directional"] = np.where(value["pos"] >= value["neg"], mcse["pos"], mcse["neg"])
@@ -98,8 +98,9 @@ def describe(
         if name in CONDITIONS:
             given = CONDITIONS[name]
             share = shares.original_non_null if name == "cond" else value[given]
-            draws = np.reshape(shares.draws, np.shape(shares.draws) + (1,) * share.ndim)
-            draws = draws.reshape(draws.shape[: share.ndim])
+            # The number of draws has the leading axes only.
+            trailing = tuple(range(shares.draws.ndim, share.ndim))
+            draws = np.expand_dims(shares.draws, trailing)
             met = np.rint(np.nan_to_num(share) * draws).astype(np.int64)
             variables[f"{name}_draws"] = (*lead, *cond_dims) if name == "cond" else dims(given), met
     return variables

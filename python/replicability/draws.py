@@ -1,4 +1,4 @@
-"""Replication probabilities from stored posterior draws, ours or anyone's."""
+"""Replication probabilities can be counted in any stored posterior draws, ours or anyone's."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -21,9 +21,9 @@ from replicability._utils.validation import check_eps, check_k
 __all__ = ["replication_probabilities"]
 
 MAX_DRAWS, MAX_COLUMNS = 4_000_000_000, 1_000_000
-"""Within what the kernel can count."""
+"""Both lie within what the kernel can count."""
 NUMBERS_PER_PROBABILITY = 2.5
-"""A share, its error, and a count of half their width."""
+"""A probability has a share and an error, and is counted in an integer of half their width."""
 SAMPLE_DIMS = ("chain", "draw", "sample")
 
 
@@ -38,7 +38,7 @@ def replication_probabilities(
     independent: bool = False,
     n_jobs: int | None = None,
 ) -> xr.Dataset:
-    """The replication probabilities of any model's posterior draws.
+    """Computes the replication probabilities of any model's posterior draws.
 
     An effect is positive above `eps`, negative below `-eps` and null otherwise. float32 and
     float64 arrays are read in place, whatever their memory layout.
@@ -121,7 +121,7 @@ def replication_probabilities(
     given = shares["study_non_null"][..., slice(None) if original is None else first]
     draws = effects.shape[0] * effects.shape[1]
     variables = _counting.describe(
-        Shares(shares, by_name(errors), draws, given),
+        Shares(shares, by_name(errors), np.asarray(draws), given),
         lead=("eps",) * thresholds.ndim,
         k_dims=("k",) * ks.ndim,
         cond_dims=("study",) * (original is None),
@@ -143,7 +143,7 @@ def _floats(name: str, values: Any) -> Array:
 
 
 def _study_draws(beta_s: Any) -> tuple[Array, pd.Index, xr.DataArray | None]:
-    """The draws as (chain, draw, study), the studies' labels, and the labelled original."""
+    """Returns the draws as (chain, draw, study), their labels, and the DataArray if it is one."""
     labels: Any = beta_s.columns if isinstance(beta_s, pd.DataFrame) else None
     template = None
     if isinstance(beta_s, xr.DataArray):
@@ -176,7 +176,7 @@ def _study_draws(beta_s: Any) -> tuple[Array, pd.Index, xr.DataArray | None]:
 
 
 def _aligned(name: str, values: Any, effects: Array, template: xr.DataArray | None) -> Array:
-    """One effect's draws as (chain, draw, 1)."""
+    """Returns one effect's draws as (chain, draw, 1)."""
     if template is not None and isinstance(values, xr.DataArray):
         values = values.transpose(*template.dims[:-1], ..., missing_dims="ignore")
         for dim in set(values.indexes) & set(template.indexes):

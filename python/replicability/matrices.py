@@ -1,4 +1,4 @@
-"""QTL data as matrices, reduced pair by pair without a long table."""
+"""QTL data in matrices are reduced pair by pair without a long table."""
 
 import warnings
 from dataclasses import dataclass
@@ -23,12 +23,12 @@ __all__ = ["Matrices"]
 VALUES_AT_ONCE = 1 << 21
 """Each matrix is converted to floats 16 MB at a time."""
 MISSING_CODES = (-9, -127)
-"""What genotype readers put for a missing call."""
+"""Genotype readers put these for a missing call."""
 
 
 @dataclass(frozen=True, eq=False)
 class Matrices(Source):
-    """Genotypes and outcomes for `BatchReplicabilityEstimator`, passed in place of X.
+    """`BatchReplicabilityEstimator` takes these genotypes and outcomes in place of X.
 
     Samples are matched by id, never by position. NaN drops a sample from the pairs that it touches.
 
@@ -103,7 +103,7 @@ class Matrices(Source):
         return Reduced(studies, listed * len(triplets) - int(studies.n.sum()), notes=notes)
 
     def _pairs(self) -> tuple[pd.MultiIndex, Ints, Ints]:
-        """The triplets' ids, and their rows in the two matrices."""
+        """Returns the triplets' ids, and their rows in the two matrices."""
         pairs = self.pairs
         if isinstance(pairs, pd.MultiIndex):
             pairs = pairs.to_frame(index=False)
@@ -117,17 +117,17 @@ class Matrices(Source):
                 f"The pair {quoted(triplets[triplets.duplicated()][0])} is given twice."
             )
         swapped = str(pairs.columns[1]).lower().startswith(("variant", "snp"))
-        found = []
+        rows = {}
         for level, name in [(int(swapped), "genotypes"), (int(not swapped), "outcomes")]:
             ids, wanted = getattr(self, name).index, pd.Index(pairs.iloc[:, level])
             _require_unique(ids, f"row of {name}")
-            found.append(ids.get_indexer(wanted))
-            if (found[-1] < 0).any():
+            rows[name] = ids.get_indexer(wanted)
+            if (absent := rows[name] < 0).any():
                 raise InputError(
-                    f"pairs names {listing(wanted[found[-1] < 0].unique(), 3)}, which the rows of "
+                    f"pairs names {listing(wanted[absent].unique(), 3)}, which the rows of "
                     f"{name} lack. Remove those pairs, or check that the variants come first."
                 )
-        return triplets, found[0], found[1]
+        return triplets, rows["genotypes"], rows["outcomes"]
 
 
 def _require_unique(ids: pd.Index, what: str) -> None:
@@ -141,7 +141,7 @@ def _samples_across(covariates: Any, samples: pd.Index) -> pd.DataFrame:
 
 
 def _present(tables: dict[str, pd.DataFrame], samples: pd.Index) -> Any:
-    """Which samples every table has."""
+    """Marks the samples that every table has."""
     present = np.ones(len(samples), dtype=bool)
     for name, table in tables.items():
         if not isinstance(table, pd.DataFrame):
@@ -165,7 +165,7 @@ def _present(tables: dict[str, pd.DataFrame], samples: pd.Index) -> Any:
 
 
 def _rows(name: str, table: pd.DataFrame, rows: Ints, samples: Ints) -> tuple[Floats, Ints]:
-    """The distinct `rows` as floats, and where each of `rows` went."""
+    """Returns the distinct `rows` as floats, and where each of `rows` went."""
     distinct, position = np.unique(rows, return_inverse=True)
     part = table.take(distinct)
     try:

@@ -1,4 +1,4 @@
-"""Columns of a user's table as plain arrays, with errors that name the column and the row."""
+"""A user's columns become plain arrays, and an error names the column and the row."""
 
 from collections.abc import Hashable
 from numbers import Integral
@@ -20,7 +20,7 @@ EXACT_INTEGERS = 2**53
 
 
 def as_frame(table: Any, name: str = "X") -> pd.DataFrame:
-    """From pandas, polars, Arrow, a dict of columns or a 2-d array."""
+    """Accepts pandas, polars, Arrow, a dict of columns or a 2-d array."""
     check_rows((getattr(table, "shape", None) or (0,))[0], name)
     if type(table).__module__.startswith("polars."):
         check_polars()
@@ -46,7 +46,7 @@ def as_frame(table: Any, name: str = "X") -> pd.DataFrame:
 
 
 def locate(frame: pd.DataFrame, column: Hashable, setting: str) -> int:
-    """The position of a column given by name or by position."""
+    """Finds the position of a column given by name or by position."""
     found = [position for position, name in enumerate(frame.columns) if name == column]
     if len(found) > 1:
         raise InputError(f"{len(found)} columns are called {quoted(column)}. Rename all but one.")
@@ -68,7 +68,7 @@ def place(column: "pd.Series[Any]", position: Any) -> str:
 
 
 def numbers(column: "pd.Series[Any]") -> Floats:
-    """The values as contiguous floats, NaN where they are missing."""
+    """Returns the values as contiguous floats, with NaN where they are missing."""
     if column.dtype.kind in "cmM":
         kind = "Complex data" if column.dtype.kind == "c" else "Dates and times"
         raise InputError(f"{kind} not supported: convert column {quoted(column.name)} to numbers.")
@@ -92,7 +92,7 @@ def numbers(column: "pd.Series[Any]") -> Floats:
 
 
 def levels(column: "pd.Series[Any]") -> tuple[Ints, pd.Index] | None:
-    """Codes and levels if the column holds categories, None if it is meant to hold numbers.
+    """Returns the codes and levels of categories, or None for a column meant to hold numbers.
 
     A column with some numbers in it is a number column with a typing error, not a factor.
     """
@@ -110,7 +110,7 @@ def levels(column: "pd.Series[Any]") -> tuple[Ints, pd.Index] | None:
 
 
 def indicators(codes: Ints, names: pd.Index, column: Hashable) -> list[Floats]:
-    """A 0/1 column for each level after the first."""
+    """Makes a 0/1 column for each level after the first."""
     if len(names) > MAX_LEVELS:
         raise InputError(
             f"Column {quoted(column)} has {len(names):,} different texts; the limit for a "
@@ -120,7 +120,7 @@ def indicators(codes: Ints, names: pd.Index, column: Hashable) -> list[Floats]:
 
 
 def labels(column: "pd.Series[Any]") -> tuple[Ints, pd.Index]:
-    """Codes in order of first appearance, -1 where the label is missing, and the labels."""
+    """Returns codes in order of first appearance, with -1 for a missing label, and the labels."""
     codes, names = pd.factorize(column)
     if isinstance(names, pd.CategoricalIndex):
         names = names.categories.take(names.codes)

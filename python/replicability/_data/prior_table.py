@@ -10,10 +10,24 @@ from replicability._data.studies import Studies
 from replicability._utils.types import Floats, Ints
 from replicability.priors import NUMBERS, SLOPE_NUMBERS, Priors
 
+# docs/choices.md defines the units of these default scales.
+BETA_PER_UNIT = 0.5
+"""In rows, a slope of one unit would explain the whole outcome, so half of that is large."""
+TAU_PER_UNIT = 0.25
+"""Studies are expected to differ by less than the effect's own size."""
+ALPHA_PER_SD = 2.5
+"""The prior of the mean intercept then covers nearly every outcome that was seen."""
+BETA_PER_SIZE = 4.0
+"""Summary data have no unit but the estimates' own size, which the prior must not pull in."""
+TAU_PER_SIZE = 1.5
+"""The studies may then differ by their whole size, as they do if their signs disagree."""
+PRIOR_DF = 3
+"""Every prior of the model is a t with these degrees of freedom."""
+
 
 @dataclass(frozen=True)
 class PriorTable:
-    """Every triplet's priors in the user's units, as (triplet, `NUMBERS`)."""
+    """Every triplet's priors are held in the user's units, as (triplet, `NUMBERS`)."""
 
     numbers: Floats
     centred: bool
@@ -25,7 +39,7 @@ class PriorTable:
         return replace(self, numbers=self.numbers[triplets])
 
     def to_priors(self) -> Priors:
-        """Those of the first triplet."""
+        """Returns the priors of the first triplet."""
         row = zip(NUMBERS, self.numbers[0], strict=True)
         given = {name: value for name, value in row if not np.isnan(value)}
         if "sigma_loc" in given:
@@ -41,7 +55,7 @@ def resolve(priors: Priors, studies: Studies) -> PriorTable:
             scaled = _scaled_to_rows(studies, entries, priors.centred)
         else:
             size = np.median(np.hypot(studies.estimate[entries], studies.se[entries]), axis=1)
-            scaled = {"beta_scale": 4 * size, "tau_beta_scale": 1.5 * size}
+            scaled = {"beta_scale": BETA_PER_SIZE * size, "tau_beta_scale": TAU_PER_SIZE * size}
         unit = effect_unit(studies, entries) if priors.standardized else 1.0
         for name in NUMBERS if studies.models_rows else SLOPE_NUMBERS:
             given = getattr(priors, name)
@@ -53,7 +67,7 @@ def resolve(priors: Priors, studies: Studies) -> PriorTable:
 
 
 def effect_unit(studies: Studies, entries: np.ndarray) -> Floats:
-    """The unit of `Priors.standardized`, for a block of triplets."""
+    """Finds the unit of `Priors.standardized` for a block of triplets."""
     if not studies.has_rows:
         return np.asarray(np.median(studies.se[entries], axis=1))
     x_norm, y_norm = _norms(studies, entries)
@@ -61,13 +75,13 @@ def effect_unit(studies: Studies, entries: np.ndarray) -> Floats:
 
 
 def residual_sd(studies: Studies, entries: np.ndarray) -> Floats:
-    """Pooled over the studies, for a block of triplets."""
+    """Pools the residual SD over the studies, for a block of triplets."""
     df = studies.df[entries]
     return np.asarray(_norm(studies.sigma[entries] * np.sqrt(df)) / np.sqrt(df.sum(axis=1)))
 
 
 def _norms(studies: Studies, entries: np.ndarray) -> tuple[Floats, Floats]:
-    """The roots of the pooled within-study sums of squares of x and y."""
+    """Finds the roots of the pooled within-study sums of squares of x and y."""
     sigma = studies.sigma[entries]
     x_norm = studies.sd_x[entries] * np.sqrt(studies.df[entries] + 1)
     y_norm = np.hypot(sigma * np.sqrt(studies.df[entries]), studies.estimate[entries] * x_norm)
@@ -92,10 +106,10 @@ def _scaled_to_rows(studies: Studies, entries: np.ndarray, centred: bool) -> dic
         spread = np.hypot(spread, unit * mean_x)
     residual = residual_sd(studies, entries)
     return {
-        "beta_scale": unit / 2,
-        "tau_beta_scale": unit / 4,
+        "beta_scale": BETA_PER_UNIT * unit,
+        "tau_beta_scale": TAU_PER_UNIT * unit,
         "alpha_loc": level,
-        "alpha_scale": 2.5 * spread,
+        "alpha_scale": ALPHA_PER_SD * spread,
         "tau_alpha_scale": spread,
         "sigma_loc": residual,
         "sigma_scale": residual,
@@ -103,5 +117,6 @@ def _scaled_to_rows(studies: Studies, entries: np.ndarray, centred: bool) -> dic
 
 
 def positive_quantile(share: Floats | float, loc: float, scale: float) -> Floats:
-    """A quantile of a t3 truncated to positive values."""
-    return np.asarray(loc - scale * special.stdtrit(3, (1 - share) * special.stdtr(3, loc / scale)))
+    """Finds a quantile of a t3 truncated to positive values."""
+    positive = special.stdtr(PRIOR_DF, loc / scale)
+    return np.asarray(loc - scale * special.stdtrit(PRIOR_DF, (1 - share) * positive))

@@ -1,4 +1,4 @@
-"""What every kind of data is reduced to, and how it is put together."""
+"""Every kind of data is reduced to one form, which is put together here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
@@ -31,7 +31,7 @@ class Layout(TypedDict):
 
 @dataclass(frozen=True)
 class Roles:
-    """Which column holds what, by name or position."""
+    """Each field says which column plays that part, by name or position."""
 
     study: Hashable
     predictor: Hashable = None
@@ -53,7 +53,7 @@ class Samples:
     groups: int
     covariates: Sequence[Floats]
     robust: bool
-    """Whether the standard errors are HC2."""
+    """If true, the standard errors are HC2."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class Reduced:
     studies: Studies
     rows_dropped: int
     levels: tuple[str, ...] = ()
-    """Of a text predictor: the baseline, then the level that is compared with it."""
+    """A text predictor has its baseline here, and then the level that is compared with it."""
     eps: Floats | None = None
-    """Each triplet's own threshold, where a column gives it."""
+    """Each triplet has its own threshold where a column gives it."""
     notes: pd.DataFrame | None = None
-    """A row for each triplet, such as its alleles, to go into the results."""
+    """Each triplet may have a row of notes, such as its alleles, that goes into the results."""
     counts: dict[str, int] = field(default_factory=dict)
-    """What happened to the rows of files."""
+    """These count what happened to the rows of files."""
 
     def omissions(self) -> dict[str, int]:
         reasons = zip(REASONS, np.bincount(self.studies.reason), strict=False)
@@ -83,14 +83,14 @@ class Reduced:
 
 
 class Source(ABC):
-    """Data other than a table, which a batch takes in place of X and y."""
+    """A batch takes data other than a table in this form, in place of X and y."""
 
     @abstractmethod
     def reduce(self, roles: Roles, threads: int) -> Reduced: ...
 
 
 def as_list(names: Any) -> list[Hashable]:
-    """No column, one column or several."""
+    """Accepts no column, one column or several."""
     if names is None:
         return []
     return list(names) if pd.api.types.is_list_like(names) else [names]
@@ -99,7 +99,7 @@ def as_list(names: Any) -> list[Hashable]:
 def arrange(
     triplet: Ints | None, study: Ints, triplets: pd.Index, labels: pd.Index
 ) -> tuple[Ints, Layout]:
-    """Each row's entry, -1 if it lacks a label, and the fields of `Studies` that place entries."""
+    """Finds each row's entry, which is -1 if it lacks a label, and the layout of the entries."""
     order = np.argsort(stable_keys(labels))
     entry = np.append(np.argsort(order), -1)[study]
     cells = np.arange(len(labels))

@@ -1,4 +1,4 @@
-"""What is known of each study once its rows are reduced."""
+"""`Studies` holds what is known of each study once its rows are reduced."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ KEY_MULTIPLIER = np.uint64(1_000_003)
 
 @dataclass(frozen=True)
 class Studies:
-    """One entry for each study of each triplet.
+    """There is one entry for each study of each triplet.
 
     Entries are sorted by triplet and then by the `stable_keys` of their labels, so that nothing
     downstream depends on the order of the rows. Summary data have an infinite `df`, and NaN for
@@ -47,18 +47,18 @@ class Studies:
     sigma: Floats
     sd_x: Floats
     robust: bool = False
-    """Whether `se` is the HC2 error of a regression, which the model then takes as known."""
+    """If true, `se` is the HC2 error of a regression, which the model then takes as known."""
     correlation: Floats | None = None
-    """Of the errors, as (label, label)."""
+    """The errors' correlation is (label, label)."""
 
     @property
     def models_rows(self) -> bool:
-        """Whether the model has intercepts and residual SDs."""
+        """Tells whether the model has intercepts and residual SDs."""
         return self.has_rows and not self.robust
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, robust: bool = False) -> Self:
-        """The inverse of `to_frame`."""
+        """Undoes `to_frame`."""
         order = np.argsort(stable_keys(frame.index))
         return cls(
             triplets=pd.RangeIndex(1),
@@ -76,7 +76,7 @@ class Studies:
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """The studies of a single triplet, in order of first appearance."""
+        """Lists the studies of a single triplet, in order of first appearance."""
         names = STATISTICS if self.has_rows else SUMMARY_STATISTICS
         frame = pd.DataFrame(
             {name: getattr(self, name) for name in names}
@@ -94,7 +94,7 @@ class Studies:
         return np.concatenate([[0], np.cumsum(self.counts)])
 
     def take(self, entries: Any) -> Self:
-        """Some of the entries, under the same triplets and labels."""
+        """Keeps some of the entries, under the same triplets and labels."""
         count = len(self.triplet[entries])
         columns: dict[str, Any] = {}
         for name in ("triplet", "study", "reason", *STATISTICS):
@@ -107,7 +107,7 @@ class Studies:
         return self.take(self.reason == 0) if self.reason.any() else self
 
     def select(self, triplets: Ints) -> Self:
-        """The given triplets, which may repeat."""
+        """Keeps the given triplets, which may repeat."""
         counts = self.counts[triplets]
         owner = np.repeat(np.arange(len(counts)), counts)
         shift = self.starts[triplets] - (np.cumsum(counts) - counts)
@@ -119,7 +119,7 @@ class Studies:
         return self.select(np.argsort(stable_keys(self.triplets))[:most])
 
     def blocks(self) -> Iterator[tuple[Ints, Ints]]:
-        """Triplets with equally many studies, and a (triplet, study) matrix of their entries."""
+        """Yields triplets with equally many studies, and their entries as (triplet, study)."""
         for count in np.flatnonzero(np.bincount(self.counts)):
             if count > 0:
                 triplets = np.flatnonzero(self.counts == count)
@@ -132,19 +132,19 @@ class Studies:
         return table
 
     def intercepts(self, entries: Ints) -> tuple[Floats, Floats]:
-        """The least-squares outcome at x = 0, and its standard error."""
+        """Finds the least-squares outcome at x = 0, and its standard error."""
         mean_x, mean_se = self.mean_x[entries], self.sigma[entries] / np.sqrt(self.n[entries])
         intercept = self.mean_y[entries] - mean_x * self.estimate[entries]
         return intercept, np.hypot(mean_se, mean_x * self.se[entries])
 
 
 def relative_weights(se: Floats) -> Floats:
-    """Inverse variances over the largest along the last axis, which cannot overflow."""
+    """Divides inverse variances by the largest along the last axis, so that none overflows."""
     return np.asarray(np.square(se.min(axis=-1, keepdims=True) / se))
 
 
 def stable_keys(labels: pd.Index) -> NDArray[np.uint64]:
-    """A hash of each label's text, so that 7 from Python and "7" from a file share a key."""
+    """Hashes each label's text, so that 7 from Python and "7" from a file share a key."""
     if isinstance(labels, pd.MultiIndex):
         keys = np.zeros(len(labels), dtype=np.uint64)
         for level, codes in zip(labels.levels, labels.codes, strict=True):

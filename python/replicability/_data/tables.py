@@ -1,4 +1,4 @@
-"""From a long table of rows, or of summary data, to `Studies`."""
+"""A long table of rows, or of summary data, becomes `Studies` here."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -25,7 +25,7 @@ from replicability._utils.messages import listing, quoted
 from replicability._utils.types import Floats, Ints
 
 MAX_COVARIATES = 2_000
-"""With the indicators of text columns. The time grows with their square."""
+"""The time grows with the square of the covariates, indicators of text columns included."""
 
 
 class _Table:
@@ -145,7 +145,7 @@ def _from_rows(
 
 
 def study_rows(X: Any, y: Any, roles: Roles) -> dict[Hashable, Floats]:
-    """Each study's complete rows, with the columns y, x and the covariates."""
+    """Returns each study's complete rows, with the columns y, x and the covariates."""
     table = _Table(columns.as_frame(X))
     study, labels = _studies(table, roles.study)
     outcome = _outcome(table, X, y, roles.outcome)
@@ -162,7 +162,7 @@ def _studies(table: _Table, column: Hashable) -> tuple[Ints, pd.Index]:
 def _regressors(
     table: _Table, y: Floats, roles: Roles
 ) -> tuple[Floats, tuple[str, ...], list[Floats]]:
-    """The predictor, its levels if it is text, and the covariates."""
+    """Returns the predictor, its levels if it is text, and the covariates."""
     x, names = _predictor(table.claim(roles.predictor, "predictor"))
     if isinstance(roles.covariates, str) and roles.covariates == "remainder":
         chosen = table.remainder()
@@ -192,7 +192,7 @@ def _predictor(column: "pd.Series[Any]") -> tuple[Floats, tuple[str, ...]]:
 
 
 def covariate_columns(chosen: Iterable["pd.Series[Any]"]) -> list[Floats]:
-    """Each column itself, or an indicator for each of its levels but one."""
+    """Returns each column itself, or an indicator for each of its levels but one."""
     found: list[Floats] = []
     for column in chosen:
         factor = columns.levels(column)

@@ -1,4 +1,4 @@
-"""What an engine is asked to sample, and what it gives back."""
+"""An engine is asked to sample `Problems`, and gives back a `Run`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -56,7 +56,7 @@ class Rows:
     sigma: Prior
     n: Floats
     mean_x: Floats
-    """Counted from the x at which the intercept stands."""
+    """The mean predictor counts from the x at which the intercept stands."""
     mean_y: Floats
     residual_sd: Floats
 
@@ -105,7 +105,7 @@ class Problems:
     df: Floats
     rows: Rows | None
     correlation: Floats | None
-    """Of the errors, by `labels`."""
+    """The errors' correlation is indexed by `labels`."""
 
     @classmethod
     def of(cls, studies: Studies, priors: PriorTable, seed: int) -> Self:
@@ -154,7 +154,7 @@ class Run(NamedTuple):
 
     draws: dict[str, Floats]
     stats: dict[str, NDArray[Any]]
-    """The sampler's statistics for each draw, under ArviZ's names."""
+    """The sampler's statistics for each draw go by ArviZ's names."""
 
     @property
     def divergences(self) -> int:

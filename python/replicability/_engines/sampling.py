@@ -24,13 +24,13 @@ RHAT_LIMIT = 1.01
 MIN_DRAWS = 2_000
 """With fewer, R-hat and the errors are themselves too noisy to judge a fit."""
 PATIENCE = {"stan": 16, "native": 128}
-"""The most draws that a fit gets, in multiples of its first round."""
+"""A fit gets at most this many times the draws of its first round."""
 FIRST_ROUND = {"stan": 2.0, "native": 3.0}
-"""In multiples of the independent draws that a probability of one half would need."""
+"""The first round has this many times the independent draws that `mcse` would need."""
 MARGIN = 1.2
 """A further round aims this much past the goal, since the error is itself an estimate."""
 LEAST_GROWTH, MOST_GROWTH = 0.25, 3.0
-"""In multiples of the draws so far. A small round is mostly warm-up, and a large one a guess."""
+"""Beside the draws so far, a smaller round would be mostly warm-up, and a larger a guess."""
 NEXT_SEED = np.uint64(0x9E3779B97F4A7C15)
 """SplitMix64's increment keeps the rounds of neighbouring seeds apart."""
 
@@ -40,7 +40,7 @@ class Posterior:
     draws: dict[str, Floats]
     stats: dict[str, NDArray[Any]]
     status: str
-    """ok, or what is wrong: divergences, not_converged or mcse_not_met."""
+    """This is ok, or what is wrong: divergences, not_converged or mcse_not_met."""
     rhat: float
     ess_bulk: float
     mcse: float

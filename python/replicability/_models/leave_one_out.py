@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import xarray as xr
-from scipy import special
 
 from replicability._data.prior_table import resolve
 from replicability._data.studies import Studies, find_study
-from replicability._engines import many
+from replicability._engines import independent, many
 from replicability._models.one_fit import OneFit, entry_labels
 from replicability._utils.errors import InputError
 from replicability._utils.types import Floats, Ints
@@ -23,11 +22,7 @@ ENTRIES_AT_ONCE = 40_000
 
 def own_classes(studies: Studies, eps: float) -> dict[str, Floats]:
     """Each study's class has exact probabilities, when that study is taken alone."""
-
-    def below(bound: float) -> Floats:
-        return special.stdtr(studies.df, (bound - studies.estimate) / studies.se)
-
-    return {"pos": 1 - below(eps), "neg": below(-eps), "null": below(eps) - below(-eps)}
+    return vars(independent.classes(studies, eps))
 
 
 def leave_one_out(

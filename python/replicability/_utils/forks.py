@@ -7,7 +7,7 @@ from functools import cache
 
 IMPORTED_BY = os.getpid()
 PATIENCE = 5.0
-"""In seconds, for a query that takes a millisecond."""
+"""These seconds are ample for a query that takes a millisecond."""
 
 
 def _may_be_forked() -> bool:
