@@ -13,23 +13,27 @@ if TYPE_CHECKING:
     from replicability import checks, classical, datasets, genome, planning, plots, report, scorers
     from replicability._data.sources import Reduced
     from replicability._utils.errors import InputError
+    from replicability._wording.verdict import Verdict
     from replicability.draws import replication_probabilities
     from replicability.empirical_bayes import EmpiricalBayes
     from replicability.estimator import BatchReplicabilityEstimator, ReplicabilityEstimator
     from replicability.matrices import Matrices
     from replicability.priors import Priors
-    from replicability.thresholds import FractionOfBaseline, StandardizedEffect
+    from replicability.thresholds import Correlation, FractionOfBaseline, Ratio, StandardizedEffect
 
 __all__ = [
     "BatchReplicabilityEstimator",
+    "Correlation",
     "EmpiricalBayes",
     "FractionOfBaseline",
     "InputError",
     "Matrices",
     "Priors",
+    "Ratio",
     "Reduced",
     "ReplicabilityEstimator",
     "StandardizedEffect",
+    "Verdict",
     "__version__",
     "checks",
     "classical",
@@ -46,13 +50,16 @@ __all__ = [
 _HOMES = {
     "BatchReplicabilityEstimator": "estimator",
     "EmpiricalBayes": "empirical_bayes",
+    "Correlation": "thresholds",
     "FractionOfBaseline": "thresholds",
+    "Ratio": "thresholds",
     "StandardizedEffect": "thresholds",
     "InputError": "_utils.errors",
     "Reduced": "_data.sources",
     "Matrices": "matrices",
     "Priors": "priors",
     "ReplicabilityEstimator": "estimator",
+    "Verdict": "_wording.verdict",
     "replication_probabilities": "draws",
 }
 

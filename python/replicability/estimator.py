@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -20,6 +21,9 @@ from replicability._utils.forks import check_polars
 from replicability._utils.limits import check_size
 from replicability._utils.validation import check_choice
 from replicability._wording.answers import tell
+from replicability._wording.subgroups import compare_subgroups
+from replicability._wording.verdict import Verdict, verdict_of
+from replicability.thresholds import AnyRule, Ratio
 
 if TYPE_CHECKING:
     import polars as pl
@@ -53,7 +57,7 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
 
     Parameters
     ----------
-    eps : float, list of float, FractionOfBaseline or StandardizedEffect
+    eps : float, list of float, Ratio, Correlation, StandardizedEffect or FractionOfBaseline
         The smallest effect that matters in practice, in units of y per unit of x. Required.
     study : column, default "study"
         Each row's study. None takes the index of X.
@@ -63,6 +67,16 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
         Takes the place of y.
     se, variance : column, optional
         Either one marks summary data: a row for each study, with its estimate as the outcome.
+    effect : list, optional
+        Computes summary data from columns: the name of a function of `classical.effect_sizes`,
+        and then its columns, as in `["log_odds_ratio", "events1", "n1", "events2", "n2"]`.
+    measure : str, optional
+        What the estimates of summary data are, so that sentences and plots use its natural scale:
+        "mean_difference", "hedges_g", "cohens_d", "fisher_z", "log_odds_ratio", "log_risk_ratio",
+        "log_hazard_ratio", "log_ratio" or "risk_difference". `effect`, `Ratio` and `Correlation`
+        imply one. With a ratio, a plain `eps` of 0.5 or more is refused as ambiguous.
+    subgroup : column, optional
+        Each study's level, for `subgroups`.
     covariates : list of columns or "remainder", optional
         Adjusted for within each study, with flat priors. Text columns become indicators.
     robust : bool, default False
@@ -78,7 +92,8 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
     analysis : {"hierarchical", "independent", "prior"}, default "hierarchical"
         For `score`, and the default of `probabilities`.
     original : study label, optional
-        The study that `metric="cond"` conditions on.
+        The study that makes the claim which `verdict` tests, and that `metric="cond"`
+        conditions on.
     k : int, optional
         How many studies must agree, for `score` and `status`. By default the majority.
     engine : {"auto", "stan", "native"}, default "auto"
@@ -102,6 +117,8 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
         Stan's statistics for each draw.
     eps_ : numpy.ndarray
         The threshold or thresholds, with any rule applied.
+    measure_ : str or None
+        The measure, as stated or implied.
     priors_ : Priors
         With every field that applies resolved. Refitting with it is the same model.
     studies_ : pandas.DataFrame
@@ -134,19 +151,52 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
             raise InputError("score takes one eps. Use probabilities() for several.")
         if X is not None:
             self._check_features(X)
-            refit = clone(self).set_params(priors=self.priors_, eps=thresholds.item())
+            # A ratio does not depend on the data, and its log could be refused as ambiguous.
+            eps = self.eps if isinstance(self.eps, Ratio) else thresholds.item()
+            refit = clone(self).set_params(priors=self.priors_, eps=eps, subgroup=None)
             return float(refit.fit(X, y).score())
         result = self.probabilities(k=self._headline_k(), original=self.original)
         return float(result[self.metric].item())
+
+    def verdict(self, *, eps: float | AnyRule | None = None) -> Verdict:
+        """The verdict says whether the effect replicates, at `k` and in the light of `original`.
+
+        Examples
+        --------
+        >>> pair = {"study": ["original", "replication"], "d": [0.6, 0.0], "se": [0.25, 0.08]}
+        >>> model = ReplicabilityEstimator(0.1, outcome="d", se="se", original="original")
+        >>> model.fit(pair).verdict().kind
+        'does_not_replicate'
+        """
+        return verdict_of(self, self._single_threshold(eps))
+
+    def subgroups(self, *, eps: float | AnyRule | None = None) -> xr.Dataset:
+        """Each level of `subgroup` is fitted alone, and every two levels are compared.
+
+        A level's verdict is at its own majority. Its unset priors are scaled from its own studies.
+
+        Returns
+        -------
+        xarray.Dataset
+            By `level`: `studies`, the verdict's `kind`, `probability` and `verdict`, the
+            generative effect's median `estimate` with its 95% `lower` and `upper`, and `status`.
+            By `level` and `other`: `differ`, the probability that their generative effects differ
+            by more than eps, and the `difference` with `difference_lower` and `difference_upper`.
+            Effects are in the units of the estimates. A level with under two studies has NaN.
+        """
+        return compare_subgroups(self, self._single_threshold(eps))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required &= self.effect is None
+        return tags
 
     def _repr_html_(self) -> str:
         """A notebook shows the four answers once fitted, and scikit-learn's diagram before."""
         if not self.__sklearn_is_fitted__():
             return str(estimator_html_repr(self))
-        eps, k = self.eps_.flat[0], self._headline_k()
-        pooled = self.probabilities("hierarchical", eps=eps, k=[k]).squeeze("k")
-        alone = self.probabilities("independent", eps=eps, k=[k]).squeeze("k")
-        return tell(pooled, alone).to_html()
+        (story,) = tell(self, [self.eps_.flat[0]])
+        return story.to_html()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

@@ -11,7 +11,6 @@ from scipy import special
 from sklearn.pipeline import Pipeline
 
 from replicability._data.studies import Studies
-from replicability._data.tables import reduce_table
 from replicability._models.leave_one_out import own_classes
 from replicability._utils.errors import InputError
 from replicability.estimator import ReplicabilityEstimator
@@ -62,7 +61,8 @@ def _held_out(
         return _held_out(estimator[-1], X, y)
     if not isinstance(estimator, ReplicabilityEstimator):
         raise TypeError(f"These scorers take a ReplicabilityEstimator, not {estimator!r}.")
-    held = reduce_table(X, y, estimator._roles(), 1).studies
+    reduced, _ = estimator._read(X, y)
+    held = reduced.studies
     if estimator.study is not None and held.labels.isin(estimator.studies_.index).any():
         raise InputError(
             "A held-out study was also fitted. Split by study: cv=LeaveOneGroupOut(), with the "

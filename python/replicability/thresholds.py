@@ -1,6 +1,7 @@
-"""A rule derives eps from the data, in place of a number."""
+"""A rule derives eps from the data or from a natural scale, in place of a number."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from replicability._utils.messages import quoted
 from replicability._utils.types import Floats, Ints
 from replicability._utils.validation import check_choice, check_eps
 
-__all__ = ["FractionOfBaseline", "StandardizedEffect"]
+__all__ = ["Correlation", "FractionOfBaseline", "Ratio", "StandardizedEffect"]
 
 CLEARLY_POSITIVE = 4.0
 """A baseline must lie this many standard errors above zero, as a centred outcome never does."""
@@ -19,7 +20,7 @@ CLEARLY_POSITIVE = 4.0
 
 @dataclass(frozen=True)
 class Rule:
-    """A rule derives eps from individual rows, as `size` times a unit of its own."""
+    """Unless a rule says otherwise, eps is `size` times a unit of the individual rows."""
 
     size: float
 
@@ -29,7 +30,10 @@ class Rule:
 
     def _apply(self, studies: Studies) -> Floats:
         if not studies.has_rows:
-            raise InputError(f"{self!r} needs individual rows. For summary data, give a number.")
+            raise InputError(
+                f"{self!r} needs individual rows. For summary data, give a number, or name the "
+                "measure of the estimates."
+            )
         eps = np.zeros(len(studies.triplets))
         for triplets, entries in studies.blocks():
             eps[triplets] = self.size * self._unit(studies, entries)
@@ -90,3 +94,54 @@ class StandardizedEffect(Rule):
 
     def _unit(self, studies: Studies, entries: Ints) -> Floats:
         return effect_unit(studies, entries) if self.per == "sd" else residual_sd(studies, entries)
+
+
+@dataclass(frozen=True)
+class Ratio(Rule):
+    """The threshold is an odds, risk or hazard ratio, for estimates that are logs of ratios.
+
+    eps is the size of its log, so a ratio and its reciprocal are the same threshold.
+
+    Examples
+    --------
+    >>> Ratio(1.2)
+    Ratio(size=1.2)
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.size == 0:
+            raise InputError("A ratio must be above 0. A ratio of 1 counts every effect.")
+
+    def _apply(self, studies: Studies) -> Floats:
+        if studies.has_rows:
+            raise InputError(
+                f"{self!r} needs summary data whose estimates are logs of ratios. The effect of "
+                "individual rows is a slope: give eps in its units."
+            )
+        return np.full(len(studies.triplets), abs(np.log(self.size)))
+
+
+@dataclass(frozen=True)
+class Correlation(Rule):
+    """The threshold is a correlation.
+
+    Summary data must be Fisher's z, and eps is the atanh of `size`. For individual rows it is the
+    slope that has this correlation, as with `StandardizedEffect(size, per="sd")`.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.size >= 1:
+            raise InputError(f"A correlation must be below 1, not {self.size!r}.")
+
+    def _apply(self, studies: Studies) -> Floats:
+        if studies.has_rows:
+            return super()._apply(studies)
+        return np.full(len(studies.triplets), np.arctanh(self.size))
+
+    def _unit(self, studies: Studies, entries: Ints) -> Floats:
+        return effect_unit(studies, entries)
+
+
+AnyRule: TypeAlias = Correlation | FractionOfBaseline | Ratio | StandardizedEffect

@@ -351,7 +351,7 @@ def test_meta_and_fit_commands_from_counts(command, tmp_path):
     options += ["vaccinated_cases", "vaccinated", "control_cases", "controls"]
     assert "estimate -0.715 -0.714 -0.43" in command("meta", *options)
     printed = command("fit", *options, "--eps", 0.1, "--engine", "native")
-    assert "Pooled estimate (REML): -0.71, 95% interval -1.07 to -0.36; I² 92%." in printed
+    assert "Pooled risk ratio (REML): 0.49, 95% interval 0.34 to 0.70; I² 92%" in printed
     assert "column 'vaccinated', line 2" in command(
         "meta", *options[:5], *options[6:4:-1], *options[7:], code=2
     )

@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from matplotlib.text import Text
 from playwright.sync_api import sync_playwright
 from replicability import BatchReplicabilityEstimator, ReplicabilityEstimator, checks, plots
-from replicability._wording.answers import percent
+from replicability._wording.phrases import percent
 from replicability.datasets import simulate_eqtl
 from replicability.report import batch_report, fit_report
 
@@ -26,19 +26,20 @@ HOSTILE = [
 ]
 
 
-def fitted(count):
+def fitted(count, measure=None):
     random = np.random.default_rng(count)
     labels = [*HOSTILE, *(f"Site {i}" for i in range(count))][:count]
-    table = pd.DataFrame({"study": labels, "y": random.normal(0.3, 0.15, count), "se": 0.08})
-    return ReplicabilityEstimator(0.2, se="se", outcome="y", engine="native", random_state=0).fit(
-        table
-    )
+    se = random.uniform(0.06, 0.1, count)
+    table = pd.DataFrame({"study": labels, "y": random.normal(0.3, 0.15, count), "se": se})
+    settings = {"se": "se", "outcome": "y", "engine": "native", "random_state": 0}
+    return ReplicabilityEstimator(0.2, measure=measure, **settings).fit(table)
 
 
 def every_plot(model):
     yield from (
         plot(model) for plot in (plots.forest, plots.densities, plots.table_by_k, plots.eps_curves)
     )
+    yield plots.funnel(model)
     yield from (plots.prior_posterior(model, name) for name in ("beta", "tau_beta"))
     yield plots.leave_one_out(model.leave_one_out())
     yield plots.sensitivity(checks.prior_sensitivity(model, percentiles=[10, 50, 90]))
@@ -79,9 +80,12 @@ def assert_legible(ax):
     pyplot.close(figure)
 
 
-@pytest.mark.parametrize("count", [2, 6, 80, None])
-def test_no_label_overlaps_or_is_cut_off(count):
-    for ax in other_plots() if count is None else every_plot(fitted(count)):
+@pytest.mark.parametrize(
+    ("count", "measure"),
+    [(2, None), (6, None), (80, None), (2, "log_odds_ratio"), (7, "fisher_z"), (None, None)],
+)
+def test_no_label_overlaps_or_is_cut_off(count, measure):
+    for ax in other_plots() if count is None else every_plot(fitted(count, measure)):
         assert_legible(ax)
 
 
@@ -90,9 +94,8 @@ def test_forest_draws_the_fits_intervals_on_the_given_axes():
     assert plots.forest(model, ax) is ax
     assert [label.get_text() for label in ax.get_yticklabels()[:3]] == HOSTILE[:3]
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
-    np.testing.assert_allclose(
-        ends - model.studies_[["estimate"]].to_numpy(), [[-0.1568, 0.1568]] * 3, atol=1e-4
-    )
+    estimate, se = model.studies_[["estimate"]].to_numpy(), model.studies_[["se"]].to_numpy()
+    np.testing.assert_allclose(ends, estimate + se * [-1.96, 1.96], atol=1e-4)
     pyplot.close(figure)
 
 
@@ -155,7 +158,7 @@ def test_batch_report_in_a_browser(browser, tmp_path):
     [
         ("manylabs1_anchoring", "high_anchor guess 1000", "The effect replicates."),
         ("manylabs2_incidental_anchors", "p97 percent_sold 3", "agree that there is no effect"),
-        ("manylabs2_direction_ses", "high_ses north 10", "may differ much from study to study"),
+        ("manylabs2_direction_ses", "high_ses north 10", "differs from study to study"),
     ],
 )
 def test_real_reports_tell_the_right_story(shared, command, tmp_path, file, options, story):

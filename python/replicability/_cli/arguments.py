@@ -5,19 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from replicability._core import __version__
+from replicability._utils.measures import COMPUTABLE, MEASURES
 
 DEFAULT_SEED = 0
 CHECKS = ("leave-one-out", "prior", "sensitivity", "simulation", "spread", "predictive")
-_GROUPS, _COUNTS = "mean1 sd1 n1 mean2 sd2 n2", "events1 n1 events2 n2"
-EFFECTS = {
-    "mean-difference": _GROUPS,
-    "hedges-g": _GROUPS,
-    "fisher-z": "r n",
-    "log-odds-ratio": _COUNTS,
-    "log-risk-ratio": _COUNTS,
-    "risk-difference": _COUNTS,
-    "log-ratio": "ratio lower upper",
-}
+EFFECTS = {name.replace("_", "-"): " ".join(MEASURES[name].inputs) for name in COMPUTABLE}
 """The functions of `classical.effect_sizes`, and the columns that each takes."""
 
 
@@ -38,11 +30,16 @@ def build_parser() -> ArgumentParser:
         "file", type=Path, metavar="FILE", help="CSV, TSV, xlsx, Parquet or a saved fit"
     )
     _add_threshold(fit)
+    fit.add_argument(
+        "--original", metavar="STUDY", help="the study that makes the claim, and is no evidence"
+    )
+    fit.add_argument("--subgroup", metavar="C", help="also answer within each of its levels")
     _add_columns(fit)
     _add_model(fit)
     _add_checks(fit)
     files = _add_files(fit, "every probability, as .csv or .json")
     files.add_argument("--save", type=Path, metavar="FILE", help="write the whole fit, as .nc")
+    _add_figures(fit)
 
     batch = commands.add_parser(
         "batch",
@@ -131,12 +128,34 @@ def _add_meta(commands: Any) -> None:
         choices=("REML", "DL", "FE"),
         help="(default: all for one effect, REML for many)",
     )
-    meta.add_argument(
+    ways = meta.add_mutually_exclusive_group()
+    ways.add_argument(
         "--eps", type=_number, default=0.0, help="for partial conjunction (default: 0)"
     )
+    for rule, meaning in ("ratio", "a ratio"), ("r", "a correlation"), ("d", "Cohen's d"):
+        ways.add_argument(f"--eps-{rule}", type=_number, metavar="E", help=f"eps as {meaning}")
     meta.add_argument("--k", type=int, help="for partial conjunction (default: a majority)")
     _add_columns(meta)
-    _add_files(meta, "the results, as .csv or .parquet")
+    _add_files(meta, "the results, as .csv or .parquet").add_argument(
+        "--funnel",
+        "--figure",
+        type=Path,
+        metavar="FILE",
+        help="the funnel plot: .svg, .pdf or .png",
+    )
+
+
+def _add_figures(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("figures", "Each is written as .svg, .pdf or .png.")
+    group.add_argument("--figure", type=Path, metavar="FILE", help="write the forest plot")
+    group.add_argument("--funnel", type=Path, metavar="FILE", help="write the funnel plot")
+    group.add_argument(
+        "--groups", nargs=2, metavar=("FIRST", "SECOND"), help="name the groups of --effect"
+    )
+    group.add_argument(
+        "--sides", nargs=2, metavar=("LEFT", "RIGHT"), help="say what the forest's sides mean"
+    )
+    group.add_argument("--outcome-name", metavar="TEXT", help="what was measured, for --report")
 
 
 def _add_threshold(parser: ArgumentParser) -> Any:
@@ -152,8 +171,9 @@ def _add_threshold(parser: ArgumentParser) -> Any:
     )
     for rule, meaning in [
         ("baseline", "a fraction of the mean outcome at predictor 0"),
-        ("d", "residual SDs for one unit of the predictor (Cohen's d)"),
-        ("r", "SDs of the outcome for one SD of the predictor (a correlation)"),
+        ("d", "Cohen's d; for rows, residual SDs for one unit of the predictor"),
+        ("r", "a correlation; summary data must be Fisher's z"),
+        ("ratio", "an odds, risk or hazard ratio; summary data must be their logs"),
     ]:
         group.add_argument(f"--eps-{rule}", type=_number, metavar="E", help=f"eps as {meaning}")
     parser.add_argument("--k", type=int, help="how many studies must agree (default: a majority)")
@@ -181,6 +201,13 @@ def _add_columns(parser: ArgumentParser) -> None:
         nargs="+",
         metavar=("KIND", "C"),
         help=f"compute summary data from columns: {kinds}",
+    )
+    measures = [name.replace("_", "-") for name in MEASURES]
+    group.add_argument(
+        "--measure",
+        choices=measures,
+        metavar="KIND",
+        help=f"what the estimates are, for their natural scale: {', '.join(measures)}",
     )
 
 

@@ -1,20 +1,28 @@
 """`replicability fit` fits one effect, or reads a saved fit, and prints the answers."""
 
 from argparse import Namespace
+from collections.abc import Hashable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
+import xarray as xr
 
 from replicability._cli import checks, inputs
+from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, show_table
+from replicability._data.studies import find_study
 from replicability._io import fit_results
 from replicability._io.output import check_destination, write_text
 from replicability._models.one_effect import OneEffect
+from replicability._models.verdict import LEAST_FOR_TREND
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._wording import notes
-from replicability._wording.answers import tell
+from replicability._wording.answers import results_sentence, tell
+from replicability._wording.scale import Scale
+from replicability._wording.verdict import verdict_of
+from replicability.checks import predictive_check
 
 if TYPE_CHECKING:
     from replicability import ReplicabilityEstimator
@@ -27,6 +35,7 @@ VALUES_PER_PAIR = 40.0
 def run(options: Namespace) -> None:
     inputs.check_out(options, fit_results.SUFFIXES)
     inputs.check_report(options)
+    check_figures(options.figure, options.funnel, overwrite=options.overwrite)
     if options.save:
         check_destination(options.save, SAVED, options.overwrite)
     fitted, table = _load(options) if options.file.suffix.lower() in SAVED else _fit(options)
@@ -34,69 +43,147 @@ def run(options: Namespace) -> None:
     model = cast("ReplicabilityEstimator", fitted)
     if options.save:
         model.save(options.save)
-
-    eps, k = model.eps_.ravel().tolist(), model._headline_k()
-    analyses = ("hierarchical", "independent")
     if options.out:
-        size = VALUES_PER_PAIR * len(eps) * model.posterior_.sizes["study"] ** 2
+        size = VALUES_PER_PAIR * model.eps_.size * model.posterior_.sizes["study"] ** 2
         check_size(size, "The table of every probability", "Use --save in place of --out.")
-    ks = "all" if options.out else [k]
-    results = {name: model.probabilities(name, eps=eps, k=ks) for name in analyses}
-    for threshold in eps:
-        story = tell(*(result.sel(eps=threshold, k=k) for result in results.values()))
-        say(story.verdict, "")
-        for number, facet in enumerate(story.facets, 1):
-            say(f"{number}. {facet.question}")
-            say(facet.answer, indent=3)
-        say("")
-    say(
-        *notes.data_notes(model),
-        notes.classical_note(model),
-        notes.sampling_note(model),
-    )
 
-    details = {}
+    _answer(model)
+    sections = []
     for section in checks.sections(model, table, options):
         say("", section.title)
         if section.table is not None:
             show_table(section.table, most=None)
         say(*section.remarks, indent=3)
-        if section.probabilities is not None:
-            results[section.name] = section.probabilities
-        if section.details is not None:
-            details[section.name] = section.details
+        sections.append(section)
 
     if options.out:
-        context = {
-            "settings": inputs.recorded(model, options),
-            "levels": model.levels_,
-            "priors": asdict(model.priors_),
-            "diagnostics": model.diagnostics_,
-            "studies": model.studies_.reset_index(),
-        }
-        fit_results.write(options.out, results, context | details)
+        _write_results(model, sections, options)
+    if options.figure or options.funnel:
+        _write_figures(model, options)
     if options.report:
-        from replicability.report import fit_report
-
-        title = f"Does the effect in {options.file.name} replicate?"
-        write_text(options.report, fit_report(model, title, results))
+        _write_report(model, table, sections, options)
 
 
 def _fit(options: Namespace) -> tuple[OneEffect, pd.DataFrame]:
-    eps, columns = inputs.threshold(options), inputs.column_settings(options)
-    model = OneEffect(eps, **columns, **inputs.model_settings(options))
-    table = inputs.read_columns(options.file, options, columns)
+    columns, recipe = inputs.column_settings(options), inputs.recipe(options)
+    measure = inputs.implied_measure(options, has_rows="predictor" in columns)
+    eps, settings = inputs.threshold(options, measure), inputs.model_settings(options)
+    labels = [options.subgroup] if options.subgroup else []
+    table = inputs.read_columns(options.file, options, columns, labels)
+    if recipe is not None:
+        columns = {"study": options.study, "effect": (recipe.kind, *recipe.columns)}
+    original = _label(options.original, table[options.study])
+    model = OneEffect(
+        eps, measure=measure, subgroup=options.subgroup, original=original, **columns, **settings
+    )
     return model.fit(table), table
 
 
 def _load(options: Namespace) -> tuple[OneEffect, None]:
-    """A saved fit can be read at another eps or k."""
-    if options.prior or options.robust or options.covariates:
+    """A saved fit can be read at another eps or k, with another original, or as a named measure."""
+    if options.prior or options.robust or options.covariates or options.effect:
         raise InputError("A saved fit's model cannot change. Fit the data file again.")
     model = OneEffect.load(options.file)
+    fit = model._fitted()
+    if options.subgroup not in (None, model.subgroup):
+        raise InputError("A saved fit keeps no other columns. Fit the data file with --subgroup.")
     model.n_jobs = options.jobs
     if options.k is not None:
         model.k = options.k
+    if options.original is not None:
+        model.original = _label(options.original, fit.labels)
+        find_study(model.original, fit.labels)
+    if options.measure or model.measure_ is None:
+        model.measure = inputs.implied_measure(options, fit.studies.has_rows)
     if inputs.has_threshold(options):
-        model.eps = inputs.threshold(options)
+        model.eps = inputs.threshold(options, model.measure_)
     return model, None
+
+
+def _label(text: str | None, labels: "pd.Series[Any] | pd.Index") -> Hashable:
+    """An option is text, but the label that it names may be a number."""
+    return next((label for label in labels.unique().tolist() if str(label) == text), text)
+
+
+def _answer(model: "ReplicabilityEstimator") -> None:
+    thresholds, fit = model.eps_.ravel().tolist(), model._fitted()
+    for story in tell(model, thresholds):
+        say(story.verdict, "")
+        if story.caveat:
+            say(story.caveat, "")
+        for number, facet in enumerate(story.facets, 1):
+            say(f"{number}. {facet.question}")
+            say(facet.answer, indent=3)
+        say("")
+    say(results_sentence(model), "")
+    say(*notes.data_notes(model), *(notes.eps_note(model, eps) for eps in thresholds))
+    say(notes.classical_note(model))
+    if fit.study_count >= LEAST_FOR_TREND:
+        say(notes.small_study_note(fit.studies, Scale.of(model.measure_)))
+    say(notes.sampling_note(model))
+
+
+def _probabilities(sections: list[checks.Section]) -> dict[str, xr.Dataset]:
+    return {one.name: one.probabilities for one in sections if one.probabilities is not None}
+
+
+def _write_results(
+    model: "ReplicabilityEstimator", sections: list[checks.Section], options: Namespace
+) -> None:
+    thresholds, scale = model.eps_.ravel().tolist(), Scale.of(model.measure_)
+    results = {
+        analysis: model.probabilities(analysis, eps=thresholds, k="all")
+        for analysis in ("hierarchical", "independent")
+    }
+    table = fit_results.tidy(results | _probabilities(sections))
+    if scale.is_transformed:
+        table = table.assign(eps_natural=scale.natural(table["eps"]), measure=model.measure_)
+    verdicts = [
+        vars(verdict_of(model, eps)) | {"eps_natural": float(scale.natural(eps))}
+        for eps in thresholds
+    ]
+    context = {
+        "verdicts": verdicts,
+        "results": results_sentence(model),
+        "measure": model.measure_,
+        "settings": inputs.recorded(model, options),
+        "levels": model.levels_,
+        "priors": asdict(model.priors_),
+        "diagnostics": model.diagnostics_,
+        "studies": model.studies_.reset_index(),
+    }
+    details = {one.name: one.details for one in sections if one.details is not None}
+    fit_results.write(options.out, table, context | details)
+
+
+def _write_figures(model: "ReplicabilityEstimator", options: Namespace) -> None:
+    from replicability import plots
+    from replicability.plots._forest import forest_size
+
+    if options.figure:
+        write_figure(
+            options.figure,
+            lambda ax: plots.forest(model, ax, groups=options.groups, sides=options.sides),
+            forest_size(model._fitted()),
+        )
+    if options.funnel:
+        write_figure(options.funnel, lambda ax: plots.funnel(model, ax))
+
+
+def _write_report(
+    model: "ReplicabilityEstimator",
+    table: pd.DataFrame | None,
+    sections: list[checks.Section],
+    options: Namespace,
+) -> None:
+    from replicability.report import fit_report
+
+    found = _probabilities(sections)
+    found |= {one.name: one.findings for one in sections if one.findings is not None}
+    if "predictive" not in found:
+        # A report goes to readers who cannot run the check themselves.
+        found["predictive"] = predictive_check(model, table)
+    title = f"Does the effect in {options.file.name} replicate?"
+    words = {"groups": options.groups, "sides": options.sides, "outcome": options.outcome_name}
+    page = fit_report(model, title, found, **words)
+    write_text(options.report, page)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -15,18 +15,26 @@ from replicability._io.cells import check_studies
 from replicability._io.output import check_destination, is_result
 from replicability._io.streams import Stream
 from replicability._io.tables import Dialect, read_table
+from replicability._models.computed import ESTIMATE, SE, Recipe
+from replicability._models.measure import on_scale, refuse_ambiguous, resolve_measure
 from replicability._utils.errors import InputError
 from replicability._utils.validation import check_choice, check_eps
-from replicability.classical import effect_sizes
 from replicability.priors import NUMBERS, Priors
-from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
+from replicability.thresholds import (
+    Correlation,
+    FractionOfBaseline,
+    Ratio,
+    Rule,
+    StandardizedEffect,
+)
 
 if TYPE_CHECKING:
     from replicability._models.many_effects import ManyEffects
     from replicability._models.one_effect import OneEffect
 
-COMPUTED = {"outcome": "computed estimate", "se": "computed se"}
+COMPUTED = {"outcome": ESTIMATE, "se": SE}
 """--effect adds columns of these names to the table."""
+RULES = ("eps_baseline", "eps_d", "eps_r", "eps_ratio")
 
 
 def check_out(options: Namespace, suffixes: tuple[str, ...]) -> None:
@@ -46,24 +54,61 @@ def recorded_options(options: Namespace) -> dict[str, Any]:
 
 
 def has_threshold(options: Namespace) -> bool:
-    ways = options.eps, options.eps_baseline, options.eps_d, options.eps_r
-    return any(way is not None for way in ways)
+    return any(getattr(options, way) is not None for way in ("eps", *RULES))
 
 
-def threshold(options: Namespace) -> Rule | float | list[float]:
-    if options.eps_baseline is not None:
-        return FractionOfBaseline(options.eps_baseline)
-    if options.eps_d is not None:
-        return StandardizedEffect(options.eps_d)
-    if options.eps_r is not None:
-        return StandardizedEffect(options.eps_r, per="sd")
-    values = list(dict.fromkeys(check_eps(options.eps).tolist()))
-    return values if len(values) > 1 else values[0]
+def recipe(options: Namespace) -> Recipe | None:
+    if not options.effect:
+        return None
+    kind, *names = options.effect
+    needed = EFFECTS[check_choice("--effect", kind, list(EFFECTS))].split()
+    if len(names) != len(needed):
+        raise InputError(f"--effect {kind} needs the columns of {', '.join(needed)}, in order.")
+    return Recipe(kind.replace("-", "_"), tuple(names))
+
+
+def stated_measure(options: Namespace) -> str | None:
+    """The measure is that of --measure, or else of --effect."""
+    stated, computed = options.measure and options.measure.replace("-", "_"), recipe(options)
+    return resolve_measure(stated, computed.kind if computed else None, eps=None, rows=False)
+
+
+def threshold(options: Namespace, measure: str | None = None) -> Rule | float | list[float]:
+    """eps suits `measure`, which is by default the one that the options state."""
+    measure = measure or stated_measure(options)
+    baseline, d, r, ratio = (getattr(options, rule, None) for rule in RULES)
+    eps: Rule | float | list[float]
+    if baseline is not None:
+        eps = FractionOfBaseline(baseline)
+    elif d is not None:
+        eps = StandardizedEffect(d)
+    elif r is not None:
+        is_slope = measure in (None, "mean_difference")
+        eps = StandardizedEffect(r, per="sd") if is_slope else Correlation(r)
+    elif ratio is not None:
+        eps = Ratio(ratio)
+    else:
+        values = list(dict.fromkeys(check_eps(options.eps).ravel().tolist()))
+        eps = values if len(values) > 1 else values[0]
+    refuse_ambiguous(eps, measure, spelling="--eps-ratio {}")
+    return cast(Rule | float | list[float], on_scale(eps, measure))
+
+
+def implied_measure(options: Namespace, has_rows: bool) -> str | None:
+    """For summary data of no stated measure, --eps-ratio and --eps-r say what the estimates are."""
+    if stated := stated_measure(options):
+        return stated
+    if has_rows:
+        return None
+    if options.eps_ratio is not None:
+        return "log_ratio"
+    return None if options.eps_r is None else "fisher_z"
 
 
 def recorded(model: "OneEffect | ManyEffects", options: Namespace) -> dict[str, Any]:
     """A result's file records the settings that decided it."""
-    settings = model._deciding_settings() | {"file": str(options.file), "effect": options.effect}
+    settings = model._deciding_settings() | {"file": str(options.file)}
+    settings["effect"] = options.effect or settings.get("effect")
     return {
         name: repr(value)
         if is_dataclass(value)
@@ -122,15 +167,11 @@ def read_columns(
     numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The table has the columns that `settings` names, and any further `labels` and `numbers`."""
-    if options.effect:
-        kind, *names = options.effect
-        needed = EFFECTS[check_choice("--effect", kind, list(EFFECTS))].split()
-        if len(names) != len(needed):
-            raise InputError(f"--effect {kind} needs the columns of {', '.join(needed)}, in order.")
+    if computed := recipe(options):
+        names = map(str, computed.columns)
         table = read_table(path, [*labels, options.study], [*names, *numbers], dialect(options))
         check_studies(table[options.study])
-        computed = getattr(effect_sizes, kind.replace("-", "_"))(*(table[name] for name in names))
-        return table.assign(**dict(zip(COMPUTED.values(), computed.to_numpy().T, strict=True)))
+        return computed.add_estimates(table)
     roles = ("predictor", "outcome", "se", "variance")
     measured = [settings[role] for role in roles if role in settings]
     measured += [*(settings.get("covariates") or ()), *numbers]

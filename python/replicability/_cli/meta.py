@@ -1,66 +1,113 @@
 """`replicability meta` pools the studies of one effect, or of each of many."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from replicability._cli import inputs
+from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, show_table
-from replicability._data.sources import Roles
+from replicability._data.sources import Reduced, Roles
+from replicability._data.studies import Studies
 from replicability._data.tables import reduce_table
 from replicability._io import rows
+from replicability._models.computed import reduce_computed
+from replicability._models.eps import resolve_eps
+from replicability._models.measure import resolve_measure
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.threads import thread_count
 from replicability._wording import notes
-from replicability.classical import across_features, meta_analysis, partial_conjunction
+from replicability._wording.scale import Scale
+from replicability.classical import (
+    across_features,
+    meta_analysis,
+    partial_conjunction,
+    small_study_test,
+)
 from replicability.classical._meta import METHODS
+
+EFFECTS = ("estimate", "lower", "upper", "prediction_lower", "prediction_upper")
+"""These results are effects, and so have a natural scale."""
+SHOWN_OF_MANY = ("studies", "estimate", "se", "p", "i2", "partial_conjunction_p", "small_study_p")
 
 
 def run(options: Namespace) -> None:
     inputs.check_out(options, rows.SUFFIXES)
-    columns, keys = inputs.column_settings(options), options.triplet or []
-    table = inputs.read_columns(options.file, options, columns, keys)
-    roles = Roles(**columns, triplet=keys, robust=options.robust)
-    reduced = reduce_table(table, None, roles, thread_count(None))
+    check_figures(options.funnel, overwrite=options.overwrite)
+    if options.funnel and options.triplet:
+        raise InputError("A funnel plot shows one effect. Leave out --triplet or the figure.")
+    reduced = _read(options)
     studies = reduced.studies.usable()
     if studies.counts.max(initial=0) < 2:
         say(*notes.omissions(reduced))
         raise InputError(
             "A meta-analysis needs at least two usable studies. Check the study column."
         )
+    implied = inputs.implied_measure(options, studies.has_rows)
+    measure = resolve_measure(implied, None, None, studies.has_rows)
+    scale, eps = Scale.of(measure), _threshold(options, measure, studies)
     check_size(10.0 * len(studies.triplets) * len(studies.labels), "The table", "Split the file.")
     estimates, se = (
         pd.DataFrame(studies.by_label(v), columns=studies.labels)
         for v in (studies.estimate, studies.se)
     )
-    conjunction = partial_conjunction(estimates, se, options.k, options.eps)
+    trend = small_study_test(estimates, se)
+    tests = {
+        "partial_conjunction_p": partial_conjunction(estimates, se, options.k, eps),
+        "small_study_z": trend.z,
+        "small_study_p": trend.p,
+    }
 
     def pooled(method: str) -> pd.DataFrame:
         found = meta_analysis(estimates, se, method)._asdict()
-        return pd.DataFrame(found | {"partial_conjunction_p": conjunction})
+        natural = EFFECTS if scale.is_transformed else ()
+        found |= {f"{name}_natural": scale.natural(found[name]) for name in natural}
+        return pd.DataFrame(found | tests)
 
-    if keys:
+    if options.triplet:
         result = pooled(options.method or METHODS[0]).set_axis(studies.triplets)
     else:
         methods = pd.Index([options.method] if options.method else METHODS, name="method")
         result = pd.concat(map(pooled, methods)).set_axis(methods)
     if options.out:
         rows.write(options.out, [result], {"settings": inputs.recorded_options(options)})
+    if options.funnel:
+        from replicability.plots import funnel
 
-    show_table(
-        result[["studies", "estimate", "se", "p", "i2", "partial_conjunction_p"]]
-        if keys
-        else result.T
-    )
-    if keys:
+        write_figure(options.funnel, lambda ax: funnel(studies.to_frame(), ax, measure=measure))
+
+    if options.triplet:
+        show_table(result.filter([*SHOWN_OF_MANY, "estimate_natural"]))
         agreement = across_features(estimates, se).drop_dims("strength").to_dataframe()
         say("", "Agreement of each pair of studies over all effects:")
         show_table(agreement[np.triu(np.ones((len(studies.labels),) * 2, dtype=bool), 1).ravel()])
+        say("")
+    else:
+        show_table(result.T)
+        say("", notes.pooled_note(studies, scale, options.method or METHODS[0]))
+        say(notes.small_study_note(studies, scale))
+    if scale.is_transformed:
+        say(f"The table has {scale.measure.estimates}, and under _natural the {scale.noun}s.")
     enough = "a majority" if options.k is None else f"at least {options.k}"
-    say(
-        "",
-        f"Partial conjunction tests whether {enough} pass ±{options.eps:g} in one direction.",
-    )
+    bar = f"eps ({scale.eps_label(eps)})" if scale.is_transformed else f"±{eps:g}"
+    say(f"Partial conjunction tests whether {enough} pass {bar} in one direction.")
     say(*notes.omissions(reduced))
+
+
+def _read(options: Namespace) -> Reduced:
+    columns, keys = inputs.column_settings(options), options.triplet or []
+    table = inputs.read_columns(options.file, options, columns, keys)
+    roles, threads = Roles(**columns, triplet=keys, robust=options.robust), thread_count(None)
+    if (recipe := inputs.recipe(options)) is None:
+        return reduce_table(table, None, roles, threads)
+    return reduce_computed(table, recipe, replace(roles, outcome=None, se=None), threads).reduced
+
+
+def _threshold(options: Namespace, measure: str | None, studies: Studies) -> float:
+    thresholds = np.unique(resolve_eps(inputs.threshold(options, measure), studies))
+    if len(thresholds) > 1:
+        raise InputError("This rule gives each effect another eps, but meta takes one. Use --eps.")
+    return float(thresholds.item())

@@ -10,8 +10,10 @@ WIDTH = 88
 
 def say(*paragraphs: str, indent: int = 0) -> None:
     margin = " " * indent
+    # A label or an option must not be split at its hyphen.
+    lines = textwrap.TextWrapper(WIDTH, margin, margin, break_on_hyphens=False)
     for paragraph in paragraphs:
-        show(textwrap.fill(paragraph, WIDTH, initial_indent=margin, subsequent_indent=margin))
+        show(lines.fill(paragraph))
 
 
 def show_table(table: pd.DataFrame, most: int | None = 40) -> None:

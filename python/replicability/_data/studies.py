@@ -14,7 +14,11 @@ from replicability._utils.errors import InputError
 from replicability._utils.messages import listing, quoted, suggestion
 from replicability._utils.types import Floats, Ints
 
-REASONS = (*_core.FLAWS, "missing estimate", "missing standard error")
+REASONS = (
+    *_core.FLAWS,
+    *("missing estimate", "missing standard error"),
+    *("no events in either group", "only events in both groups", "no variation in either group"),
+)
 """Why a study is left out. The first, which is empty, marks a usable study."""
 SUMMARY_STATISTICS = ("estimate", "se", "df")
 ROW_STATISTICS = ("n", "mean_x", "mean_y", "sigma", "sd_x")

@@ -46,9 +46,8 @@ def _headline(result: xr.Dataset) -> xr.DataArray:
     return result["status"].sel(k=result.attrs["headline_k"], drop=True)
 
 
-def write(path: Path, results: Mapping[str, xr.Dataset], context: Mapping[str, Any]) -> None:
-    """JSON also carries the `context`, whose values may be data frames."""
-    table = tidy(results)
+def write(path: Path, table: pd.DataFrame, context: Mapping[str, Any]) -> None:
+    """The `table` is from `tidy`. JSON also carries the `context`, which may hold data frames."""
     with atomic(path) as draft:
         if path.suffix.lower() == ".csv":
             for_spreadsheet(table).to_csv(draft, index=False)

@@ -21,10 +21,11 @@ from replicability._io.output import MARK, atomic
 from replicability._utils.errors import InputError
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
-from replicability.thresholds import FractionOfBaseline, StandardizedEffect
+from replicability.thresholds import Correlation, FractionOfBaseline, Ratio, StandardizedEffect
 
 FORMAT_VERSION = 1
-_RECORDS = {c.__name__: c for c in (Priors, EmpiricalBayes, FractionOfBaseline, StandardizedEffect)}
+_RULES = Correlation, FractionOfBaseline, Ratio, StandardizedEffect
+_RECORDS = {c.__name__: c for c in (Priors, EmpiricalBayes, *_RULES)}
 
 _NETCDF = threading.Lock()
 """The netCDF library crashes if two threads are in it, and xarray locks only part of each call."""

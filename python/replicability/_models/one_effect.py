@@ -12,18 +12,22 @@ from numpy.typing import ArrayLike
 
 from replicability._data.correlation import check_correlation, for_labels
 from replicability._data.prior_table import resolve
-from replicability._data.sources import as_list
+from replicability._data.sources import Reduced, as_list
 from replicability._data.studies import Studies, find_study
 from replicability._engines import native
 from replicability._engines.problems import TOO_WIDE, Problems, too_wide
 from replicability._engines.sampling import RHAT_LIMIT, Posterior, sample_until_precise
 from replicability._models.base import Model, warn_not_converged, warn_of_minority
+from replicability._models.computed import Recipe, reduce_computed
 from replicability._models.eps import resolve_eps
 from replicability._models.export import to_datatree
 from replicability._models.fitted import Features
 from replicability._models.leave_one_out import leave_one_out
+from replicability._models.measure import on_scale, refuse_ambiguous, resolve_measure
 from replicability._models.one_fit import OneFit, Sampling, label_draws, left_out, read_only
 from replicability._models.status import status_of
+from replicability._models.subgroups import read_subgroups
+from replicability._models.verdict import Judgement, Sampled, judge
 from replicability._utils.errors import InputError
 from replicability._utils.messages import quoted
 from replicability._utils.threads import thread_count
@@ -31,7 +35,7 @@ from replicability._utils.types import Floats
 from replicability._utils.validation import check_eps, check_k, draw_seed, majority
 from replicability.draws import replication_probabilities
 from replicability.priors import Priors
-from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
+from replicability.thresholds import AnyRule, Rule
 
 MOST_REASONS = 5
 """An error names this many left-out studies, which shows the pattern and stays readable."""
@@ -53,6 +57,9 @@ class OneEffect(Model[OneFit]):
 
     priors: Priors | None = None
     k: int | None = None
+    measure: str | None = None
+    effect: Sequence[Hashable] | None = None
+    subgroup: Hashable = None
 
     @property
     def posterior_(self) -> xr.Dataset:
@@ -70,6 +77,13 @@ class OneEffect(Model[OneFit]):
     @property
     def eps_(self) -> Floats:
         return self._thresholds()
+
+    @property
+    def measure_(self) -> str | None:
+        fit = self._fitted()
+        if self.measure is None and fit.measure is not None:
+            return fit.measure
+        return _measure(self.measure, fit.recipe, self.eps, fit.studies)
 
     @property
     def priors_(self) -> Priors:
@@ -115,10 +129,14 @@ class OneEffect(Model[OneFit]):
             check_eps(self.eps)
         if not isinstance(self.priors, Priors | None):
             raise InputError(f"priors must be a Priors or None, not {self.priors!r}.")
-        reduced = self._reduce(X, y, self._roles())
+        recipe = self._recipe()
+        reduced, inputs = self._read(X, y)
+        subgroups = None if self.subgroup is None else read_subgroups(X, self.study, self.subgroup)
         studies = reduced.studies.usable()
         _require_two(studies, reduced.studies)
-        eps, k = _thresholds(self.eps, studies), _headline_k(self.k, studies)
+        measure = _measure(self.measure, recipe, self.eps, studies)
+        refuse_ambiguous(self.eps, measure)
+        eps, k = _thresholds(self.eps, measure, studies), _headline_k(self.k, studies)
         warn_of_minority(np.array(k), len(studies.study))
         if self.original is not None:
             find_study(self.original, studies.labels[np.sort(studies.study)])
@@ -162,6 +180,10 @@ class OneEffect(Model[OneFit]):
                     mcse=posterior.mcse,
                     divergences=posterior.divergences,
                 ),
+                measure=measure,
+                recipe=recipe,
+                inputs=inputs,
+                subgroups=subgroups,
             )
         )
         _warn_unless_converged(posterior, self.mcse)
@@ -171,7 +193,7 @@ class OneEffect(Model[OneFit]):
         self,
         analysis: str | None = None,
         *,
-        eps: ArrayLike | FractionOfBaseline | StandardizedEffect | None = None,
+        eps: ArrayLike | AnyRule | None = None,
         k: ArrayLike | None = None,
         original: Hashable = None,
     ) -> xr.Dataset:
@@ -221,7 +243,7 @@ class OneEffect(Model[OneFit]):
         target: Hashable | Sequence[Hashable] = None,
         evidence: Sequence[Hashable] | None = None,
         *,
-        eps: ArrayLike | FractionOfBaseline | StandardizedEffect | None = None,
+        eps: ArrayLike | AnyRule | None = None,
     ) -> xr.Dataset:
         """Does each study agree with what the others predict for a new study?
 
@@ -268,9 +290,27 @@ class OneEffect(Model[OneFit]):
 
     def _thresholds(self, eps: ArrayLike | Rule | None = None) -> Floats:
         """`eps`, or else the setting, is applied to the fitted studies."""
-        return _thresholds(self.eps if eps is None else eps, self._fitted().studies)
+        return _thresholds(self.eps if eps is None else eps, self.measure_, self._fitted().studies)
 
-    def _single_threshold(self, eps: float | None = None) -> float:
+    def _recipe(self) -> Recipe | None:
+        return None if self.effect is None else Recipe.of(self.effect)
+
+    def _read(self, X: Any, y: Any) -> tuple[Reduced, pd.DataFrame | None]:
+        """The studies come with the inputs of their estimates, where `effect` computes those."""
+        if (recipe := self._recipe()) is None:
+            return self._reduce(X, y, self._roles()), None
+        if y is not None:
+            raise InputError("effect computes the estimates from X, so it takes no y.")
+        computed = reduce_computed(X, recipe, self._roles(), thread_count(self.n_jobs))
+        studies = computed.reduced.studies
+        return computed.reduced, computed.inputs.set_axis(studies.labels[studies.study])
+
+    def _judge(self, eps: float) -> Judgement:
+        fit = self._fitted()
+        sampler = self._sampler(fit.seed)
+        return judge(Sampled.of(fit), eps, self._headline_k(), self.original, sampler)
+
+    def _single_threshold(self, eps: float | Rule | None = None) -> float:
         thresholds = self._thresholds(eps)
         if thresholds.size != 1:
             raise InputError("This takes one eps, but the estimator has several. Pass eps=.")
@@ -296,9 +336,13 @@ class OneEffect(Model[OneFit]):
         return super()._to_saved() | {"eps_": self.eps_, "diagnostics_": self.diagnostics_}
 
 
-def _thresholds(eps: ArrayLike | Rule | None, studies: Studies) -> Floats:
+def _measure(stated: str | None, recipe: Recipe | None, eps: Any, studies: Studies) -> str | None:
+    return resolve_measure(stated, recipe.kind if recipe else None, eps, studies.has_rows)
+
+
+def _thresholds(eps: ArrayLike | Rule | None, measure: str | None, studies: Studies) -> Floats:
     """One threshold gives a 0-d array, and a list gives a 1-d array."""
-    (of_only_triplet,) = resolve_eps(eps, studies)
+    (of_only_triplet,) = resolve_eps(on_scale(eps, measure), studies)
     return np.array(of_only_triplet)
 
 

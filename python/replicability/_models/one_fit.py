@@ -13,6 +13,7 @@ import xarray as xr
 from replicability._data.correlation import for_labels
 from replicability._data.prior_table import PriorTable, resolve
 from replicability._data.studies import Studies
+from replicability._models.computed import Recipe
 from replicability._models.fitted import Features, Fit
 from replicability._utils.types import Floats, Ints
 from replicability.priors import Priors
@@ -57,6 +58,12 @@ class OneFit(Fit):
     independent_posterior: xr.Dataset
     sample_stats: xr.Dataset | None
     sampling: Sampling
+    measure: str | None
+    recipe: Recipe | None
+    inputs: pd.DataFrame | None
+    """The `recipe` computed the estimates from these, which have a row for each study's label."""
+    subgroups: "pd.Series[Any] | None"
+    """Each study's label has its level."""
 
     @cached_property
     def priors(self) -> Priors:
@@ -94,6 +101,10 @@ class OneFit(Fit):
             "posterior_": self.posterior,
             "independent_posterior_": self.independent_posterior,
             "sample_stats_": self.sample_stats,
+            "measure_": self.measure,
+            "effect_": self.recipe and (self.recipe.kind, *self.recipe.columns),
+            "inputs_": self.inputs,
+            "subgroups_": None if self.subgroups is None else self.subgroups.to_frame(),
         }
 
     @classmethod
@@ -104,6 +115,7 @@ class OneFit(Fit):
         all_studies = Studies.from_frame(saved["studies_"], robust)
         correlation = for_labels(saved["error_correlation_"], all_studies.labels)
         studies = replace(all_studies.usable(), correlation=correlation)
+        effect, subgroups = saved.get("effect_"), saved.get("subgroups_")
         return cls(
             seed=saved["seed_"],
             features=Features.from_saved(saved),
@@ -125,6 +137,10 @@ class OneFit(Fit):
                 mcse=diagnostics["mcse"],
                 divergences=diagnostics["divergences"],
             ),
+            measure=saved.get("measure_"),
+            recipe=None if effect is None else Recipe.of(effect),
+            inputs=saved.get("inputs_"),
+            subgroups=None if subgroups is None else subgroups.iloc[:, 0].astype(object),
         )
 
 

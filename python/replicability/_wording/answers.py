@@ -1,23 +1,30 @@
 """The four questions are answered in plain words, for the terminal, a notebook and the report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
 import xarray as xr
 
-from replicability._utils.messages import SURE
+from replicability._engines.evidence import LIKELY
+from replicability._models.one_effect import OneEffect
+from replicability._models.verdict import SIDES, Judgement, is_heterogeneous
+from replicability._wording.phrases import RARE, median_and_interval, percent, quorum
+from replicability._wording.scale import Scale
+from replicability._wording.verdict import UNIFORM, word
 
-LIKELY = 0.8
-"""A verdict takes a side from odds of four to one, the usual bar for a study's power."""
-UNIFORM = 0.9
-"""Below this probability for a new study, a verdict warns of heterogeneity."""
 QUESTIONS = (
     "Taken one by one, do the studies agree?",
     "Does the effect that underlies all studies matter?",
     "Taken together, do the studies agree with each other and with that effect?",
     "Would a new study agree?",
 )
+CAVEATS = {
+    "rests_on_one_study": "The pooled answers below lend the strongest study's effect to the rest.",
+    "rests_on_small_studies": "The answers below take the small studies at face value.",
+    "too_weak": "The answers below owe much to the prior, or to what one study lends to another.",
+}
+"""Under these verdicts, the answers look surer than the evidence is."""
 
 
 @dataclass(frozen=True)
@@ -32,79 +39,97 @@ class Story:
 
     verdict: str
     facets: list[Facet]
+    caveat: str = ""
+    """It stands between them, and says why they may seem to disagree."""
 
     def to_html(self) -> str:
         items = "".join(
             f"<li><b>{escape(f.question)}</b> {escape(f.answer)}</li>" for f in self.facets
         )
-        return f"<div><p>{escape(self.verdict)}</p><ol>{items}</ol></div>"
+        opening = "".join(f"<p>{escape(text)}</p>" for text in (self.verdict, self.caveat) if text)
+        return f"<div>{opening}<ol>{items}</ol></div>"
 
 
-def percent(share: float) -> str:
-    """Draws never prove a certainty, so the ends are bounds."""
-    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+def tell(model: OneEffect, thresholds: Sequence[float]) -> list[Story]:
+    """Each threshold has a story, at the model's k."""
+    pooled, alone = (
+        model.probabilities(analysis, eps=thresholds, k=[model._headline_k()]).squeeze("k")
+        for analysis in ("hierarchical", "independent")
+    )
+    scale, differ = Scale.of(model.measure_), is_heterogeneous(model._fitted().studies)
+    stories = []
+    for index, eps in enumerate(thresholds):
+        found = model._judge(float(eps))
+        answers = _answers(pooled.isel(eps=index), alone.isel(eps=index), found, scale, differ)
+        facets = [Facet(*pair) for pair in zip(QUESTIONS, answers, strict=True)]
+        stories.append(Story(str(word(found, scale)), facets, _caveat(found)))
+    return stories
 
 
-def tell(pooled: xr.Dataset, alone: xr.Dataset) -> Story:
-    """The story comes from the hierarchical and independent probabilities at one eps and k."""
-    eps, k, count = float(pooled["eps"]), int(pooled["k"]), pooled.sizes["study"]
-    enough = "both studies" if count == 2 else f"at least {k} of the {count} studies"
-    sides = {"pos": f"above {eps:g}", "neg": f"below {-eps:g}", "null": f"within ±{eps:g}"}
-    sign = _leading_sign(pooled)
+def results_sentence(model: OneEffect) -> str:
+    """The generative effect, the heterogeneity and a new study's range are ready for a paper."""
+    fit, scale = model._fitted(), Scale.of(model.measure_)
+    beta, tau, new = (
+        median_and_interval(fit.posterior[name].to_numpy())
+        for name in ("beta", "tau_beta", "beta_new")
+    )
+    median, lower, upper = scale.numbers(beta)
+    spread, least, most = Scale.of(None).numbers(tau)
+    low, high = scale.numbers(new[1:])
+    included = "" if model.original is None else ", the original included"
+    return (
+        f"Across {fit.study_count} studies{included}, the underlying {scale.noun} was {median} "
+        f"(posterior median; 95% credible interval {lower} to {upper}). The heterogeneity, tau, "
+        f"was {spread} ({least} to {most}){scale.link_note}, and the 95% prediction interval for a "
+        f"new study's true {scale.noun} was {low} to {high}."
+    )
+
+
+def _caveat(found: Judgement) -> str:
+    if found.original is not None:
+        return "Unlike the verdict, the answers below count the original as one of the studies."
+    return CAVEATS.get(found.kind, "")
+
+
+def _answers(
+    pooled: xr.Dataset, alone: xr.Dataset, found: Judgement, scale: Scale, differ: bool
+) -> tuple[str, ...]:
+    """`differ` says whether the data show heterogeneity."""
+    enough = quorum(int(pooled["k"]), pooled.sizes["study"])
+    sides = scale.sides(found.eps)
+    other = SIDES[-found.direction]
+    sign = other if pooled[other] > pooled[SIDES[found.direction]] else SIDES[found.direction]
 
     def answer(result: xr.Dataset, prefix: str, subject: str, classes: Iterable[str]) -> str:
         shares = {c: float(result[prefix + c]) for c in classes}
-        first, *rest = sorted(shares, key=lambda c: -round(shares[c], 2))
+        # Classes that read the same keep their order.
+        first, *rest = sorted(shares, key=lambda c: -round(shares[c], 2) * (shares[c] >= RARE))
         others = "; ".join(f"{sides[c]}: {percent(shares[c])}" for c in rest)
         return (
             f"The probability is {percent(shares[first])} that {subject} {sides[first]} ({others})."
         )
 
-    agree = f"{enough} have an effect"
     every = dict.fromkeys((sign, "null", "pos", "neg"))
-    answers = (
-        answer(alone, "", agree, (_leading_sign(alone), "null")),
+    opposed_alone = [c for c in ("pos", "neg") if alone[c] > alone[sign]]
+    one_by_one = answer(
+        alone, "", f"{enough} have {scale.an_effect}", (sign, "null", *opposed_alone)
+    )
+    new_study = answer(pooled, "new_", f"its true {scale.noun} is", every)
+
+    leading = sign if pooled[sign] >= pooled["null"] else "null"
+    if pooled[leading] >= LIKELY > alone[leading]:
+        one_by_one += (
+            " The pooled answer is surer than this, because each study alone leaves a wide range "
+            "open, which the other studies narrow."
+        )
+    if pooled[leading] >= LIKELY and pooled[f"new_{leading}"] < UNIFORM and not differ:
+        new_study += (
+            " These studies show no clear differences, but they cannot rule out that a new one "
+            "would differ."
+        )
+    return (
+        one_by_one,
         answer(pooled, "beta_", "it is", every),
-        answer(pooled, "val_", f"it and the effects of {enough} are", (sign, "null")),
-        answer(pooled, "new_", "its true effect is", every),
+        answer(pooled, "val_", f"it and the {scale.noun}s of {enough} are", (sign, "null")),
+        new_study,
     )
-    facets = [Facet(*pair) for pair in zip(QUESTIONS, answers, strict=True)]
-    return Story(_verdict(pooled, agree, sides, sign), facets)
-
-
-def _leading_sign(result: xr.Dataset) -> str:
-    """Where neither sign ever reaches k, the studies' own probabilities decide."""
-    pos, neg = ((float(result[c]), float(result[f"study_{c}"].sum())) for c in ("pos", "neg"))
-    return "pos" if pos >= neg else "neg"
-
-
-def _verdict(pooled: xr.Dataset, agree: str, sides: dict[str, str], sign: str) -> str:
-    status = str(pooled["status"].item())
-    if status == "weak_evidence":
-        return (
-            f"Too weak to say. Fewer than {int(pooled['k'])} of the studies are precise enough to "
-            "show an effect of this size, so the numbers below rest on the prior, or on what the "
-            "model lends from one study to another."
-        )
-    if status != "ok":
-        return f"The sampler has not converged ({status}). Do not rely on the numbers below."
-    effect, null = float(pooled[sign]), float(pooled["null"])
-    if max(effect, null) < LIKELY or min(effect, null) >= LIKELY:
-        return (
-            f"Replication is uncertain. The probability is {percent(effect)} that {agree} "
-            f"{sides[sign]} ({sides['null']}: {percent(null)})."
-        )
-    leading, share = (sign, effect) if effect > null else ("null", null)
-    hedge = "" if share >= SURE else "probably "
-    lead = (
-        f"The studies {hedge}agree that there is no effect of practical size."
-        if leading == "null"
-        else f"The effect {hedge}replicates."
-    )
-    verdict = f"{lead} The probability is {percent(share)} that {agree} {sides[leading]}."
-    if (new := float(pooled[f"new_{leading}"])) < UNIFORM:
-        verdict += (
-            " But it may differ much from study to study: the probability of the same in a new "
-            f"one is only {percent(new)}."
-        )
-    return verdict

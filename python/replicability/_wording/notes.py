@@ -3,25 +3,38 @@
 import numpy as np
 
 from replicability._data.sources import Reduced
-from replicability._data.studies import REASONS
+from replicability._data.studies import REASONS, Studies
+from replicability._engines.evidence import SHOWN
 from replicability._models.one_effect import OneEffect
-from replicability._utils.messages import listing, quoted
-from replicability.classical import meta_analysis
+from replicability._models.one_fit import left_out
+from replicability._utils.measures import UNKNOWN, measure_named
+from replicability._utils.messages import listing, quoted, short
+from replicability._wording.phrases import Z_95, p_value
+from replicability._wording.scale import Scale
+from replicability._wording.verdict import trend_prediction
+from replicability.classical import meta_analysis, small_study_test
+from replicability.thresholds import FractionOfBaseline, Rule, StandardizedEffect
 
 MOST_NAMED = 10
 """A longer list of studies would push the answers off the screen."""
+FEW = 10
+"""With fewer studies than this, a test of a funnel's asymmetry has little power."""
 
 
 def data_notes(model: OneEffect, most: int | None = MOST_NAMED) -> list[str]:
     """The notes say what was used and what was left out."""
-    used = model._fitted().studies.to_frame()
+    fit = model._fitted()
+    used = fit.studies.to_frame()
     rows = f"{used['n'].sum():,.0f} rows" if "n" in used else "summary data"
     notes = [f"{len(used)} studies, {rows}."]
-    notes += _reading_notes(model.levels_, model.diagnostics_["rows_dropped"])
-    left_out = list(model.diagnostics_["studies_left_out"].items())
-    notes += [f"Study {quoted(label)} is left out: {why}." for label, why in left_out[:most]]
-    if most is not None and len(left_out) > most:
-        notes.append(f"{len(left_out) - most} more are left out; --out FILE.json names them.")
+    if model.measure_ is not None:
+        source = "taken to be" if fit.recipe is None else "computed as"
+        notes.append(f"The estimates are {source} {measure_named(model.measure_).estimates}.")
+    notes += _reading_notes(model.levels_, fit.rows_dropped)
+    unused = list(left_out(fit.all_studies).items())
+    notes += [f"Study {quoted(label)} is left out: {why}." for label, why in unused[:most]]
+    if most is not None and len(unused) > most:
+        notes.append(f"{len(unused) - most} more are left out; --out FILE.json names them.")
     return notes
 
 
@@ -47,13 +60,58 @@ def level_note(levels: tuple[str, ...]) -> list[str]:
     return [words.format(*levels)] if len(levels) == 2 else []
 
 
+def eps_note(model: OneEffect, eps: float) -> str:
+    """The threshold is stated as it was asked for, and in the units of the estimates."""
+    scale, rule = Scale.of(model.measure_), model.eps
+    plain = Scale.of(None).bound(eps)
+    opening = "The smallest effect that matters in practice (eps) was"
+    if scale.is_ratio:
+        both = f"{scale.bound(eps)} or its reciprocal, {scale.bound(-eps)}"
+        return f"{opening} {scale.an_effect} of {both} (±{short(eps)}{scale.link_note})."
+    if scale.is_transformed:
+        return f"{opening} a correlation of ±{scale.bound(eps)} (±{plain}{scale.link_note})."
+    if not (isinstance(rule, Rule) and model._fitted().studies.has_rows):
+        return (
+            f"{opening} {scale.an_effect} of ±{plain}."
+            if model.measure_
+            else f"{opening} ±{plain}."
+        )
+    if isinstance(rule, FractionOfBaseline):
+        asked = f"{100 * rule.size:g}% of the mean outcome at a predictor of 0"
+    elif isinstance(rule, StandardizedEffect) and rule.per == "unit":
+        asked = f"{rule.size:g} pooled residual SDs for one unit of the predictor (Cohen's d)"
+    else:
+        asked = f"a within-study correlation of {rule.size:g}"
+    return f"{opening} {asked}, which is ±{plain} in the outcome for one unit of the predictor."
+
+
 def classical_note(model: OneEffect) -> str:
-    pooled = meta_analysis(model.studies_["estimate"], model.studies_["se"])
-    digits = max(1 - int(np.floor(np.log10(pooled.se))), 0)
-    style = f",.{digits}f" if digits < 7 and pooled.se < 1e7 else ".3g"
+    studies = model._fitted().studies
+    return pooled_note(studies, Scale.of(model.measure_))
+
+
+def pooled_note(studies: Studies, scale: Scale, method: str = "REML") -> str:
+    pooled = meta_analysis(studies.estimate, studies.se, method)
+    estimate, lower, upper = scale.numbers([pooled.estimate, pooled.lower, pooled.upper])
+    name = "estimate" if scale.measure is UNKNOWN else scale.noun
     return (
-        f"Pooled estimate (REML): {pooled.estimate:{style}}, 95% interval {pooled.lower:{style}} "
-        f"to {pooled.upper:{style}}; I² {pooled.i2:.0%}."
+        f"Pooled {name} ({method}): {estimate}, 95% interval {lower} to {upper}; "
+        f"I² {pooled.i2:.0%} (Q test {p_value(pooled.q_p)})."
+    )
+
+
+def small_study_note(studies: Studies, scale: Scale) -> str:
+    trend = small_study_test(studies.estimate, studies.se)
+    if np.isnan(trend.p):
+        return "The regression test for small-study effects needs three studies of unequal size."
+    test = f"Regression test for small-study effects: z = {trend.z:z.2f}, {p_value(trend.p)}."
+    if abs(trend.z) < SHOWN:
+        power = ", but so few have little power to show it" if trend.studies < FEW else ""
+        return f"{test} There is no clear sign that the estimates depend on study size{power}."
+    lead = "The estimates" if abs(trend.z) >= Z_95 else "There is some sign that the estimates"
+    return (
+        f"{test} {lead} are {'higher' if trend.z > 0 else 'lower'} in smaller studies. For the "
+        f"most precise study the trend predicts {trend_prediction(trend, scale)}."
     )
 
 

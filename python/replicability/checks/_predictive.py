@@ -25,12 +25,6 @@ COLLINEAR = 1e-7
 """A direction of the design that is shorter than this, relative to the longest, is rounding."""
 NORMAL_KURTOSIS = 3
 STATISTICS = ("skewness", "kurtosis", "spread_trend", "curvature")
-ADVICE = {
-    "skewness": "the residuals are skewed; consider transforming the outcome",
-    "kurtosis": "the residuals' tails are not normal; look for outliers or a bounded outcome",
-    "spread_trend": "the spread changes with the predictor; use robust errors",
-    "curvature": "the outcome is not linear in the predictor",
-}
 
 
 def predictive_check(model: "ReplicabilityEstimator", X: Any = None, y: Any = None) -> xr.Dataset:

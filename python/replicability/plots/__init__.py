@@ -3,7 +3,9 @@
 from replicability.plots._batch import effect_against_effect, probability_distribution
 from replicability.plots._checks import leave_one_out, sensitivity, simulation
 from replicability.plots._classical import forecast_curves, miller_curves, shrinkage_curves
-from replicability.plots._fit import densities, eps_curves, forest, prior_posterior, table_by_k
+from replicability.plots._fit import densities, eps_curves, prior_posterior, table_by_k
+from replicability.plots._forest import forest
+from replicability.plots._funnel import funnel
 
 __all__ = [
     "densities",
@@ -11,6 +13,7 @@ __all__ = [
     "eps_curves",
     "forecast_curves",
     "forest",
+    "funnel",
     "leave_one_out",
     "miller_curves",
     "prior_posterior",

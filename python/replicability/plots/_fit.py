@@ -9,11 +9,12 @@ from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import ArrayLike
 from scipy import special
 
-from replicability._utils.messages import short
 from replicability._utils.types import Floats
 from replicability._utils.validation import check_choice
+from replicability._wording.scale import Scale
 from replicability.checks._spread import smoothed_cdf
 from replicability.plots import _style as style
+from replicability.plots._axis import band, effect_axis, effect_name
 
 if TYPE_CHECKING:
     from replicability import ReplicabilityEstimator
@@ -33,35 +34,6 @@ def _flat(draws: xr.DataArray) -> Floats:
     return draws.to_numpy().reshape(draws.sizes["chain"] * draws.sizes["draw"], -1)
 
 
-def forest(
-    model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
-) -> Axes:
-    """Medians and 95% intervals show each study alone and pooled, `beta`, and a new study."""
-    threshold, own = _eps(model, eps), model._fitted().studies.to_frame()
-    count = len(own)
-    ax = style.axes(ax, style.tall(count + 2))
-    style.band(ax, threshold)
-    margin = special.stdtrit(own["df"].to_numpy(), 0.975) * own["se"].to_numpy()
-    alone = own["estimate"].to_numpy() + np.array([[-1], [0], [1]]) * margin
-
-    def draw(rows: ArrayLike, ends: Floats, colour: str, marker: str, name: str | None) -> None:
-        lower, median, upper = ends
-        ax.hlines(rows, lower, upper, color=colour, linewidth=1.2 if name else 2)
-        ax.plot(median, rows, marker, color=colour, markersize=3.5 if name else 6, label=name)
-
-    def pooled(name: str) -> Floats:
-        return np.asarray(np.quantile(_flat(model.posterior_[name]), [0.025, 0.5, 0.975], axis=0))
-
-    draw(np.arange(count) - 0.17, alone, style.ORANGE, "s", "study alone")
-    draw(np.arange(count) + 0.17, pooled("beta_s"), style.BLUE, "o", "with the others")
-    draw([count], pooled("beta"), "black", "D", None)
-    draw([count + 1], pooled("beta_new"), style.GREEN, "D", None)
-    ax.axhline(count - 0.5, color=style.GREY, linewidth=0.6)
-    style.name_rows(ax, [*own.index, "Underlying effect", "A new study"])
-    ax.set_xlabel("Effect, with 95% interval")
-    return style.legend(ax)
-
-
 def _density(draws: Floats, grid: Floats) -> Floats:
     return np.asarray(np.gradient(smoothed_cdf(draws, grid, smoothing=1.6), grid, axis=1))
 
@@ -71,24 +43,21 @@ def densities(
 ) -> Axes:
     """Curves show the posteriors of the studies', the generative and a new study's effects."""
     threshold, posterior = _eps(model, eps), model.draws("hierarchical")
-    ax = style.axes(ax)
-    style.band(ax, threshold)
+    ax, scale = style.axes(ax), Scale.of(model.measure_)
     effects, beta, new = (_flat(posterior[name]) for name in ("beta_s", "beta", "beta_new"))
     ends = *np.quantile(effects, [0.002, 0.998], axis=0).ravel(), *np.quantile(new, [0.02, 0.98])
     grid = np.linspace(min(ends), max(ends), 300)
-    curves = _density(effects, grid)
+    effect_axis(ax, scale, min(*ends, -threshold), max(*ends, threshold))
+    band(ax, scale, threshold)
+    x, curves = scale.natural(grid), _density(effects, grid)
     if len(curves) <= MOST_NAMED:
         names = (f" {style.label(name)}" for name in posterior["study"].to_numpy())
-        style.lines(ax, grid, zip(names, curves, strict=True), linewidth=1.2)
+        style.lines(ax, x, zip(names, curves, strict=True), linewidth=1.2)
     else:
-        ax.plot(grid, curves.T, color=style.SKY, linewidth=0.6, alpha=0.7)[0].set_label(
-            "each study"
-        )
-    ax.plot(grid, _density(beta, grid)[0], color="black", linewidth=2.2, label="underlying effect")
-    ax.plot(
-        grid, _density(new, grid)[0], "--", color=style.GREY, linewidth=2.2, label="a new study"
-    )
-    ax.set(xlabel="Effect", ylabel="Posterior density", yticks=[], ylim=(0, None))
+        ax.plot(x, curves.T, color=style.SKY, linewidth=0.6, alpha=0.7)[0].set_label("each study")
+    ax.plot(x, _density(beta, grid)[0], color="black", linewidth=2.2, label="underlying effect")
+    ax.plot(x, _density(new, grid)[0], "--", color=style.GREY, linewidth=2.2, label="a new study")
+    ax.set(xlabel=effect_name(scale), ylabel="Posterior density", yticks=[], ylim=(0, None))
     return style.legend(ax)
 
 
@@ -122,10 +91,10 @@ def table_by_k(
     ax.axvline(2.5, color="white", linewidth=6)
     style.name_rows(ax, [f"k = {k}" for k in ks])
     ax.get_yticklabels()[int(np.searchsorted(ks, headline))].set_fontweight("bold")
-    ax.set_xticks(range(6), list(style.CLASS_NAMES.values()) * 2, fontsize=8.5)
-    ax.set_xlabel(
-        f"Probability that at least k of {count} effects are so, at eps = {short(threshold)}"
-    )
+    scale = Scale.of(model.measure_)
+    sides = [scale.sides(threshold)[name].replace(" ", "\n", 1) for name in classes]
+    ax.set_xticks(range(6), sides * 2, fontsize=8.5)
+    ax.set_xlabel(f"Probability that at least k of the {count} {scale.noun}s are so")
     ax.set_title("Each study alone", x=0.25, loc="left", ha="center", fontsize=10)
     ax.set_title("With the others", x=0.75, loc="right", ha="center", fontsize=10)
     ax.spines[:].set_visible(False)
@@ -155,9 +124,16 @@ def prior_posterior(
     # Reflected at zero, so that the estimate loses no mass there.
     density = _density(draws, grid)[0] + (_density(-draws, grid)[0] if is_scale else 0)
     prior = 2 / (np.pi * np.sqrt(3) * scale * kept) / (1 + ((grid - loc) / scale) ** 2 / 3) ** 2
+    shown = Scale.of(model.measure_)
+    if parameter == "beta":
+        effect_axis(ax, shown, low, high)
+        grid = shown.natural(grid)
     style.lines(ax, grid, [("posterior", density), ("prior", prior)])
-    meaning = {"beta": "Underlying effect", "tau_beta": "Heterogeneity of the effect"}
-    name = f"{meaning[parameter]} ({parameter})" if parameter in meaning else parameter
+    meaning = {
+        "beta": f"Underlying {shown.noun}",
+        "tau_beta": f"Heterogeneity of the effect (tau_beta){shown.link_note}",
+    }
+    name = meaning.get(parameter, parameter)
     ax.set(xlabel=name, ylabel="Density", yticks=[], ylim=(0, None))
     return style.legend(ax)
 
@@ -182,8 +158,12 @@ def eps_curves(
         "underlying effect matters": pooled["beta_non_null"],
         "a new study has the effect": np.maximum(pooled["new_pos"], pooled["new_neg"]),
     }
-    style.lines(ax, pooled["eps"], curves.items())
-    ax.axvline(fitted, color=style.GREY, linewidth=0.8, label="chosen eps")
-    ax.set_xlabel("eps: the smallest effect that matters")
+    scale = Scale.of(model.measure_)
+    if scale.is_transformed:
+        effect_axis(ax, scale, min(*np.ravel(eps), fitted), max(*np.ravel(eps), fitted))
+    style.lines(ax, scale.natural(pooled["eps"]), curves.items())
+    ax.axvline(float(scale.natural(fitted)), color=style.GREY, linewidth=0.8, label="chosen eps")
+    either = ", or its reciprocal" if scale.is_ratio else ""
+    ax.set_xlabel(f"eps: the smallest {scale.noun} that matters{either}")
     style.probability_axis(ax)
     return style.legend(ax)

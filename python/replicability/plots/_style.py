@@ -7,8 +7,6 @@ from typing import Any
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 
-from replicability._utils.messages import short
-
 BLUE, ORANGE, GREEN, RED, PINK, SKY = (
     "#0072B2",
     "#E69F00",
@@ -71,11 +69,6 @@ def name_rows(ax: Axes, names: Sequence[Any]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def band(ax: Axes, eps: float) -> None:
-    ax.axvspan(-eps, eps, color=BAND, linewidth=0, zorder=0, label=f"within ±{short(eps)}")
-    ax.axvline(0, color=GREY, linewidth=0.6, zorder=1)
-
-
 def lines(ax: Axes, x: Any, curves: Iterable[tuple[str, Any]], **style: Any) -> None:
     for index, (name, y) in enumerate(curves):
         dash = DASHES[index % len(DASHES)]
@@ -87,9 +80,11 @@ def probability_axis(ax: Axes, name: str = "Probability") -> None:
     ax.grid(axis="y", color=BAND)
 
 
-def legend(ax: Axes, columns: int = 3) -> Axes:
+def legend(ax: Axes, columns: int = 3, centred: bool = False) -> Axes:
     """The legend stands above the axes, where it can hide nothing."""
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2}
+    if centred:
+        place |= {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 1.0}
     found = ax.legend(**place, ncols=columns, frameon=False, fontsize=8.5, columnspacing=1.2)
     for text in found.get_texts():
         text.set(**verbatim())

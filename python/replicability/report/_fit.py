@@ -1,6 +1,6 @@
-"""The report on one effect has the answers, the figures and a methods paragraph."""
+"""The report on one effect has the answers, the figures and paragraphs for a paper."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,51 +8,122 @@ import numpy as np
 import xarray as xr
 
 from replicability import plots
-from replicability._data.sources import as_list
-from replicability._utils.messages import listing, short
-from replicability._wording import notes
-from replicability._wording.answers import tell
+from replicability._models.verdict import LEAST_FOR_TREND
+from replicability._utils.messages import short
+from replicability._wording import misfit, notes
+from replicability._wording.answers import results_sentence, tell
+from replicability._wording.scale import Scale
+from replicability._wording.subgroups import compare_subgroups, subgroup_notes
+from replicability._wording.verdict import verdict_of
+from replicability.checks import predictive_check
+from replicability.plots._forest import forest_size
 from replicability.plots._style import SIZE, tall
-from replicability.priors import Priors
-from replicability.report._page import STEPS, picture, prior_rows, render, software
+from replicability.report._methods import methods
+from replicability.report._page import STEPS, Picture, picture, prior_rows, render
 
 if TYPE_CHECKING:
     from replicability import ReplicabilityEstimator
+
+ROUNDING = 0.1
+"""A stop of the slider may move by this share to reach a round number."""
+CHECK_CAPTIONS = {
+    "leave_one_out": "Each study against what the others predict for a new study.",
+    "sensitivity": "The answers under narrower and wider priors.",
+    "simulation": "What this design would show under a known heterogeneity.",
+}
 
 
 def fit_report(
     model: "ReplicabilityEstimator",
     title: str = "Does the effect replicate?",
     checks: Mapping[str, xr.Dataset] | None = None,
+    *,
+    groups: Sequence[str] | None = None,
+    sides: Sequence[str] | None = None,
+    outcome: str | None = None,
 ) -> str:
     """The page comes as HTML, and opens at the estimator's first eps.
 
-    `checks` may hold results under "leave_one_out", "sensitivity" and "simulation", to be drawn
-    too.
+    `checks` may hold results under "leave_one_out", "sensitivity", "simulation", "predictive" and
+    "subgroups". Misfit that they show is stated under the answers. Without "predictive", only the
+    estimates are checked, since a fit keeps no rows. `groups` and `sides` are as in
+    `plots.forest`, and `outcome` names what was measured, for the methods paragraph.
     """
-    fit, thresholds = model._fitted(), model.eps_
-    eps, k, count = float(thresholds.flat[0]), model._headline_k(), fit.study_count
-    base = eps or float(np.median(fit.studies.se))
-    stops = {short(step * base): float(short(step * base)) for step in STEPS}
-    stops |= {short(value): value for value in thresholds.ravel()[::-1]}
-    stops = dict(sorted(stops.items(), key=lambda stop: stop[1]))
-    results = [
-        model.probabilities(analysis, eps=list(stops.values()), k=[k]).squeeze("k")
-        for analysis in ("hierarchical", "independent")
-    ]
-    stories = {label: tell(*(r.isel(eps=i) for r in results)) for i, label in enumerate(stops)}
+    fit, checks = model._fitted(), checks or {}
+    eps, scale = float(model.eps_.flat[0]), Scale.of(model.measure_)
+    stops = _stops(model, scale)
+    stories = dict(zip(stops, tell(model, list(stops.values())), strict=True))
+    verdict = verdict_of(model, eps)
 
+    predictive = checks["predictive"] if "predictive" in checks else predictive_check(model)
+    doubts = misfit.predictive_faults(predictive, fit.studies.robust)
+    if "sensitivity" in checks:
+        doubts += misfit.prior_dependence(checks["sensitivity"], model._headline_k())
+    findings = misfit.predictive_passes(predictive, fit.studies.robust)
+    if fit.study_count >= LEAST_FOR_TREND:
+        findings.append(notes.small_study_note(fit.studies, scale))
+    lists = {"Checks": findings} if findings else {}
+    if fit.subgroups is not None:
+        levels = checks["subgroups"] if "subgroups" in checks else compare_subgroups(model, eps)
+        lists = {f"By {fit.subgroups.name}": subgroup_notes(model, levels)} | lists
+
+    return render(
+        stories,
+        scale.eps_label(eps),
+        title=title,
+        doubts=doubts,
+        results=f"{results_sentence(model)} {verdict}",
+        lists=lists,
+        pictures=[*_pictures(model, groups, sides), *_check_pictures(model, checks)],
+        notes=[*notes.data_notes(model, most=None), notes.classical_note(model)],
+        tables={
+            "Diagnostics": _diagnostics(model),
+            f"Priors{scale.link_note}": prior_rows(model.priors_),
+        },
+        methods=methods(model, verdict, outcome, groups),
+    )
+
+
+def _stops(model: "ReplicabilityEstimator", scale: Scale) -> dict[str, float]:
+    """The slider stops at the model's thresholds, and at round values near multiples of one."""
+    thresholds = model.eps_.ravel()
+    base = thresholds[0] or np.median(model._fitted().studies.se)
+    multiples = base * np.array([step for step in STEPS if step != 1])
+    rounded = scale.modelled([float(scale.bound(float(short(value)))) for value in multiples])
+    # Rounding takes a correlation near 1 far from its z.
+    others = [*rounded[np.isclose(rounded, multiples, rtol=ROUNDING, atol=0)], base]
+    # Where two stops read the same, the model's own comes last and stays.
+    stops = {scale.eps_label(value): float(value) for value in (*others, *thresholds[::-1])}
+    return dict(sorted(stops.items(), key=lambda stop: stop[1]))
+
+
+def _pictures(
+    model: "ReplicabilityEstimator", groups: Sequence[str] | None, sides: Sequence[str] | None
+) -> list[Picture]:
+    fit = model._fitted()
     pictures = [
         picture(
-            "Each study's effect, from its own data and from the model of all studies. Effects "
-            "in the grey band are too small to matter.",
-            lambda ax: plots.forest(model, ax),
-            tall(count + 2),
-        ),
+            "Each study's effect with its 95% interval, from its own data (black, and in numbers) "
+            "and from the model of all studies (blue). The diamond is the underlying effect's "
+            "credible interval, and the green bar is the prediction interval of a new study's "
+            "true effect. Effects in the grey band are too small to matter.",
+            lambda ax: plots.forest(model, ax, groups=groups, sides=sides),
+            forest_size(fit),
+        )
+    ]
+    if fit.study_count >= LEAST_FOR_TREND:
+        caption = (
+            "Each estimate against its standard error, with the largest studies at the top. "
+            "If the line leans by more than chance, as a small p-value shows, then small studies "
+            "found other effects than large ones."
+        )
+        pictures.append(picture(caption, lambda ax: plots.funnel(model, ax)))
+    return [
+        *pictures,
         picture(
-            "How many studies agree. The answers above use the row in bold.",
+            "How many of all the studies agree. The four answers above use the row in bold.",
             lambda ax: plots.table_by_k(model, ax),
-            (SIZE[0], 1.2 + 0.26 * min(count - 1, 13)),
+            (SIZE[0], 1.2 + 0.26 * min(fit.study_count - 1, 13)),
         ),
         picture(
             "How the answers depend on the smallest effect that matters.",
@@ -65,21 +136,24 @@ def fit_report(
             (SIZE[0], 2.8),
         ),
     ]
-    captions = {
-        "leave_one_out": "Each study against what the others predict for a new study.",
-        "sensitivity": "The answers under narrower and wider priors.",
-        "simulation": "What this design would show under a known heterogeneity.",
-    }
-    for name, result in (checks or {}).items():
-        if name in captions:
-            size = tall(result.sizes["study"]) if name == "leave_one_out" else SIZE
-            options = {} if name == "leave_one_out" else {"k": k}
-            pictures.append(
-                picture(captions[name], partial(getattr(plots, name), result, **options), size)
-            )
 
+
+def _check_pictures(
+    model: "ReplicabilityEstimator", checks: Mapping[str, xr.Dataset]
+) -> list[Picture]:
+    pictures = []
+    for name, result in checks.items():
+        if name in CHECK_CAPTIONS:
+            size = tall(result.sizes["study"]) if name == "leave_one_out" else SIZE
+            options = {} if name == "leave_one_out" else {"k": model._headline_k()}
+            draw = partial(getattr(plots, name), result, **options)
+            pictures.append(picture(CHECK_CAPTIONS[name], draw, size))
+    return pictures
+
+
+def _diagnostics(model: "ReplicabilityEstimator") -> dict[str, object]:
     found = model.diagnostics_
-    diagnostics = {
+    return {
         "Convergence": "reached" if found["converged"] else f"NOT reached: {found['sampling']}",
         "Draws": f"{found['draws']:,} in {found['chains']} chains",
         "Largest R-hat": f"{found['rhat']:.3f}",
@@ -87,46 +161,3 @@ def fit_report(
         "Largest Monte Carlo error": f"{found['mcse']:.2g}",
         "Divergences": found["divergences"],
     }
-    return render(
-        stories,
-        short(eps),
-        title=title,
-        pictures=pictures,
-        notes=[*notes.data_notes(model, most=None), notes.classical_note(model)],
-        tables={"Diagnostics": diagnostics, "Priors": prior_rows(model.priors_)},
-        methods=_methods(model, eps, k, count, stories[short(eps)].verdict),
-    )
-
-
-def _methods(model: "ReplicabilityEstimator", eps: float, k: int, count: int, verdict: str) -> str:
-    found, studies = model.diagnostics_, model._fitted().studies
-    data = (
-        "the individual observations"
-        if studies.models_rows
-        else "the estimates and standard errors"
-    )
-    data += " (heteroskedasticity-robust, HC2)" if studies.robust else ""
-    extras = (
-        [f", adjusting for {listing(as_list(model.covariates))} within each study"]
-        if model.covariates
-        else []
-    )
-    extras += [", allowing for correlated errors"] if studies.correlation is not None else []
-    source = (
-        "scaled from the data"
-        if model._fitted().given_priors == Priors()
-        else "set by us where stated, and otherwise scaled from the data"
-    )
-    priors = "; ".join(f"{name}: {text}" for name, text in prior_rows(model.priors_).items())
-    sampler = "Stan's NUTS sampler" if found["engine"] == "stan" else "a collapsed Gibbs sampler"
-    return (
-        "We assessed replicability with the Bayesian framework of Alongi, Altoè and Parmigiani "
-        f"(2026), fitting a Student-t hierarchical model to {data} of {count} "
-        f"studies{''.join(extras)}. "
-        f"Effects beyond ±{short(eps)} were taken to matter in practice, and replication required "
-        f"at least {k} studies to pass that threshold in one direction. "
-        f"Priors were {source} ({priors}). "
-        f"We drew {found['draws']:,} posterior samples with {sampler} (largest R-hat "
-        f"{found['rhat']:.3f}; largest Monte Carlo standard error {found['mcse']:.2g}). "
-        f"{software(found['engine'], model.random_state)} Result: {verdict}"
-    )

@@ -80,6 +80,7 @@ def render(stories: Mapping[str, Story], chosen: str, **sections: Any) -> str:
     )
     stops = [{"label": label, **asdict(story)} for label, story in stories.items()]
     start = list(stories).index(chosen)
+    optional: dict[str, Any] = {"doubts": [], "results": "", "lists": {}}
     return environment.get_template("page.html").render(
-        sections, stops=stops, start=start, version=FORMAT_VERSION
+        optional | sections, stops=stops, start=start, version=FORMAT_VERSION
     )

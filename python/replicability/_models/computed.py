@@ -1,0 +1,97 @@
+"""Estimates are computed from columns of counts, means, correlations or ratios."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from replicability._data.columns import as_frame, locate, numbers
+from replicability._data.sources import Reduced, Roles, as_list
+from replicability._data.studies import REASONS
+from replicability._data.tables import reduce_table
+from replicability._utils.errors import InputError
+from replicability._utils.measures import COMPUTABLE, COUNTS, GROUPS, MEASURES
+from replicability._utils.validation import check_choice
+from replicability.classical import effect_sizes
+
+ESTIMATE, SE = "computed estimate", "computed se"
+"""The table gains columns of these names."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A recipe is a function of `classical.effect_sizes` and the columns that it takes."""
+
+    kind: str
+    columns: tuple[Hashable, ...]
+
+    @classmethod
+    def of(cls, effect: Sequence[Hashable]) -> Self:
+        """`effect` lists the function's name and then its columns."""
+        name, *columns = as_list(effect) or [None]
+        kind = check_choice("The first item of effect", name, COMPUTABLE)
+        needed = MEASURES[kind].inputs
+        if len(columns) != len(needed):
+            raise InputError(
+                f"The effect {kind} needs the columns of {', '.join(needed)}, in order."
+            )
+        return cls(kind, tuple(columns))
+
+    def add_estimates(self, table: pd.DataFrame) -> pd.DataFrame:
+        computed = getattr(effect_sizes, self.kind)(*self._series(table))
+        return table.assign(**{ESTIMATE: computed["estimate"].array, SE: computed["se"].array})
+
+    def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The columns get the names of the function's arguments."""
+        values = map(numbers, self._series(table))
+        return pd.DataFrame(dict(zip(MEASURES[self.kind].inputs, values, strict=True)))
+
+    def _series(self, table: pd.DataFrame) -> list["pd.Series[Any]"]:
+        return [table.iloc[:, locate(table, column, "effect")] for column in self.columns]
+
+
+@dataclass(frozen=True)
+class Computed:
+    reduced: Reduced
+    inputs: pd.DataFrame
+    """Each entry of the studies has a row."""
+
+
+def reduce_computed(X: Any, recipe: Recipe, roles: Roles, threads: int) -> Computed:
+    """A study that is complete but says nothing is left out for that reason, and not as missing."""
+    given = roles.outcome, roles.se, roles.variance
+    if any(column is not None for column in given):
+        raise InputError("effect computes the estimates, so it takes no outcome, se or variance.")
+    table = as_frame(X)
+    # The new columns would shift a position that counts from the end.
+    study = None if roles.study is None else table.columns[locate(table, roles.study, "study")]
+    roles = replace(roles, study=study, outcome=ESTIMATE, se=SE)
+    reduced = reduce_table(recipe.add_estimates(table), None, roles, threads)
+
+    # Reducing the rows' numbers in place of the estimates tells each entry's row.
+    numbered = table.assign(**{ESTIMATE: np.arange(len(table)), SE: np.ones(len(table))})
+    rows = reduce_table(numbered, None, roles, threads).studies.estimate.astype(np.int64)
+    inputs = recipe.inputs(table).iloc[rows].reset_index(drop=True)
+
+    reason, complete = reduced.studies.reason.copy(), inputs.notna().all(axis=1).to_numpy()
+    silent = complete & (reason > 0)
+    for words, applies in _silences(inputs).items():
+        reason[silent & applies] = REASONS.index(words)
+    studies = replace(reduced.studies, reason=reason)
+    dropped = reduced.rows_dropped - int(silent.sum())
+    return Computed(replace(reduced, studies=studies, rows_dropped=dropped), inputs)
+
+
+def _silences(inputs: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+    if tuple(inputs) == COUNTS:
+        events = (inputs["events1"] + inputs["events2"]).to_numpy()
+        return {
+            "no events in either group": events == 0,
+            "only events in both groups": events == (inputs["n1"] + inputs["n2"]).to_numpy(),
+        }
+    if tuple(inputs) == GROUPS:
+        return {"no variation in either group": (inputs["sd1"] + inputs["sd2"]).to_numpy() == 0}
+    return {}

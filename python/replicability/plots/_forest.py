@@ -1,0 +1,269 @@
+"""The forest plot is laid out as journals print it: names, counts, intervals and numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+from scipy import special
+
+from replicability._counting import INTERVAL_TAIL
+from replicability._models.one_fit import OneFit
+from replicability._utils.errors import InputError
+from replicability._utils.measures import COUNTS, GROUPS
+from replicability._utils.types import Floats
+from replicability._wording.phrases import median_and_interval
+from replicability._wording.scale import Scale
+from replicability.plots import _style as style
+from replicability.plots._axis import band, effect_axis, effect_name
+from replicability.thresholds import AnyRule
+
+if TYPE_CHECKING:
+    from replicability import ReplicabilityEstimator
+
+GROUP_NAMES = ("Group 1", "Group 2")
+FONT_SIZE = 8.5
+GAP = 10
+"""Columns stand this many points apart."""
+MOST_ROWS = 300
+"""This many rows fill several pages. Beyond them, only some rows have their text."""
+HEADING_ROW = -1.2
+SHRUNK_OFFSET = 0.32
+"""A study's pooled interval lies this part of a row under its own."""
+SQUARES = (8, 55)
+"""In square points, the areas run from a study without precision to the most precise one."""
+REACH = 0.4
+"""The axis extends at most this share past the estimates. Longer intervals end in an arrow."""
+TICKS = 8
+"""The text leaves the axis less room than in other plots."""
+
+
+@dataclass(frozen=True)
+class _Column:
+    heading: str
+    cells: Sequence[str]
+    """It has one for each row, the two summaries included."""
+
+
+def forest_size(fit: OneFit) -> tuple[float, float]:
+    """The figure grows with its rows and columns, so that the text stays legible."""
+    rows = min(len(fit.all_studies.study), MOST_ROWS) + 4
+    longest = max(len(style.label(name)) for name in fit.all_studies.labels)
+    counts = len(_count_columns(fit, fit.all_studies.to_frame(), GROUP_NAMES))
+    return 6.6 + 0.7 * counts + 0.06 * max(longest - 18, 0), 1.3 + 0.21 * rows
+
+
+def forest(
+    model: "ReplicabilityEstimator",
+    ax: Axes | None = None,
+    *,
+    eps: float | AnyRule | None = None,
+    groups: Sequence[str] | None = None,
+    sides: Sequence[str] | None = None,
+) -> Axes:
+    """Each study has its own interval and its pooled one, above `beta` and a new study's effect.
+
+    A square's area grows with the study's precision, and the numbers are the study's own.
+
+    Parameters
+    ----------
+    model : a fitted ReplicabilityEstimator
+    ax : optional
+    eps : optional, in place of the estimator's
+    groups : two str, optional
+        The names of the groups from which `effect` computed the estimates.
+    sides : two str, optional
+        What an effect on the left and on the right means, such as "Favours treatment".
+    """
+    fit, scale = model._fitted(), Scale.of(model.measure_)
+    threshold = float(model._thresholds(eps).flat[0])
+    groups = GROUP_NAMES if groups is None else _two("groups", groups)
+    sides = _sides(model, scale, groups) if sides is None else _two("sides", sides)
+    studies = fit.all_studies.to_frame()
+    count, used = len(studies), np.flatnonzero(studies["used"])
+    own = _own_intervals(studies.iloc[used])
+    beta, new = (median_and_interval(fit.posterior[n].to_numpy()) for n in ("beta", "beta_new"))
+    rows = np.array([*range(count), count + 0.4, count + 1.5], dtype=np.float64)
+
+    ax = style.axes(ax, forest_size(fit))
+    low, high = _limits(own, np.concatenate([beta, new, [-threshold, threshold]]))
+    effect_axis(ax, scale, low, high, TICKS)
+    bottom, top = rows[-1] + 0.8, HEADING_ROW - 0.6
+    band(ax, scale, threshold, top=(bottom + 0.6) / (bottom - top))
+    _draw_studies(ax, scale, used, own, studies["se"].to_numpy()[used], (low, high))
+    _draw_pooled(ax, scale, rows[used] + SHRUNK_OFFSET, fit)
+    _draw_summaries(ax, scale, rows[-2:], beta, new)
+
+    numbers = np.full(count + 2, "not estimable", dtype=object)
+    numbers[[*used, -2, -1]] = _written(scale, np.vstack([own, beta, new]), beta)
+    names = [*map(style.label, studies.index), "Underlying effect", "A new study"]
+    heading = "SMD" if scale.measure.is_standardised else scale.noun.capitalize()
+    left = [_Column("Study", names), *_count_columns(fit, studies, groups)]
+    _write_table(ax, rows, left, _Column(f"{heading}\n[95% interval]", list(numbers)))
+    ax.set_ylim(bottom, top)
+    _label_sides(ax, scale, sides)
+    ax.set_xlabel(_axis_name(model, scale), labelpad=18, **style.verbatim())
+    return style.legend(ax, centred=True)
+
+
+def _two(name: str, texts: Sequence[str]) -> Sequence[str]:
+    if isinstance(texts, str) or not hasattr(texts, "__len__") or len(texts) != 2:
+        raise InputError(f"{name} must be two texts, not {texts!r}.")
+    return texts
+
+
+def _sides(model: "ReplicabilityEstimator", scale: Scale, groups: Sequence[str]) -> Sequence[str]:
+    """Only the user knows which side is good, so the default says what the sign means."""
+    fit = model._fitted()
+    if fit.inputs is not None and tuple(fit.inputs) == COUNTS:
+        return f"Fewer events in {groups[0]}", f"More events in {groups[0]}"
+    if fit.inputs is not None and tuple(fit.inputs) == GROUPS:
+        return f"Lower in {groups[0]}", f"Higher in {groups[0]}"
+    if len(fit.levels) == 2:
+        return f"Lower with {fit.levels[1]}", f"Higher with {fit.levels[1]}"
+    if fit.studies.has_rows and isinstance(model.predictor, str):
+        return f"Falls with {model.predictor}", f"Rises with {model.predictor}"
+    return ("Lower", "Higher") if scale.is_ratio else ("Negative", "Positive")
+
+
+def _axis_name(model: "ReplicabilityEstimator", scale: Scale) -> str:
+    fit = model._fitted()
+    if not (fit.studies.has_rows and isinstance(model.outcome, str)):
+        return effect_name(scale)
+    return f"{'Difference in' if fit.levels else 'Slope of'} {style.label(model.outcome)}"
+
+
+def _own_intervals(studies: pd.DataFrame) -> Floats:
+    """Each row has an estimate and the ends of its interval."""
+    margin = special.stdtrit(studies["df"].to_numpy(), 1 - INTERVAL_TAIL) * studies["se"].to_numpy()
+    return np.asarray(studies[["estimate"]].to_numpy() + margin[:, None] * [0, -1, 1])
+
+
+def _limits(own: Floats, summaries: Floats) -> tuple[float, float]:
+    shown = np.concatenate([own[:, 0], summaries])
+    reach = REACH * np.ptp(shown)
+    ends = np.concatenate([shown, own.ravel().clip(shown.min() - reach, shown.max() + reach)])
+    margin = 0.03 * np.ptp(ends)
+    return ends.min() - margin, ends.max() + margin
+
+
+def _draw_studies(
+    ax: Axes, scale: Scale, rows: Any, own: Floats, se: Floats, limits: tuple[float, float]
+) -> None:
+    estimate, lower, upper = scale.natural(own).T
+    ax.hlines(rows, lower, upper, color="black", linewidth=0.9)
+    areas = np.interp((se.min() / se) ** 2, (0, 1), SQUARES)
+    ax.scatter(estimate, rows, areas, "black", marker="s", linewidths=0, label="study alone")
+    low, high = limits
+    for end, is_cut, arrow in (low, own[:, 1] < low, "<"), (high, own[:, 2] > high, ">"):
+        if is_cut.any():
+            places = np.full(is_cut.sum(), scale.natural(end))
+            ax.plot(places, rows[is_cut], arrow, color="black", markersize=3.5, clip_on=False)
+
+
+def _draw_pooled(ax: Axes, scale: Scale, rows: Floats, fit: OneFit) -> None:
+    effects = fit.posterior["beta_s"].to_numpy()
+    ends = [median_and_interval(draws) for draws in np.moveaxis(effects, -1, 0)]
+    median, lower, upper = scale.natural(ends).T
+    ax.hlines(rows, lower, upper, color=style.BLUE, linewidth=0.7)
+    ax.plot(median, rows, "o", color=style.BLUE, markersize=2.2, label="with the others")
+
+
+def _draw_summaries(ax: Axes, scale: Scale, rows: Floats, beta: Floats, new: Floats) -> None:
+    """The underlying effect is a diamond, and a new study's range is a bar."""
+    median, lower, upper = scale.natural(beta)
+    corners = rows[0] + np.array([0, -0.38, 0, 0.38])
+    ax.fill([lower, median, upper, median], corners, color=style.BLUE, linewidth=0.5)
+    _, lower, upper = scale.natural(new)
+    ax.hlines(rows[1], lower, upper, color=style.GREEN, linewidth=3.5)
+
+
+def _written(scale: Scale, intervals: Floats, beta: Floats) -> list[str]:
+    """All rows have the decimals that the underlying effect needs."""
+    width = float(np.ptp(scale.natural(beta)))
+    cells = ("{} [{}, {}]".format(*scale.numbers(row, width)) for row in intervals)
+    return [cell.replace("-", "\N{MINUS SIGN}") for cell in cells]
+
+
+def _count_columns(fit: OneFit, studies: pd.DataFrame, groups: Sequence[str]) -> list[_Column]:
+    """A column's total is over the studies that were used."""
+    table = studies if fit.inputs is None else fit.inputs.reindex(studies.index)
+    first, second = map(style.label, groups)
+    if tuple(table) == COUNTS:
+        parts = {f"{first}\nevents/n": ["events1", "n1"], f"{second}\nevents/n": ["events2", "n2"]}
+    elif tuple(table) == GROUPS:
+        parts = {f"{first}\nn": ["n1"], f"{second}\nn": ["n2"]}
+    else:
+        parts = {"n": ["n"]} if "n" in table else {}
+
+    def cell(counts: Floats) -> str:
+        return "" if np.isnan(counts).any() else "/".join(f"{n:,.12g}" for n in counts)
+
+    found = []
+    for heading, names in parts.items():
+        counts = table[names].to_numpy(np.float64)
+        total = counts[studies["used"].to_numpy()].sum(axis=0)
+        found.append(_Column(heading, [*map(cell, counts), cell(total), ""]))
+    return found
+
+
+def _write_table(ax: Axes, rows: Floats, left: list[_Column], right: _Column) -> None:
+    """The names are the tick labels. The other columns are set from the axes outwards."""
+    count = len(rows) - 2
+    shown = [*range(count)[:: -(-count // MOST_ROWS)], count, count + 1]
+    font = {"fontsize": FONT_SIZE, **style.verbatim()}
+
+    def write(text: str, row: float, edge: int, offset: float, align: str, **look: Any) -> Text:
+        place: dict[str, Any] = {
+            "xycoords": ax.get_yaxis_transform(),
+            "ha": align,
+        }
+        place |= {"xytext": (offset, 0), "textcoords": "offset points", "annotation_clip": False}
+        place |= {"va": "center_baseline"}
+        return ax.annotate(text, (edge, row), **font | place | look)
+
+    def heading(text: str, edge: int, offset: float, align: str) -> Text:
+        return write(text, HEADING_ROW + 0.45, edge, offset, align, va="bottom", weight="bold")
+
+    def column(found: _Column, edge: int, offset: float) -> list[Text]:
+        texts = [write(found.cells[row], rows[row], edge, offset, "right") for row in shown]
+        texts[-2].set_fontweight("bold")
+        return [heading(found.heading, edge, offset, "right"), *texts]
+
+    def width(texts: Sequence[Text]) -> float:
+        return max(text.get_window_extent().width for text in texts) * 72 / ax.figure.dpi
+
+    names, *counts = left
+    offset = float(GAP)
+    for found in reversed(counts):
+        offset += width(column(found, 0, -offset)) + GAP
+    ax.set_yticks(rows[shown], [names.cells[row] for row in shown], ha="left", **font)
+    ax.get_yticklabels()[-2].set_fontweight("bold")
+    offset += width(ax.get_yticklabels())
+    ax.tick_params(axis="y", length=0, pad=offset)
+    heading(names.heading, 0, -offset, "left")
+    ax.spines["left"].set_visible(False)
+
+    numbers: list[Any] = column(right, 1, 0)
+    offset = GAP + width(numbers)
+    for text in numbers:
+        text.xyann = offset, 0
+
+
+def _label_sides(ax: Axes, scale: Scale, sides: Sequence[str]) -> None:
+    left, right = map(style.label, sides)
+    for text, offset, align in (f"← {left}", -5, "right"), (f"{right} →", 5, "left"):
+        ax.annotate(
+            text,
+            (float(scale.natural(0)), 0),
+            (offset, -21),
+            xycoords=ax.get_xaxis_transform(),
+            textcoords="offset points",
+            ha=align,
+            va="top",
+            fontsize=FONT_SIZE,
+            **style.verbatim(),
+        )
