@@ -14,6 +14,7 @@ from replicability._models.base import FitT, Model
 from replicability._models.batch_fit import BatchFit
 from replicability._models.batch_results import id_names
 from replicability._models.many_effects import ManyEffects
+from replicability._models.measure import refuse_ambiguous
 from replicability._models.one_effect import OneEffect
 from replicability._models.one_fit import OneFit
 from replicability._utils.errors import InputError
@@ -168,7 +169,7 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
         >>> model.fit(pair).verdict().kind
         'does_not_replicate'
         """
-        return verdict_of(self, self._single_threshold(eps))
+        return verdict_of(self, self._worded_threshold(eps))
 
     def subgroups(self, *, eps: float | AnyRule | None = None) -> xr.Dataset:
         """Each level of `subgroup` is fitted alone, and every two levels are compared.
@@ -184,7 +185,13 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
             by more than eps, and the `difference` with `difference_lower` and `difference_upper`.
             Effects are in the units of the estimates. A level with under two studies has NaN.
         """
-        return compare_subgroups(self, self._single_threshold(eps))
+        return compare_subgroups(self, self._worded_threshold(eps))
+
+    def _worded_threshold(self, eps: float | AnyRule | None) -> float:
+        """Sentences speak of ratios, so an eps that could be one must say whether it is."""
+        if eps is not None:
+            refuse_ambiguous(eps, self.measure_)
+        return self._single_threshold(eps)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -79,6 +79,8 @@ def test_a_correlation_of_rows_is_a_standardised_slope():
         (lambda: Correlation(1), "below 1"),
         (lambda: bcg(1.2, measure="log_risk_ratio"), r"Ratio\(1.2\);.*Ratio\(3.3201\)"),
         (lambda: bcg([0.1, 0.5], measure="log_ratio"), "could be a ratio or its log"),
+        (lambda: bcg(Ratio(1.2)).verdict(eps=1.5), "could be a ratio or its log"),
+        (lambda: bcg(Ratio(1.2)).set_params(eps=1.5).score(), "could be a ratio or its log"),
         (lambda: bcg(Ratio(1.2), measure="hedges_g"), "does not suit"),
         (lambda: bcg(StandardizedEffect(0.2), measure="log_ratio"), "Give eps as a ratio"),
         (lambda: bcg(0.1, measure="odds"), "measure must be one of"),

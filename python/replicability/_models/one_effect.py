@@ -290,7 +290,10 @@ class OneEffect(Model[OneFit]):
 
     def _thresholds(self, eps: ArrayLike | Rule | None = None) -> Floats:
         """`eps`, or else the setting, is applied to the fitted studies."""
-        return _thresholds(self.eps if eps is None else eps, self.measure_, self._fitted().studies)
+        if eps is None:
+            eps = self.eps
+            refuse_ambiguous(eps, self.measure_)
+        return _thresholds(eps, self.measure_, self._fitted().studies)
 
     def _recipe(self) -> Recipe | None:
         return None if self.effect is None else Recipe.of(self.effect)

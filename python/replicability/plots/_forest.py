@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from scipy import special
 
 from replicability._counting import INTERVAL_TAIL
@@ -233,24 +234,28 @@ def _write_table(ax: Axes, rows: Floats, left: list[_Column], right: _Column) ->
         texts[-2].set_fontweight("bold")
         return [heading(found.heading, edge, offset, "right"), *texts]
 
-    def width(texts: Sequence[Text]) -> float:
-        return max(text.get_window_extent().width for text in texts) * 72 / ax.figure.dpi
-
     names, *counts = left
     offset = float(GAP)
     for found in reversed(counts):
-        offset += width(column(found, 0, -offset)) + GAP
+        offset += _width(column(found, 0, -offset)) + GAP
     ax.set_yticks(rows[shown], [names.cells[row] for row in shown], ha="left", **font)
     ax.get_yticklabels()[-2].set_fontweight("bold")
-    offset += width(ax.get_yticklabels())
+    offset += _width(ax.get_yticklabels())
     ax.tick_params(axis="y", length=0, pad=offset)
     heading(names.heading, 0, -offset, "left")
     ax.spines["left"].set_visible(False)
 
     numbers: list[Any] = column(right, 1, 0)
-    offset = GAP + width(numbers)
+    offset = GAP + _width(numbers)
     for text in numbers:
         text.xyann = offset, 0
+
+
+def _width(texts: Sequence[Text]) -> float:
+    """The longest line is measured in points from its font, which needs no drawing."""
+    lines = {(line, t.get_fontproperties()) for t in texts for line in t.get_text().split("\n")}
+    sizes = (text_to_path.get_text_width_height_descent(*line, ismath=False) for line in lines)
+    return max(width for width, _, _ in sizes)
 
 
 def _label_sides(ax: Axes, scale: Scale, sides: Sequence[str]) -> None:
