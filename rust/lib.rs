@@ -3,6 +3,7 @@
 //! "Equation" refers to `docs/derivations.md`.
 
 pub mod counting;
+pub mod mixture;
 pub mod ranks;
 pub mod reduction;
 pub mod sampler;

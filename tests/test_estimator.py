@@ -210,6 +210,6 @@ def test_damaged_draws_are_refused(saved):
 
 def test_newer_file_is_refused(saved):
     with netCDF4.Dataset(saved, "r+") as file:
-        file.format_version = 2
+        file.format_version = 3
     with pytest.raises(ValueError, match=r"newer release.*Upgrade"):
         ReplicabilityEstimator.load(saved)

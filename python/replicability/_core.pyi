@@ -4,12 +4,15 @@ from typing import Any, Protocol, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from replicability._mixture.kernel import Batch, Components, Request
+
 __version__: str
 BY_K: list[tuple[str, str | None]]
 CLASSES: list[str]
 FLAWS: list[str]
 LANES: int
 PATTERNS: list[str]
+WIDEST_ERROR: float
 WORD: int
 
 _Floats = NDArray[np.float64]
@@ -71,18 +74,6 @@ class _Samples(Protocol):
     @property
     def robust(self) -> bool: ...
 
-class _Components(Protocol):
-    @property
-    def patterns(self) -> _Floats: ...
-    @property
-    def table(self) -> _Floats: ...
-    @property
-    def slabs(self) -> _Floats: ...
-    @property
-    def kinds(self) -> _Floats: ...
-    @property
-    def subset_weights(self) -> _Floats: ...
-
 class _Questions(Protocol):
     @property
     def eps(self) -> _Floats: ...
@@ -129,6 +120,21 @@ class _Scores(_Counted):
     effects: _Effects | None
     same_sign: _Floats | None
 
+class _Likelihoods(TypedDict):
+    log_unit: _Floats
+    relative: NDArray[np.float32]
+
+class _Moments(TypedDict):
+    log_likelihood: _Floats
+    mass: _Floats
+    observed: _Floats
+    expected: _Floats
+
+class _MixtureScores(_Counted):
+    draws: _Floats
+    both: _Floats
+    row: _Floats
+
 class _NormalScores(TypedDict):
     bulk: NDArray[np.float32]
     folded: NDArray[np.float32]
@@ -151,7 +157,24 @@ def regress(
     x: _Floats, y: _Floats, pairs: Sequence[tuple[int, int]], samples: _Samples, threads: int
 ) -> dict[str, NDArray[Any]]: ...
 def sample(problem: _Problems, analysis: str, length: int, thin: int) -> dict[str, _Floats]: ...
-def class_masses(problems: _Problems, components: _Components, threads: int) -> _Floats: ...
+def mixture_likelihoods(
+    batch: Batch, components: Components, kinds: _Floats, threads: int
+) -> _Likelihoods: ...
+def mixture_moments(
+    batch: Batch,
+    sample_weight: _Floats,
+    log_others: _Floats,
+    covariance: _Floats,
+    weight: _Floats,
+    of_errors: bool,
+    threads: int,
+) -> _Moments: ...
+def mixture_scores(
+    batch: Batch, components: Components, request: Request, threads: int
+) -> _MixtureScores: ...
+def mixture_effects(
+    batch: Batch, components: Components, eps: _Floats, threads: int
+) -> dict[str, _Floats]: ...
 def score(
-    problems: _Problems, questions: _Questions, wanted: str | _Components, sampler: _Sampler
+    problems: _Problems, questions: _Questions, analysis: str, sampler: _Sampler
 ) -> _Scores: ...

@@ -218,7 +218,7 @@ class BatchReplicabilityEstimator(
 ):
     """This estimator scores many effects, such as variant-gene-tissue triplets.
 
-    `fit` learns the priors; the other methods sample each triplet under them. A triplet's result
+    `fit` learns the priors; the other methods score each triplet under them. A triplet's result
     depends on `random_state`, its id, its data and the priors, and on nothing else. X is a long
     table of rows or of summary data, `Matrices`, or files as in `replicability.genome`.
 
@@ -227,25 +227,35 @@ class BatchReplicabilityEstimator(
     eps : float, list of float, column name, Series or dict by triplet, or a rule
         A list adds an `eps` dimension; the last three give each triplet its own threshold.
     triplet : column or list of columns, default "triplet"
-    priors : EmpiricalBayes or Priors, default EmpiricalBayes()
-        A `Priors` is used for every triplet, with unset fields scaled triplet by triplet.
+    analysis : {"auto", "mixture", "hierarchical", "independent", "prior"}, default "auto"
+        "mixture" learns how common effects are and in which studies, and so is calibrated where
+        most triplets have none. "hierarchical" is the Student-t model, which also has a generative
+        effect and a new study. "auto" is the mixture, unless the batch has under 100 triplets or
+        over 100 studies, or `priors`, `engine="stan"` or `metric` speak of the Student-t model.
+    priors : EmpiricalBayes or Priors, optional
+        Of the Student-t model; by default `EmpiricalBayes()`. A `Priors` is used for every triplet,
+        with unset fields scaled triplet by triplet.
     error_correlation : "auto", None, float or DataFrame, default "auto"
-        Of the errors of summary data from studies that share people. "auto" estimates it from the
-        null-looking triplets, and applies it where it is clearly not zero.
+        Of the errors of summary data from studies that share people. "auto" fits it together with
+        the mixture, and applies it where it is clearly not zero.
     k : int, list of int or "all", optional
         By default the majority of each triplet's own usable studies.
     original : study label, optional
         Adds `cond` for this study.
     engine : {"auto", "stan", "native"}, default "auto"
         "auto" is native. Stan takes about ten thousand times as long, and is for audits.
-    study, predictor, outcome, se, variance, covariates, robust, metric, analysis, mcse, \
+    study, predictor, outcome, se, variance, covariates, robust, metric, mcse, \
 random_state, n_jobs, verbose
         As in `ReplicabilityEstimator`.
 
     Attributes
     ----------
+    analysis_ : str
+        The analysis that `analysis` stands for.
+    mixture_ : xarray.Dataset
+        The components and weights of the mixture's prior.
     priors_ : Priors
-        They can be given to any other estimator.
+        Of the Student-t model. They can be given to any other estimator.
     error_correlation_ : pandas.DataFrame or None
     seed_ : int
         Drawn from `random_state`; all sampling derives from it.
@@ -263,7 +273,7 @@ random_state, n_jobs, verbose
         """The score is the mean of `metric` over the triplets that have a value."""
         job = self._prepare(X, y)
         job.request.require_single("score")
-        chunks = self._chunks(job, [self.analysis], by_study=False)
+        chunks = self._chunks(job, [self.analysis_])
         values = np.concatenate([c.leading.probabilities[self.metric].values for c in chunks])
         if np.isnan(values).all():
             raise InputError(f"No triplet has a value of {self.metric!r}; see their status.")

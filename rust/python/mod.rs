@@ -1,8 +1,8 @@
 //! The `replicability._core` module, with a file for each job. `_core.pyi` declares its types.
 
-mod components;
 mod counting;
 mod exact;
+mod mixture;
 mod problems;
 mod questions;
 mod ranks;
@@ -30,7 +30,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     module.add_function(wrap_pyfunction!(usable_cores, module)?)?;
-    components::register(module)?;
+    mixture::register(module)?;
     counting::register(module)?;
     exact::register(module)?;
     ranks::register(module)?;

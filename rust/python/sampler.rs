@@ -9,7 +9,6 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::components::Components;
 use super::problems::Problems;
 use super::questions::{Asked, Questions};
 use super::support::{Matrix, Vector, interruptible, level, require};
@@ -22,15 +21,9 @@ use crate::simd::LANES;
 use crate::threads;
 
 /// Below this, a triplet's draws could outnumber what the kernel can count.
-const LEAST_MCSE: f64 = 1e-4;
+pub const LEAST_MCSE: f64 = 1e-4;
 
-#[derive(FromPyObject)]
-enum Wanted<'py> {
-    Named(String),
-    Mixture(Components<'py>),
-}
-
-fn named_analysis<'a>(name: &str) -> PyResult<Analysis<'a>> {
+fn named_analysis(name: &str) -> PyResult<Analysis> {
     match name {
         "hierarchical" => Ok(Analysis::Hierarchical),
         "independent" => Ok(Analysis::Independent),
@@ -95,7 +88,7 @@ fn score<'py>(
     py: Python<'py>,
     problems: Problems,
     questions: Questions,
-    wanted: Wanted,
+    analysis: &str,
     sampler: Sampler,
 ) -> PyResult<Scores<'py>> {
     let studies = problems.studies()?;
@@ -104,14 +97,7 @@ fn score<'py>(
     require(sampler.mcse >= LEAST_MCSE, "an mcse of at least 1e-4")?;
     let precision = Precision { mcse: sampler.mcse, generative_only: sampler.generative_only };
     let level = level()?;
-    let mixture;
-    let analysis = match &wanted {
-        Wanted::Named(name) => named_analysis(name)?,
-        Wanted::Mixture(components) => {
-            mixture = components.mixture(&problems)?;
-            Analysis::Mixture(&mixture)
-        }
-    };
+    let analysis = named_analysis(analysis)?;
     let (effects, pairs) = (questions.effects, questions.sharing);
     let scored = interruptible(py, |cancelled| {
         threads::map(sampler.threads, triplets.len(), |index| {

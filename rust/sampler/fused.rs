@@ -100,7 +100,7 @@ pub fn score(
     cancelled: &AtomicBool,
 ) -> Outcome {
     let words = task.precision.independent_words().ceil() as usize;
-    let chains = start(level, triplet, analysis, words * WORD, Purpose::Counting);
+    let chains = start(level, triplet, analysis, Purpose::Counting);
     dispatch!(level, simd => {
         let run = Run::new(simd, chains, task, cancelled);
         match analysis {

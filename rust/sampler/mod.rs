@@ -7,12 +7,10 @@ pub mod fused;
 mod hierarchical;
 mod independent;
 mod level;
-pub mod mixture;
 mod moves;
 mod nuisance;
 mod rhat;
 mod steps;
-pub mod subsets;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -84,10 +82,9 @@ impl Triplet<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Analysis<'a> {
+pub enum Analysis {
     Hierarchical,
     Independent,
-    Mixture(&'a mixture::Mixture<'a>),
 }
 
 /// A recorded number `x` stands for `origin + unit * x`.
@@ -134,18 +131,10 @@ trait Chains {
     fn fill(&mut self, rows: &mut [f32]);
 }
 
-/// `length` is the number of iterations that exact draws will get.
-fn start(
-    level: Level,
-    triplet: &Triplet,
-    analysis: Analysis,
-    length: usize,
-    purpose: Purpose,
-) -> Box<dyn Chains> {
+fn start(level: Level, triplet: &Triplet, analysis: Analysis, purpose: Purpose) -> Box<dyn Chains> {
     dispatch!(level, simd => match analysis {
         Analysis::Hierarchical => Box::new(hierarchical::Hierarchical::new(simd, triplet, purpose)) as Box<dyn Chains>,
         Analysis::Independent => Box::new(independent::Independent::new(simd, triplet)),
-        Analysis::Mixture(prior) => Box::new(mixture::Posterior::new(simd, triplet, prior, length)),
     })
 }
 
@@ -166,7 +155,7 @@ pub fn sample(
     thin: usize,
     cancelled: &AtomicBool,
 ) -> Vec<Kept> {
-    let mut chains = start(level, triplet, analysis, length, Purpose::Keeping);
+    let mut chains = start(level, triplet, analysis, Purpose::Keeping);
     let columns = chains.columns().to_vec();
     let (mut kept, mut named) = (vec![], 0);
     for (name, shape) in PARAMETERS {

@@ -64,7 +64,10 @@ def arguments(files, out, *extra):
 @pytest.fixture(scope="module")
 def expected(files):
     batch = BatchReplicabilityEstimator(0.1, random_state=0).fit(source := StudyFiles(files))
-    return pd.concat(batch.frames(source)).join(batch.discoveries(source))
+    rows = pd.concat(batch.frames(source))
+    headline = rows.columns.get_loc("directional_mcse") + 1
+    parts = [rows.iloc[:, :headline], batch.discoveries(source), rows.iloc[:, headline:]]
+    return pd.concat(parts, axis=1)
 
 
 def assert_result(out, expected):

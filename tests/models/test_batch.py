@@ -90,7 +90,11 @@ def test_result_ignores_order_company_chunks_and_threads(make, table, monkeypatc
     expected = scored(make(), table)
     shuffled = scored(make(n_jobs=1), table.sample(frac=1, random_state=0))
     assert list(shuffled.triplet) != list(expected.triplet)
-    xr.testing.assert_equal(shuffled.reindex_like(expected), expected)
+    # Rows are summed in their order, so an effect may differ in its last digit.
+    effects = [name for name in expected.data_vars if name.startswith("effect_")]
+    shuffled = shuffled.reindex_like(expected)
+    xr.testing.assert_allclose(shuffled[effects], expected[effects], rtol=1e-12)
+    xr.testing.assert_equal(shuffled.drop_vars(effects), expected.drop_vars(effects))
     monkeypatch.setattr(batch_request, "ENTRIES_PER_THREAD", 2)
     alone = make(n_jobs=3).fit(table).probabilities(table[table.triplet % 3 == 1])
     xr.testing.assert_equal(alone, expected.sel(triplet=alone.triplet))

@@ -21,7 +21,7 @@ from replicability import (
 from replicability._data.prior_table import PriorTable
 from replicability._data.studies import Studies
 from replicability._engines import native
-from replicability._mixture import mixture
+from replicability._mixture import learning
 from replicability.datasets import simulate_eqtl
 from sklearn.exceptions import NotFittedError
 
@@ -186,7 +186,7 @@ def test_a_refit_keeps_nothing_of_the_earlier_batch():
 
 @pytest.mark.parametrize("triplets", [30, 120])
 def test_looking_at_a_batch_solves_nothing(triplets, monkeypatch):
-    model = batch().fit(SUMMARY[SUMMARY.triplet < triplets])
-    monkeypatch.setattr(mixture, "learn_mixture", interrupt)
+    model = batch(analysis="hierarchical").fit(SUMMARY[SUMMARY.triplet < triplets])
+    monkeypatch.setattr(learning, "learn_prior", interrupt)
     assert "BatchReplicabilityEstimator" in model._repr_mimebundle_()["text/html"]
     assert "priors_" in dict(inspect.getmembers(model))

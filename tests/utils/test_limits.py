@@ -51,7 +51,7 @@ def fitted(count=3, **settings):
 
 def batch(method, **settings):
     table = studies(3, 20_000)
-    model = BatchReplicabilityEstimator(np.linspace(0, 1, 500), **SUMMARY, mcse=0.1, **settings)
+    model = BatchReplicabilityEstimator(np.linspace(0, 1, 1000), **SUMMARY, mcse=0.1, **settings)
     return getattr(model.fit(table), method)(table)
 
 

@@ -62,10 +62,25 @@ def build_parser() -> ArgumentParser:
     _add_threshold(batch).add_argument("--eps-column", metavar="C", help="each triplet's own eps")
     batch.add_argument("--original", metavar="STUDY", help="add `cond` for this study")
     batch.add_argument(
+        "--analysis",
+        nargs="+",
+        action="extend",
+        choices=("auto", "mixture", "hierarchical", "independent", "prior"),
+        metavar="NAME",
+        help="any of auto, mixture, hierarchical, independent and prior; the columns of each after "
+        "the first start with its name (default: auto independent)",
+    )
+    batch.add_argument(
+        "--by-study",
+        type=Path,
+        metavar="FILE",
+        help="write each study's shrunken effect, interval, lfsr and class, as .parquet or .csv",
+    )
+    batch.add_argument(
         "--learn",
         choices=("standardized", "raw", "none"),
-        help="empirical Bayes priors on each triplet's own scale (default) or on one scale, or "
-        "priors scaled from each triplet alone",
+        help="the hierarchical analysis learns its priors on each triplet's own scale (default) or "
+        "on one scale, or scales them from each triplet alone",
     )
     batch.add_argument(
         "--fdr", type=_number, help="add the discovery list at this rate, such as 0.05"

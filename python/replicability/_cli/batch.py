@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 
 from replicability._cli import inputs
-from replicability._cli.terminal import say, show_table
+from replicability._cli.terminal import say
+from replicability._data.correlation import CorrelationSource
 from replicability._data.sources import Reduced
 from replicability._io import rows
 from replicability._io.output import check_destination, write_text
 from replicability._mixture.discovery import check_fdr
-from replicability._models.batch_results import tally
+from replicability._models.batch_results import tally, with_list
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
+from replicability._wording.batch import analysis_note, correlation_note
 from replicability._wording.notes import level_note
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
@@ -55,6 +57,8 @@ def run(options: Namespace) -> None:
     columns = inputs.column_settings(options)
     settings = inputs.model_settings(options)
     settings["priors"] = _priors(options, settings.get("priors", Priors()))
+    settings["analysis"] = (options.analysis or ["auto"])[0]
+    _check_options(options, eps)
     triplet = options.triplet or ["triplet"]
     model = ManyEffects(eps, triplet=triplet, original=options.original, **columns, **settings)
     # Runs and the report use nothing that scikit-learn adds, and it is slow to import.
@@ -69,10 +73,7 @@ def run(options: Namespace) -> None:
     counts = dict(summary["counts"])
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
-    say(f"Priors: {Priors(**summary['priors'])!r}")
-    if summary["error_correlation"]:
-        say("The studies' errors are taken to be correlated:")
-        show_table(pd.DataFrame(summary["error_correlation"]))
+    say(*_notes(summary))
     if options.report:
         from replicability.report import batch_report
 
@@ -84,12 +85,37 @@ def run(options: Namespace) -> None:
         write_text(options.report, page)
 
 
-def _priors(options: Namespace, given: Priors) -> EmpiricalBayes | Priors:
+def _notes(summary: dict[str, Any]) -> Iterator[str]:
+    """A run folder of format 1 records no `analysis` or `correlation_source`."""
+    analysis = summary.get("analysis", "hierarchical")
+    yield analysis_note(analysis)
+    if analysis in ("hierarchical", "prior"):
+        yield f"Priors: {Priors(**summary['priors'])!r}"
+    matrix = pd.DataFrame(summary["error_correlation"]) if summary["error_correlation"] else None
+    inferred = CorrelationSource.of_format_1(summary["settings"]["error_correlation"], matrix)
+    yield correlation_note(matrix, CorrelationSource(summary.get("correlation_source", inferred)))
+
+
+def _priors(options: Namespace, given: Priors) -> EmpiricalBayes | Priors | None:
     if options.prior and options.learn not in (None, "none"):
         raise InputError("--prior gives the priors and --learn learns them. Use one.")
     if options.prior or options.learn == "none":
         return given
-    return EmpiricalBayes(standardize=options.learn != "raw")
+    return None if options.learn is None else EmpiricalBayes(standardize=options.learn != "raw")
+
+
+def _check_options(options: Namespace, eps: object) -> None:
+    uses_student_t = {"auto", "hierarchical", "prior"} & set(options.analysis or ["auto"])
+    if not uses_student_t and (options.prior or options.learn or options.engine == "stan"):
+        raise InputError(
+            "--prior, --learn and --engine stan are for the hierarchical analysis. Add it to "
+            "--analysis, or leave them out."
+        )
+    if options.by_study:
+        if isinstance(eps, list):
+            raise InputError("--by-study takes one --eps.")
+        if options.by_study.resolve() == options.out.resolve():
+            raise InputError("--by-study and --out need different names.")
 
 
 def _streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | None":
@@ -153,6 +179,8 @@ def _in_parts(
             files,
             options.out,
             fdr=options.fdr,
+            analyses=options.analysis,
+            by_study=options.by_study,
             client=client,
             overwrite=options.overwrite,
             on_sample=keep if options.report else None,
@@ -164,24 +192,26 @@ def _in_memory(
     batch: "BatchReplicabilityEstimator", options: Namespace, columns: dict[str, Any]
 ) -> Outcome:
     check_destination(options.out, rows.SUFFIXES, options.overwrite)
+    if options.by_study:
+        check_destination(options.by_study, rows.SUFFIXES, options.overwrite)
     reduced = _read(batch, options, columns)
     batch.fit(reduced)
     found = None if options.fdr is None else batch.discoveries(reduced, fdr=options.fdr)
     counts = Counter(reduced.omissions())
 
     def frames() -> Iterator[pd.DataFrame]:
-        for frame in batch.frames(reduced):
+        for frame in batch.frames(reduced, None, options.analysis):
             if found is not None:
                 own = found.iloc[counts["triplets"] : counts["triplets"] + len(frame)]
-                frame = frame.assign(**{str(name): own[name].to_numpy() for name in own})
+                frame = with_list(frame, {str(name): own[name].to_numpy() for name in own})
                 counts["discoveries"] += int(own["discovery"].sum())
             counts.update(tally(frame))
             yield frame
 
-    context = rows.context(
-        inputs.recorded(batch, options), asdict(batch.priors_), batch.error_correlation_
-    )
+    context = batch._context(inputs.recorded(batch, options))
     rows.write(options.out, frames(), context)
+    if options.by_study:
+        rows.write(options.by_study, batch._long_frames(reduced, None), context)
     say(*level_note(reduced.levels))
     return Outcome(context | {"counts": counts}, Sample(batch, reduced))
 

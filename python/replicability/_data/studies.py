@@ -94,6 +94,10 @@ class Studies:
         return np.bincount(self.triplet, minlength=len(self.triplets))
 
     @cached_property
+    def keys(self) -> NDArray[np.uint64]:
+        return stable_keys(self.triplets)
+
+    @cached_property
     def starts(self) -> Ints:
         return np.concatenate([[0], np.cumsum(self.counts)])
 
@@ -106,6 +110,10 @@ class Studies:
             repeated = values.strides == (0,) and len(values) > 0
             columns[name] = np.broadcast_to(values[0], count) if repeated else values[entries]
         return replace(self, **columns)
+
+    def with_correlation(self, correlation: Floats | None) -> Self:
+        """Without a change, the same object keeps what it has cached."""
+        return self if correlation is self.correlation else replace(self, correlation=correlation)
 
     def usable(self) -> Self:
         return self.take(self.reason == 0) if self.reason.any() else self
@@ -120,7 +128,7 @@ class Studies:
 
     def sample(self, most: int) -> Self:
         """Triplets chosen and ordered by their keys, so that neither depends on the rows' order."""
-        return self.select(np.argsort(stable_keys(self.triplets))[:most])
+        return self.select(np.argsort(self.keys)[:most])
 
     def blocks(self) -> Iterator[tuple[Ints, Ints]]:
         """Yields triplets with equally many studies, and their entries as (triplet, study)."""
@@ -129,10 +137,16 @@ class Studies:
                 triplets = np.flatnonzero(self.counts == count)
                 yield triplets, self.starts[triplets, None] + np.arange(count)
 
-    def by_label(self, values: Floats) -> Floats:
-        """A value for each entry as (triplet, label), NaN where there is no entry."""
-        table = np.full((len(self.triplets), len(self.labels)), np.nan)
-        table[self.triplet, self.study] = values
+    def by_label(self, values: Floats, only: Ints | None = None) -> Floats:
+        """A value for each entry becomes (triplet, label), with NaN where there is no entry.
+
+        `only` lists the labels that are wanted, by position, and must include all that occur.
+        """
+        wanted = np.arange(len(self.labels)) if only is None else only
+        column = np.zeros(len(self.labels), dtype=np.intp)
+        column[wanted] = np.arange(len(wanted))
+        table = np.full((len(self.triplets), len(wanted)), np.nan)
+        table[self.triplet, column[self.study]] = values
         return table
 
     def intercepts(self, entries: Ints) -> tuple[Floats, Floats]:
@@ -154,7 +168,19 @@ def stable_keys(labels: pd.Index) -> NDArray[np.uint64]:
         for level, codes in zip(labels.levels, labels.codes, strict=True):
             keys = keys * KEY_MULTIPLIER + stable_keys(level.take(codes))
         return keys
-    return pd.util.hash_array(labels.astype(str).to_numpy(dtype=object), categorize=False)
+    if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iu":
+        # pandas takes three times as long to write whole numbers out.
+        text = np.fromiter(map(str, labels.tolist()), object, len(labels))
+    else:
+        text = labels.astype(str).to_numpy(dtype=object)
+    return pd.util.hash_array(text, categorize=False)
+
+
+def positions_by_text(labels: pd.Index, among: pd.Index) -> Ints:
+    """Each label has its position in `among`, or -1. As in `stable_keys`, 7 matches "7"."""
+    exact = among.get_indexer(labels)
+    by_text = {str(label): position for position, label in enumerate(among)}
+    return np.where(exact >= 0, exact, [by_text.get(str(label), -1) for label in labels])
 
 
 def find_study(label: Hashable, labels: pd.Index) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from replicability import _core, _counting
+from replicability import _counting
 from replicability._counting import BY_K, BY_STUDY, QUANTITIES, Shares, Sharing, StudyEffects
 from replicability._data.prior_table import PriorTable
 from replicability._data.studies import Studies
@@ -16,12 +16,7 @@ from replicability._engines.problems import Problems, too_wide
 from replicability._utils.limits import check_size
 from replicability._utils.types import Floats, Ints
 
-__all__ = ["STATUSES", "Sampler", "Scores", "score"]
-
-STATUSES = (
-    *("ok", "mcse_not_met", "not_converged", "numerical_failure"),
-    *("divergences", "weak_evidence", "too_few_studies", "k_above_studies"),
-)
+__all__ = ["Sampler", "Scores", "score"]
 
 
 @dataclass(frozen=True)
@@ -43,17 +38,14 @@ def score(
     priors: PriorTable,
     eps: Floats,
     k: Ints,
-    analysis: "str | _core._Components",
+    analysis: str,
     sampler: Sampler,
     original: int = NO_ORIGINAL,
     *,
     effects: bool = False,
     sharing: bool = False,
 ) -> Scores:
-    """Scores usable `studies`. `k` is (triplet, k), and `original` a position in `studies.labels`.
-
-    `analysis` is a name, or a mixture prior.
-    """
+    """The `studies` are usable. `k` is (triplet, k), and `original` a position among the labels."""
     if sharing:
         check_size(2.0 * len(studies.labels) ** 2, "The table of sharing", "Use fewer studies.")
     is_independent = analysis == "independent"
@@ -113,7 +105,7 @@ def _sample(
     studies: Studies,
     priors: PriorTable,
     questions: Questions,
-    analysis: "str | _core._Components",
+    analysis: str,
     sampler: Sampler,
 ) -> Findings:
     problems = Problems.of(studies, priors, sampler.seed)

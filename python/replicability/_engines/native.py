@@ -40,9 +40,7 @@ def sample_independent(problem: Problems, mcse: float) -> Floats:
     return _core.sample(problem, "independent", length=words * _core.WORD, thin=1)["beta_s"]
 
 
-def score(
-    problems: Problems, questions: Questions, analysis: "str | _core._Components", sampler: Sampler
-) -> Findings:
+def score(problems: Problems, questions: Questions, analysis: str, sampler: Sampler) -> Findings:
     """Samples and counts in one loop, so that no draws come back."""
     found = _core.score(problems, questions, analysis, sampler)
     return Findings(

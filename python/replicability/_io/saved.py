@@ -23,7 +23,8 @@ from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
 from replicability.thresholds import Correlation, FractionOfBaseline, Ratio, StandardizedEffect
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 differs in a batch's mixture, which `BatchFit.from_saved` migrates."""
 _RULES = Correlation, FractionOfBaseline, Ratio, StandardizedEffect
 _RECORDS = {c.__name__: c for c in (Priors, EmpiricalBayes, *_RULES)}
 

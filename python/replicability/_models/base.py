@@ -44,6 +44,7 @@ class Model(Generic[FitT]):
     _SAVED_AS: ClassVar[str]
     """A saved file names its estimator by this."""
     _FIT_TYPE: ClassVar[type[Fit]]
+    _ANALYSES: ClassVar[tuple[str, ...]] = ANALYSES
     _ON_REQUEST: ClassVar[tuple[str, ...]] = ()
     """These attributes start long work when they are read."""
 
@@ -138,20 +139,23 @@ class Model(Generic[FitT]):
 
     def _check_settings(self) -> None:
         check_choice("engine", self.engine, ENGINES)
-        check_choice("analysis", self.analysis, ANALYSES)
+        check_choice("analysis", self.analysis, self._ANALYSES)
         check_choice("metric", self.metric, _counting.METRICS)
         check_mcse(self.mcse)
         if self.metric == "cond" and self.original is None:
             raise InputError("metric='cond' needs original=, the study that the others replicate.")
-        pooled = _counting.needs_beta(self.metric) or _counting.needs_beta_new(self.metric)
-        if pooled and self.analysis == "independent":
+        if self._metric_is_generative() and self.analysis in ("independent", "mixture"):
             raise InputError(
-                f"metric={self.metric!r} needs a generative effect, which the independent "
+                f"metric={self.metric!r} needs a generative effect, which the {self.analysis} "
                 "analysis does not have. Use analysis='hierarchical'."
             )
 
+    def _metric_is_generative(self) -> bool:
+        return _counting.needs_beta(self.metric) or _counting.needs_beta_new(self.metric)
+
     def _analysis(self, analysis: str | None) -> str:
-        return check_choice("analysis", self.analysis if analysis is None else analysis, ANALYSES)
+        asked = self.analysis if analysis is None else analysis
+        return check_choice("analysis", asked, self._ANALYSES)
 
     def _reduce(self, X: Any, y: Any, roles: Roles) -> Reduced:
         return reduce_table(X, y, roles, thread_count(self.n_jobs))

@@ -1,6 +1,6 @@
-"""This is the fitted state of a batch."""
+"""The fitted state of a batch, and the form in which it is saved."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
@@ -8,6 +8,12 @@ from typing import Any, Self
 import pandas as pd
 import xarray as xr
 
+from replicability._counting import PATTERNS
+from replicability._data.correlation import CorrelationSource
+from replicability._mixture import format_1
+from replicability._mixture.prior import MixturePrior
+from replicability._mixture.sample import Sample
+from replicability._models.batch_results import after_headline
 from replicability._models.fitted import Features, Fit
 from replicability.priors import Priors
 
@@ -17,41 +23,54 @@ class BatchFit(Fit):
     """A batch keeps what it learned, and no results: each call scores the triplets it is given."""
 
     priors: Priors
+    """The Student-t model has these."""
+    priors_were_set: bool
+    """Then "auto" is the Student-t model, even if the setting is changed after the fit."""
+    mixture: MixturePrior | None
+    mixture_sample: Sample | format_1.Unsolved | None
+    """Under another analysis, the mixture is learned from this on first use. Then it is dropped."""
+    correlation_source: CorrelationSource
     given_correlation: float | pd.DataFrame | None
     """A number or a labelled matrix also speaks of studies that `fit` did not see."""
     outcome_name: Hashable
-    """This is the name of y. A later X that comes without y holds the outcome under it."""
+    """A later X that comes without y holds the outcome under the name that y had."""
     columns_out: tuple[str, ...]
-    """These are the columns of `transform`."""
-    mixture_sample: xr.Dataset | None
-    """The mixture is learned from these triplets. A batch that is too small has none."""
-    mixture: xr.Dataset | None = None
-    """It is solved on first use, so that only those who want a discovery list pay for it."""
+    """`transform` has these columns."""
+
+    @property
+    def has_mixture(self) -> bool:
+        """A batch that is too small has none, and cannot learn one."""
+        return self.mixture is not None or self.mixture_sample is not None
 
     def to_saved(self) -> dict[str, Any]:
-        solved = {} if self.mixture is None else {"mixture_": self.mixture}
+        parts = {"mixture_": self.mixture, "mixture_sample_": self.mixture_sample}
         return super().to_saved() | {
             "priors_": self.priors,
+            "priors_were_set_": self.priors_were_set,
+            "correlation_source_": self.correlation_source.value,
             "given_correlation_": self.given_correlation,
             "outcome_name_": self.outcome_name,
             "columns_out_": list(self.columns_out),
-            "mixture_sample_": self.mixture_sample,
-            **solved,
+            **{name: None if part is None else part.to_dataset() for name, part in parts.items()},
         }
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any], settings: Mapping[str, Any]) -> Self:
-        given = saved.get("given_correlation_", settings["error_correlation"])
+        if "correlation_source_" not in saved:
+            saved = _from_format_1(saved, settings)
+        mixture, sample = saved["mixture_"], saved["mixture_sample_"]
         return cls(
             seed=saved["seed_"],
             features=Features.from_saved(saved),
             error_correlation=saved["error_correlation_"],
             priors=saved["priors_"],
-            given_correlation=given_correlation(given),
+            priors_were_set=saved["priors_were_set_"],
+            mixture=None if mixture is None else MixturePrior.from_dataset(mixture),
+            mixture_sample=None if sample is None else _sample(sample),
+            correlation_source=CorrelationSource(saved["correlation_source_"]),
+            given_correlation=given_correlation(saved["given_correlation_"]),
             outcome_name=saved["outcome_name_"],
             columns_out=tuple(saved["columns_out_"]),
-            mixture_sample=saved["mixture_sample_"],
-            mixture=saved.get("mixture_"),
         )
 
 
@@ -60,3 +79,30 @@ def given_correlation(setting: object) -> float | pd.DataFrame | None:
     if isinstance(setting, pd.DataFrame):
         return setting.copy()
     return float(setting) if isinstance(setting, Real) else None
+
+
+def _sample(stored: xr.Dataset) -> Sample | format_1.Unsolved:
+    return Sample.from_dataset(stored) if "weight" in stored else format_1.Unsolved(stored)
+
+
+def _from_format_1(saved: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    setting, solved = settings["error_correlation"], saved.get("mixture_")
+    source = CorrelationSource.of_format_1(setting, saved["error_correlation_"])
+    return {
+        **saved,
+        "mixture_": None if solved is None else format_1.migrate(solved).to_dataset(),
+        "mixture_sample_": saved["mixture_sample_"] if solved is None else None,
+        "priors_were_set_": settings["priors"] is not None,
+        "correlation_source_": source.value,
+        "given_correlation_": setting,
+        "columns_out_": _with_patterns(saved["columns_out_"]),
+    }
+
+
+def _with_patterns(columns: Sequence[str]) -> list[str]:
+    """Format 1 lists no `specific` or `opposite`. Like `draws`, they have a column for each eps."""
+    suffixes = [name.removeprefix("draws") for name in columns if name.startswith("draws")]
+    names = [name + part for name in PATTERNS for part in ("", "_mcse")]
+    place = after_headline(columns)
+    added = [name + suffix for name in names for suffix in suffixes]
+    return [*columns[:place], *added, *columns[place:]]

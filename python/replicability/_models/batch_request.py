@@ -58,6 +58,10 @@ class Request:
             return np.asarray(np.maximum(majority(studies.counts), LEAST_K)[:, None])
         return np.broadcast_to(self.k.ravel(), (len(studies.triplets), self.k_count))
 
+    def require_one_eps(self, what: str) -> None:
+        if self.eps_count > 1:
+            raise InputError(f"{what} takes one eps. Use probabilities() for several.")
+
     def require_single(self, what: str) -> None:
         if self.eps_count > 1 or self.k_count > 1:
             raise InputError(f"{what} takes one eps and one k. Use probabilities() for several.")

@@ -1,7 +1,7 @@
 """These functions lay a batch's scored chunks out as a Dataset or as rows."""
 
-from collections.abc import Container, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,16 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from replicability._counting import BY_STUDY
+from replicability._counting import BY_STUDY, StudyEffects
 from replicability._data.studies import REASONS, Studies, label_coordinate
-from replicability._engines.many import Sampler
 from replicability._models.batch_request import Request
-from replicability._models.batch_scores import Quantity, Scored, score
+from replicability._models.batch_scores import Quantity, Scored, Scorer
 from replicability._utils.limits import check_size
 from replicability._utils.messages import SURE
 from replicability._utils.types import Ints
-from replicability.priors import Priors
 
 # These counts size a Dataset before it is made. A probability comes with its error.
-VALUES_PER_STUDY = 2 * len(BY_STUDY)
+VALUES_PER_STUDY = 2 * len(BY_STUDY) + len(fields(StudyEffects))
 VALUES_PER_K = 36
 """These are about the probabilities that depend on k, with their errors and counts of draws."""
 OTHER_VALUES = 20
@@ -28,6 +26,8 @@ OTHER_VALUES = 20
 
 NO_DATA = "no data"
 """A study is left out of a triplet for this reason if the triplet has no row for it."""
+CLASS_NAMES = {"study_pos": "positive", "study_neg": "negative", "study_null": "negligible"}
+"""A class is not called "null" in a table, which readers of CSV would take for a missing value."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +116,34 @@ def to_frame(chunk: Chunk) -> pd.DataFrame:
     return pd.DataFrame(columns, index=chunk.studies.triplets)
 
 
+def to_long_frame(chunk: Chunk) -> pd.DataFrame:
+    """The frame has a row for each usable study of each triplet."""
+    studies, found = chunk.studies, chunk.leading.by_entry
+    chances = np.column_stack([found[name] for name in CLASS_NAMES])
+    likeliest = np.where(np.isnan(chances).any(axis=1), -1, chances.argmax(axis=1))
+    columns = {
+        "study": studies.labels[studies.study],
+        "estimate": studies.estimate,
+        "se": studies.se,
+        **{name: values for name, values in found.items() if name not in BY_STUDY},
+        "class": pd.Categorical.from_codes(likeliest, pd.Index(CLASS_NAMES.values())),
+        **{name: found[name] for name in CLASS_NAMES},
+    }
+    return pd.DataFrame(columns, index=studies.triplets[studies.triplet])
+
+
+def with_list(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """The discovery list's columns follow the headline."""
+    names = list(frame.columns)
+    place = after_headline(names)
+    added = pd.DataFrame(columns, frame.index)
+    return pd.concat([frame[names[:place]], added, frame[names[place:]]], axis=1)
+
+
+def after_headline(names: Sequence[str]) -> int:
+    return 1 + max(place for place, name in enumerate(names) if name.startswith("directional"))
+
+
 def _columns(quantity: Quantity, request: Request) -> Iterator[tuple[str, NDArray[Any]]]:
     """Each listed eps and k has its own column, with a suffix such as `_eps0.1_k3`."""
     listed: dict[str, Any] = {"eps": request.shared_eps, "k": request.k}
@@ -125,12 +153,12 @@ def _columns(quantity: Quantity, request: Request) -> Iterator[tuple[str, NDArra
         yield suffix, quantity.values[:, *cell]
 
 
-def column_names(studies: Studies, request: Request, analysis: str, sampler: Sampler) -> list[str]:
+def column_names(studies: Studies, request: Request, scorer: Scorer) -> list[str]:
     """The columns of `to_frame` are read off a triplet without studies, which takes no sampling."""
     first = np.arange(1)
     empty, request = studies.select(first).take(slice(0)), request.select(first)
-    scored = score(empty, Priors(), request, analysis, sampler, by_study=False)
-    chunk = Chunk(positions=first, studies=empty, request=request, analyses={analysis: scored})
+    found = {scorer.analysis: scorer.score(empty, request)}
+    chunk = Chunk(positions=first, studies=empty, request=request, analyses=found)
     return list(to_frame(chunk).columns)
 
 

@@ -1,7 +1,7 @@
 """These functions score one chunk of a batch under one analysis."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,16 +9,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from replicability import _counting
-from replicability._counting import BY_STUDY
+from replicability._counting import BY_STUDY, PATTERNS, Sharing
 from replicability._data.prior_table import resolve
 from replicability._data.studies import Studies
 from replicability._engines import many
+from replicability._engines.findings import NO_ORIGINAL
+from replicability._mixture import scoring
+from replicability._mixture.prior import MixturePrior
 from replicability._models.batch_request import Request
 from replicability._utils.types import Floats
 from replicability.priors import Priors
 
 UNSETTLED = ("not_converged", "mcse_not_met", "divergences", "numerical_failure")
 """These statuses are faults of the sampling. The others describe the data."""
+LEADING = tuple(name + part for name in ("directional", *PATTERNS) for part in ("", "_mcse"))
+"""Most readers need only these probabilities, so they come first."""
+WITH_CHAINS = ("hierarchical", "prior")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,9 @@ class Scored:
     """Each comes with its `<name>_mcse`, and a conditional one also with its `<name>_draws`."""
     diagnostics: dict[str, Quantity]
     """These are `draws`, and `rhat` where the draws come from chains."""
+    by_entry: dict[str, Floats]
+    """Each study's effect and class, if they were asked for at one eps, are also here by entry."""
+    sharing: Sharing | None
 
     @classmethod
     def along_eps(cls, each: Sequence[Self]) -> Self:
@@ -55,44 +64,52 @@ class Scored:
             status=Quantity.along_eps([one.status for one in each]),
             probabilities=joined([one.probabilities for one in each]),
             diagnostics=joined([one.diagnostics for one in each]),
+            by_entry={},
+            sharing=None,
         )
 
     def quantities(self) -> dict[str, Quantity]:
         """The quantities come in the order of a result's columns."""
-        return {"status": self.status, **self.probabilities, **self.diagnostics}
+        leading = {name: self.probabilities[name] for name in LEADING}
+        return {"status": self.status, **leading, **self.probabilities, **self.diagnostics}
 
     def count_unsettled(self) -> int:
         """A triplet counts if its sampling failed at any eps or k."""
-        by_triplet = self.status.values.reshape(len(self.status.values), -1)
-        return int(pd.DataFrame(by_triplet, dtype=object).isin(UNSETTLED).any(axis=1).sum())
+        status = self.status.values
+        unsettled = pd.Index(status.ravel(), dtype=object).isin(UNSETTLED)
+        return int(unsettled.reshape(len(status), -1).any(axis=1).sum())
 
 
-def score(
-    studies: Studies,
-    priors: Priors,
-    request: Request,
-    analysis: str,
-    sampler: many.Sampler,
-    *,
-    by_study: bool,
-) -> Scored:
-    """The probabilities of the single studies are included only if `by_study` is set."""
-    table, ks = resolve(priors, studies), request.ks(studies)
-    original = -1 if request.original is None else request.original
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """A scorer holds what one analysis needs, other than the data."""
 
-    def at(eps: Floats) -> Scored:
-        scores = many.score(studies, table, eps, ks, analysis, sampler, original)
-        return _label(scores, studies, request, analysis, by_study)
+    analysis: str
+    priors: Priors | MixturePrior
+    sampler: many.Sampler
+    by_study: bool = False
+    """Each study's own effect and class take time, and come only if this is set."""
+    sharing: bool = False
 
-    if not request.lists_eps:
-        return at(request.eps)
-    # Each eps is sampled anew, so that it gives what it would alone.
-    return Scored.along_eps([at(np.ascontiguousarray(eps)) for eps in request.eps.T])
+    def score(self, studies: Studies, request: Request) -> Scored:
+        if not request.lists_eps:
+            return self._at(request.eps, studies, request)
+        # Each eps is sampled anew, so that it gives what it would alone.
+        return Scored.along_eps([self._at(eps, studies, request) for eps in request.eps.T])
+
+    def _at(self, eps: Floats, studies: Studies, request: Request) -> Scored:
+        k, sampler = request.ks(studies), self.sampler
+        wanted = {"effects": self.by_study, "sharing": self.sharing}
+        if isinstance(self.priors, MixturePrior):
+            found = scoring.score(self.priors, studies, eps, k, sampler, request.original, **wanted)
+        else:
+            table = resolve(self.priors, studies)
+            original = NO_ORIGINAL if request.original is None else request.original
+            found = many.score(studies, table, eps, k, self.analysis, sampler, original, **wanted)
+        return _label(found, studies, request, self.analysis)
 
 
-def _label(
-    scores: many.Scores, studies: Studies, request: Request, analysis: str, by_study: bool
-) -> Scored:
+def _label(scores: many.Scores, studies: Studies, request: Request, analysis: str) -> Scored:
     """The engine's arrays get the shapes, and the names of axes, that the request implies."""
     k_dims = ("k",) if request.lists_k else ()
 
@@ -102,7 +119,7 @@ def _label(
 
     def shaped(shares: dict[str, Floats]) -> dict[str, Floats]:
         found = {name: drop_single_k(v) for name, v in shares.items() if name not in BY_STUDY}
-        if by_study:
+        if scores.effects is not None:
             found |= {name: studies.by_label(shares[name]) for name in BY_STUDY}
         return found
 
@@ -111,11 +128,21 @@ def _label(
     )
     # The triplet's axis leads every quantity, so it needs no name.
     described = _counting.describe(shares, (), k_dims, ())
+    probabilities = {name: Quantity(values, dims) for name, (dims, values) in described.items()}
+    by_entry = {}
+    if scores.effects is not None:
+        for name in (field.name for field in fields(scores.effects)):
+            by_entry["lfsr" if name == "lfsr" else f"effect_{name}"] = getattr(scores.effects, name)
+        for name, values in by_entry.items():
+            probabilities[name] = Quantity(studies.by_label(values), ("study",))
+        by_entry |= {name: scores.shares.value[name] for name in BY_STUDY}
     diagnostics = {"draws": Quantity(shares.draws)}
-    if analysis != "independent":
+    if analysis in WITH_CHAINS:
         diagnostics["rhat"] = Quantity(scores.rhat)
     return Scored(
         status=Quantity(drop_single_k(scores.status), k_dims),
-        probabilities={name: Quantity(values, dims) for name, (dims, values) in described.items()},
+        probabilities=probabilities,
         diagnostics=diagnostics,
+        by_entry=by_entry,
+        sharing=scores.sharing,
     )

@@ -1,7 +1,7 @@
 """This is the model of a batch of effects."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,20 +10,23 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from replicability._data.correlation import check_correlation, for_labels, learn_correlation
+from replicability._data.correlation import check_correlation, for_labels
 from replicability._data.sources import Reduced, Roles, Source, as_list
 from replicability._data.studies import Studies, find_study
-from replicability._mixture import discovery, mixture
-from replicability._models import batch_results
-from replicability._models.base import Model, warn_not_converged, warn_of_minority
+from replicability._io import rows
+from replicability._mixture import discovery
+from replicability._mixture.prior import MixturePrior
+from replicability._mixture.sample import LEAST_TRIPLETS, MOST_STUDIES, Sample
+from replicability._models import batch_learning, batch_results
+from replicability._models.base import ANALYSES, Model, warn_not_converged, warn_of_minority
 from replicability._models.batch_fit import BatchFit, given_correlation
 from replicability._models.batch_request import LEAST_K, Request, split
 from replicability._models.batch_results import Chunk
-from replicability._models.batch_scores import score
+from replicability._models.batch_scores import Scorer
 from replicability._models.eps import by_triplet, look_up_eps, require_eps, resolve_eps
 from replicability._models.fitted import Features
 from replicability._utils.errors import InputError
-from replicability._utils.limits import MAX_STUDIES
+from replicability._utils.limits import MAX_STUDIES, check_size
 from replicability._utils.threads import thread_count
 from replicability._utils.validation import check_eps, check_k, draw_seed
 from replicability.empirical_bayes import EmpiricalBayes
@@ -40,6 +43,10 @@ class Job:
     """These are the usable studies, with the correlation of their errors."""
     request: Request
 
+    def at_one_eps(self) -> Self:
+        """A list of one threshold becomes that threshold."""
+        return replace(self, request=replace(self.request, eps=self.request.eps.ravel()))
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ManyEffects(Model[BatchFit]):
@@ -47,12 +54,18 @@ class ManyEffects(Model[BatchFit]):
 
     _SAVED_AS = "BatchReplicabilityEstimator"
     _FIT_TYPE = BatchFit
+    _ANALYSES = ("auto", "mixture", *ANALYSES)
     _ON_REQUEST = ("mixture_",)
 
+    analysis: str = "auto"
     error_correlation: Any = "auto"
     triplet: Hashable | Sequence[Hashable] = "triplet"
     priors: EmpiricalBayes | Priors | None = None
     k: ArrayLike | None = None
+
+    @property
+    def analysis_(self) -> str:
+        return self._analysis(None)
 
     @property
     def priors_(self) -> Priors:
@@ -60,11 +73,10 @@ class ManyEffects(Model[BatchFit]):
 
     @property
     def mixture_(self) -> xr.Dataset:
-        """The discovery list's prior is solved on first use, from the triplets that `fit` kept."""
-        return self._solve_mixture().copy(deep=True)
+        return self._mixture().to_dataset()
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """The batch learns its priors and the errors' correlation. Nothing is sampled yet."""
+        """The batch learns its priors and the errors' correlation. No triplet is scored yet."""
         self._check_settings()
         priors = EmpiricalBayes() if self.priors is None else self.priors
         if not isinstance(priors, EmpiricalBayes | Priors):
@@ -73,28 +85,36 @@ class ManyEffects(Model[BatchFit]):
         studies = reduced.studies.usable()
         request = self._request(reduced, studies, self.eps, self.k)
 
-        if isinstance(self.error_correlation, str) and self.error_correlation == "auto":
-            correlation = learn_correlation(studies)
-        else:
-            correlation = check_correlation(self.error_correlation, studies)
-        if isinstance(priors, EmpiricalBayes):
-            by_label = for_labels(correlation, studies.labels)
-            priors = priors.learn(replace(studies, correlation=by_label))
-        seed = draw_seed(self.random_state)
-        notes = () if reduced.notes is None else reduced.notes.columns
-        results = batch_results.column_names(studies, request, self.analysis, self._sampler(seed))
-        self._adopt(
-            BatchFit(
-                seed=seed,
-                features=Features.of(X) if _is_table(X) else None,
-                error_correlation=correlation,
-                priors=priors,
-                given_correlation=given_correlation(self.error_correlation),
-                outcome_name=getattr(y, "name", None),
-                columns_out=(*notes, *results),
-                mixture_sample=mixture.training_sample(studies),
-            )
+        sample = Sample.of(studies)
+        analysis = self._resolve(self.analysis, has_mixture=sample is not None, priors_were_set=self.priors is not None)
+        learned = batch_learning.learn(
+            self.error_correlation,
+            studies,
+            sample,
+            thread_count(self.n_jobs),
+            need_mixture=analysis == "mixture",
         )
+        if isinstance(priors, EmpiricalBayes):
+            by_label = for_labels(learned.correlation, studies.labels)
+            priors = priors.learn(studies.with_correlation(by_label))
+        fit = BatchFit(
+            seed=draw_seed(self.random_state),
+            features=Features.of(X) if _is_table(X) else None,
+            error_correlation=learned.correlation,
+            priors=priors,
+            priors_were_set=self.priors is not None,
+            mixture=learned.mixture,
+            mixture_sample=sample if learned.mixture is None else None,
+            correlation_source=learned.source,
+            given_correlation=given_correlation(self.error_correlation),
+            outcome_name=getattr(y, "name", None),
+            columns_out=(),
+        )
+        own = learned.mixture if learned.mixture and analysis == "mixture" else Priors()
+        scorer = Scorer(analysis=analysis, priors=own, sampler=self._sampler(fit.seed))
+        notes = () if reduced.notes is None else reduced.notes.columns
+        results = batch_results.column_names(studies, request, scorer)
+        self._adopt(replace(fit, columns_out=(*notes, *results)))
         return self
 
     def probabilities(
@@ -112,7 +132,9 @@ class ManyEffects(Model[BatchFit]):
         -------
         xarray.Dataset
             As from `ReplicabilityEstimator.probabilities`, with a `triplet` dimension in order of
-            first appearance, and each triplet's `k`, `n_studies`, `draws`, `rhat` and `status`.
+            first appearance, and each triplet's `k`, `n_studies`, `draws` and `status`, and `rhat`
+            if it has chains. By triplet and study there are also `effect_mean`, `effect_sd`,
+            `effect_lower`, `effect_upper` and `lfsr`.
             Where a probability is undefined it is NaN, and `status` says why.
         """
         job, analysis = self._prepare(X, y, eps=eps, k=k), self._analysis(analysis)
@@ -126,22 +148,55 @@ class ManyEffects(Model[BatchFit]):
         return result.assign_attrs(attrs | reduced.counts)
 
     def frames(
-        self, X: Any, y: Any = None, analyses: Sequence[str] = ("hierarchical", "independent")
+        self, X: Any, y: Any = None, analyses: Sequence[str] | None = None
     ) -> Iterator[pd.DataFrame]:
         """The rows of `transform` come a chunk at a time, so that they need not fit in memory.
 
-        The columns of each analysis after the first start with its name.
+        The columns of each analysis after the first start with its name. By default the analyses
+        are the batch's own and the independent one.
         """
         job = self._prepare(X, y)
-        analyses = [self._analysis(analysis) for analysis in analyses]
-        if not analyses:
-            raise InputError("analyses is empty. Name at least one, such as 'hierarchical'.")
-        for chunk in self._chunks(job, analyses, by_study=False):
+        for chunk in self._chunks(job, self._analyses(analyses)):
             frame = batch_results.to_frame(chunk)
             if job.reduced.notes is not None:
                 notes = job.reduced.notes.iloc[chunk.positions].set_axis(frame.index)
                 frame = pd.concat([notes, frame], axis=1)
             yield frame
+
+    def by_study(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """The table has each study's effect after shrinkage, in a row for each triplet and study.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `study`'s own `estimate` and `se`; `effect_mean` and `effect_sd`, with the 95%
+            interval from `effect_lower` to `effect_upper`; `lfsr`, the probability that the mean's
+            sign is wrong or the effect is zero; the likeliest `class` at eps (positive, negative or
+            negligible), and each class's probability.
+        """
+        return pd.concat(self._long_frames(X, y))
+
+    def sharing(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """The table says how far the effects of each study carry over to each other one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Of the effects that pass eps in the row's study, the expected share that pass it with
+            the same sign in the column's, among the triplets that have both. It is NaN where no
+            such effect is expected.
+        """
+        job = self._prepare(X, y)
+        job.request.require_one_eps("sharing")
+        labels = job.studies.labels
+        check_size(2.0 * len(labels) ** 2, "The table of sharing", "Use fewer studies.")
+        both, row = np.zeros((2, len(labels), len(labels)))
+        for chunk in self._chunks(job.at_one_eps(), [self.analysis_], sharing=True):
+            assert chunk.leading.sharing is not None
+            both += chunk.leading.sharing.both
+            row += chunk.leading.sharing.row
+        share = np.minimum(both / np.where(row > 0, row, np.nan), 1)
+        return pd.DataFrame(share, labels.rename("study"), labels.rename("also_in"))
 
     def discoveries(self, X: Any, y: Any = None, fdr: float = 0.05) -> pd.DataFrame:
         """The list marks the triplets in which k true effects pass eps in one direction.
@@ -151,7 +206,8 @@ class ManyEffects(Model[BatchFit]):
         Returns
         -------
         pandas.DataFrame
-            For each triplet: `mixture_probability`, its `directional` under `mixture_`; `q_value`,
+            For each triplet: `mixture_probability`, its `directional` in the mixture analysis;
+            `q_value`,
             the expected share of errors in the list that ends with it; and whether it is a
             `discovery`. A triplet with fewer than k usable studies has NaN.
         """
@@ -164,13 +220,8 @@ class ManyEffects(Model[BatchFit]):
         """The result is the part of `discoveries` that depends on no other triplet."""
         job = self._prepare(X, y)
         job.request.require_single("The discovery list")
-        prior = self._solve_mixture()
-        sampler = replace(self._sampler(self.seed_), engine="native")
-        found = []
-        for positions in split(job.studies, sampler, job.request):
-            studies, request = job.studies.select(positions), job.request.select(positions)
-            eps, k = request.eps.ravel(), request.ks(studies)
-            found.append(mixture.mixture_scores(prior, studies, eps, k, sampler))
+        chunks = self._chunks(job, [self._analysis("mixture")])
+        found = [chunk.leading.probabilities["directional"].values.ravel() for chunk in chunks]
         return pd.Series(np.concatenate(found), job.studies.triplets, name="mixture_probability")
 
     def reduce(self, X: Any, y: Any = None) -> Reduced:
@@ -198,20 +249,50 @@ class ManyEffects(Model[BatchFit]):
             return X.reduce(roles, thread_count(self.n_jobs))
         return self._reduce(X, y, roles)
 
-    def _solve_mixture(self) -> xr.Dataset:
+    def _context(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """A result's file records what decided it, in plain values."""
+        fit = self._fitted()
+        chosen = {"analysis": self.analysis_, "correlation_source": fit.correlation_source.value}
+        return rows.context(settings, asdict(fit.priors), fit.error_correlation) | chosen
+
+    def _long_frames(self, X: Any, y: Any) -> Iterator[pd.DataFrame]:
+        job = self._prepare(X, y)
+        job.request.require_one_eps("The table by study")
+        for chunk in self._chunks(job.at_one_eps(), [self.analysis_], by_study=True):
+            yield batch_results.to_long_frame(chunk)
+
+    def _analysis(self, analysis: str | None) -> str:
+        asked, fit = super()._analysis(analysis), self._fitted()
+        return self._resolve(asked, has_mixture=fit.has_mixture, priors_were_set=fit.priors_were_set)
+
+    def _analyses(self, analyses: Sequence[str] | None) -> list[str]:
+        """Each analysis comes once, under the name of what it stands for."""
+        asked = (self.analysis, "independent") if analyses is None else as_list(analyses)
+        if not asked:
+            raise InputError("analyses is empty. Name at least one, such as 'auto'.")
+        return list(dict.fromkeys(self._analysis(str(analysis)) for analysis in asked))
+
+    def _resolve(self, analysis: str, *, has_mixture: bool, priors_were_set: bool) -> str:
+        if analysis == "auto":
+            speaks_of_student_t = (
+                priors_were_set or self.engine == "stan" or self._metric_is_generative()
+            )
+            return "mixture" if has_mixture and not speaks_of_student_t else "hierarchical"
+        if analysis == "mixture" and not has_mixture:
+            raise _cannot_learn_mixture()
+        return analysis
+
+    def _mixture(self) -> MixturePrior:
+        """A batch of another analysis learns its mixture when that is first needed."""
         fit = self._fitted()
         if fit.mixture is not None:
             return fit.mixture
         if fit.mixture_sample is None:
-            raise InputError(
-                f"A discovery list needs a fit on at least {mixture.LEAST_TRIPLETS} triplets, in "
-                f"at most {mixture.MAX_LABELS} studies. For fewer, use "
-                "classical.partial_conjunction."
-            )
-        correlation = for_labels(fit.error_correlation, fit.mixture_sample.indexes["study"])
-        solved = mixture.learn_mixture(fit.mixture_sample, correlation, thread_count(self.n_jobs))
-        self._adopt(replace(fit, mixture=solved))
-        return solved
+            raise _cannot_learn_mixture()
+        threads = thread_count(self.n_jobs)
+        mixture = batch_learning.solve(fit.mixture_sample, fit.error_correlation, threads)
+        self._adopt(replace(fit, mixture=mixture, mixture_sample=None))
+        return mixture
 
     def _checked(self, X: Any, y: Any) -> Reduced:
         """X is reduced once the fit, the settings and its columns have been checked."""
@@ -229,7 +310,7 @@ class ManyEffects(Model[BatchFit]):
             correlation = check_correlation(fit.given_correlation, studies)
         else:
             correlation = None if studies.has_rows else fit.error_correlation
-        studies = replace(studies, correlation=for_labels(correlation, studies.labels))
+        studies = studies.with_correlation(for_labels(correlation, studies.labels))
         request = self._request(
             reduced, studies, self.eps if eps is None else eps, self.k if k is None else k
         )
@@ -259,19 +340,29 @@ class ManyEffects(Model[BatchFit]):
             original=None if self.original is None else find_study(self.original, studies.labels),
         )
 
-    def _chunks(self, job: Job, analyses: Sequence[str], *, by_study: bool) -> Iterator[Chunk]:
+    def _chunks(
+        self, job: Job, analyses: Sequence[str], *, by_study: bool = False, sharing: bool = False
+    ) -> Iterator[Chunk]:
         """The chunks are scored as they are asked for. A warning follows the last, if needed."""
-        fit = self._fitted()
-        sampler = self._sampler(fit.seed)
+        sampler = self._sampler(self.seed_)
+        if "hierarchical" not in analyses:
+            sampler = replace(sampler, engine="native")
+        scorers = [
+            Scorer(
+                analysis=name,
+                priors=self._mixture() if name == "mixture" else self.priors_,
+                sampler=sampler,
+                by_study=by_study,
+                sharing=sharing,
+            )
+            for name in analyses
+        ]
         total, unsettled = len(job.studies.triplets), 0
         bar = tqdm(total=total, unit="triplet", delay=1, leave=False, disable=not self.verbose)
         with bar:
             for positions in split(job.studies, sampler, job.request):
                 studies, request = job.studies.select(positions), job.request.select(positions)
-                found = {
-                    name: score(studies, fit.priors, request, name, sampler, by_study=by_study)
-                    for name in analyses
-                }
+                found = {scorer.analysis: scorer.score(studies, request) for scorer in scorers}
                 chunk = Chunk(positions=positions, studies=studies, request=request, analyses=found)
                 unsettled += chunk.leading.count_unsettled()
                 bar.update(len(positions))
@@ -282,6 +373,14 @@ class ManyEffects(Model[BatchFit]):
                 "Check that the priors are in the units of the data.",
                 stacklevel=2,
             )
+
+
+def _cannot_learn_mixture() -> InputError:
+    return InputError(
+        f"The mixture analysis and its discovery list need a fit on at least {LEAST_TRIPLETS} "
+        f"triplets that share their studies, of which there may be {MOST_STUDIES}. For others, use "
+        "analysis='hierarchical' or classical.partial_conjunction."
+    )
 
 
 def _is_table(X: object) -> bool:

@@ -1,8 +1,14 @@
 """`n_jobs` decides how many threads a call uses."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from numbers import Integral
 from typing import Any
+
+import threadpoolctl
 
 from replicability._core import usable_cores
 from replicability._utils.errors import InputError
@@ -21,3 +27,25 @@ def thread_count(n_jobs: Any) -> int:
     jobs = -1 if n_jobs is None else int(n_jobs)
     cores = _cores()
     return min(jobs, 4 * cores) if jobs > 0 else max(cores + 1 + jobs, 1)
+
+
+_LIMITED = threading.Semaphore()
+"""One caller at a time sets the limit, so that each restores what it found."""
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On small matrices, BLAS threads that wait for a busy core cost ten times the work itself.
+
+    The limit holds for the whole process, and is lifted on leaving.
+    """
+    if not _LIMITED.acquire(blocking=False):
+        yield
+        return
+    try:
+        # SciPy brings a BLAS of its own, which must be loaded to be found.
+        import_module("scipy.linalg")
+        with threadpoolctl.threadpool_limits(1, "blas"):
+            yield
+    finally:
+        _LIMITED.release()

@@ -16,6 +16,7 @@ from replicability._models.batch_results import tally
 from replicability._utils.errors import InputError
 from replicability._utils.messages import SURE, short
 from replicability._wording.answers import QUESTIONS, Facet, Story
+from replicability._wording.batch import WHICH_ANALYSIS, analysis_note
 from replicability.priors import Priors
 from replicability.report._page import STEPS, picture, prior_rows, render, software
 
@@ -50,7 +51,8 @@ def batch_report(
         notes=None,
         eps=None if whole.eps is None else whole.eps[chosen],
     )
-    fitted = batch.probabilities(sample, analysis="hierarchical")
+    analysis = "mixture" if batch.analysis_ == "mixture" else "hierarchical"
+    fitted = batch.probabilities(sample, analysis=analysis)
     if fitted["directional"].ndim > 1:
         raise InputError("A batch's report takes one eps and one k; its slider shows other eps.")
     found = dict(counts or whole.counts | whole.omissions())
@@ -60,8 +62,7 @@ def batch_report(
     for step in STEPS:
         moved = pd.Series(step * eps, sample.studies.triplets) if eps.ndim else step * eps
         pooled, alone = (
-            batch.probabilities(sample, analysis=a, eps=moved)
-            for a in ("hierarchical", "independent")
+            batch.probabilities(sample, analysis=a, eps=moved) for a in (analysis, "independent")
         )
         label = f"{step:g} times each triplet's own" if eps.ndim else short(step * eps)
         stories[label] = _story(
@@ -89,11 +90,12 @@ def batch_report(
     if counts is None:
         seen = tally(pd.DataFrame({name: fitted[name] for name in ("status", "directional")}))
         found |= {name + sampled: count for name, count in seen.items() if name != "triplets"}
-    rhat, error = fitted["rhat"].max(), fitted["directional_mcse"].max()
-    diagnostics = {
-        f"Largest R-hat{sampled}": f"{rhat:.3f}",
-        f"Largest Monte Carlo error of the headline{sampled}": f"{error:.2g}",
-    }
+    error = fitted["directional_mcse"].max()
+    diagnostics = {f"Largest Monte Carlo error of the headline{sampled}": f"{error:.2g}"}
+    tables = {"Diagnostics": diagnostics}
+    if analysis == "hierarchical":
+        diagnostics[f"Largest R-hat{sampled}"] = f"{fitted['rhat'].max():.3f}"
+        tables["Priors"] = prior_rows(batch.priors_)
     return render(
         stories,
         start,
@@ -101,9 +103,10 @@ def batch_report(
         pictures=pictures,
         notes=[
             f"{total:,} triplets in {len(whole.studies.labels)} studies.",
+            f"{analysis_note(analysis)} {WHICH_ANALYSIS}",
             *(f"{name[0].upper()}{name[1:]}: {n:,}." for name, n in sorted(found.items())),
         ],
-        tables={"Diagnostics": diagnostics, "Priors": prior_rows(batch.priors_)},
+        tables=tables,
         methods=_methods(batch, total, start, "discoveries" in found),
     )
 
@@ -147,8 +150,11 @@ def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int |
         )
     if size < total:
         verdict += f" Shares are from a random {size:,} of the {total:,} triplets."
+    one_by_one = answer(alone, ("directional",), "null", "they agree on an effect")
+    if "beta_pos" not in pooled:
+        return Story(verdict, [Facet(QUESTIONS[0], one_by_one)])
     answers = (
-        answer(alone, ("directional",), "null", "they agree on an effect"),
+        one_by_one,
         answer(pooled, ("beta_pos", "beta_neg"), "beta_null", "it matters", "it does not"),
         answer(pooled, ("val_pos", "val_neg"), "val_null", "they all agree on an effect"),
         answer(pooled, ("new_pos", "new_neg"), "new_null", "it would agree on an effect"),

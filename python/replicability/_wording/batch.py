@@ -1,0 +1,53 @@
+"""A batch's summary and its report share these sentences."""
+
+import numpy as np
+import pandas as pd
+
+from replicability._data.correlation import MAX_CORRELATED, CorrelationSource
+from replicability._mixture.errors import LEAST_NULLS
+from replicability._utils.messages import quoted
+
+ANALYSES = {
+    "mixture": "learns from the whole batch how common effects are, and in which studies",
+    "hierarchical": "is the Student-t model, which assumes that each effect has a generative one",
+    "independent": "takes each study alone",
+    "prior": "ignores the data",
+}
+WHICH_ANALYSIS = (
+    "The mixture analysis says which of many tests, most of them null, replicate in these studies; "
+    "the hierarchical analysis says what an effect that is presumed to exist is like in general, "
+    "and in a new study."
+)
+_WHY_NONE = {
+    CorrelationSource.OFF: "as was asked",
+    CorrelationSource.ROWS: "since each study has rows of its own",
+    CorrelationSource.TOO_MANY_STUDIES: f"since there are over {MAX_CORRELATED} studies",
+    CorrelationSource.TOO_FEW_NULLS: (
+        f"since estimating one takes {LEAST_NULLS} triplets that look null in two studies. If "
+        "studies share people, give their correlation"
+    ),
+    CorrelationSource.NOT_CLEAR: "since the data show none clearly",
+}
+
+
+def analysis_note(analysis: str) -> str:
+    return f"The analysis is {analysis}: it {ANALYSES[analysis]}."
+
+
+def correlation_note(matrix: pd.DataFrame | None, source: CorrelationSource) -> str:
+    """The note says which correlation of the errors was applied, or why none was."""
+    if matrix is None or len(matrix) < 2:
+        reason = _WHY_NONE.get(source, "since there is one study")
+        return f"No correlation between the studies' errors was applied, {reason}."
+    origin = "estimated from the data" if source is CorrelationSource.ESTIMATED else "as given"
+    first, second = np.triu_indices(len(matrix), 1)
+    pairs = matrix.to_numpy()[first, second]
+    least, median, greatest = (f"{value:.2f}" for value in np.quantile(pairs, [0, 0.5, 1]))
+    if least == greatest:
+        return f"The studies' errors have a correlation of {median}, {origin}."
+    strongest = abs(pairs).argmax()
+    one, other = matrix.index[[first[strongest], second[strongest]]]
+    return (
+        f"The studies' errors have correlations from {least} to {greatest} (median {median}), "
+        f"{origin}. The strongest is between {quoted(one)} and {quoted(other)}."
+    )
