@@ -71,7 +71,9 @@ def assert_same_triplets(found, released):
 
 def assert_same_list(found, released, mcse):
     allowed = Z_LIMIT * np.sqrt(2) * mcse
-    np.testing.assert_allclose(found.mixture_probability, released.mixture_probability, atol=allowed)
+    np.testing.assert_allclose(
+        found.mixture_probability, released.mixture_probability, atol=allowed
+    )
     # Probabilities near 0 are ranked by their noise, so q-values are compared in order of size.
     np.testing.assert_allclose(np.sort(found.q_value), np.sort(released.q_value), atol=allowed)
     # A q-value is a mean of many probabilities, so only one this near the rate can cross it.

@@ -94,7 +94,9 @@ def detect(
     # If half of the agreement is already too much, less than a quarter of it is the errors'.
     if loss(0.5) >= 0:
         return None
-    scipy.optimize.minimize_scalar(loss, bounds=(0, LONGEST_STRETCH), options={"xatol": STRETCH_TOLERANCE})
+    scipy.optimize.minimize_scalar(
+        loss, bounds=(0, LONGEST_STRETCH), options={"xatol": STRETCH_TOLERANCE}
+    )
     stretch = max(gains, key=lambda stretch: gains[stretch].sum())
     by_cluster = np.bincount(sample.cluster, gains[stretch], CLUSTERS)
     correlation = _stretched(fisher_z, stretch)

@@ -83,7 +83,9 @@ def _with_refined_shapes(
     part = sample.thinned(SHAPE_TRIPLETS)
     batch = part.batch(start.unit.of(part.median_se), correlation)
     refined = shapes.refine(start.candidates, batch, part.weight, threads)
-    needed = shapes.worth_keeping(start.candidates.with_shapes(refined), batch, part.weight, threads)
+    needed = shapes.worth_keeping(
+        start.candidates.with_shapes(refined), batch, part.weight, threads
+    )
     return start.candidates.with_shapes(needed)
 
 

@@ -86,7 +86,9 @@ class ManyEffects(Model[BatchFit]):
         request = self._request(reduced, studies, self.eps, self.k)
 
         sample = Sample.of(studies)
-        analysis = self._resolve(self.analysis, has_mixture=sample is not None, priors_were_set=self.priors is not None)
+        analysis = self._resolve(
+            self.analysis, has_mixture=sample is not None, priors_were_set=self.priors is not None
+        )
         learned = batch_learning.learn(
             self.error_correlation,
             studies,
@@ -263,7 +265,9 @@ class ManyEffects(Model[BatchFit]):
 
     def _analysis(self, analysis: str | None) -> str:
         asked, fit = super()._analysis(analysis), self._fitted()
-        return self._resolve(asked, has_mixture=fit.has_mixture, priors_were_set=fit.priors_were_set)
+        return self._resolve(
+            asked, has_mixture=fit.has_mixture, priors_were_set=fit.priors_were_set
+        )
 
     def _analyses(self, analyses: Sequence[str] | None) -> list[str]:
         """Each analysis comes once, under the name of what it stands for."""
