@@ -39,3 +39,4 @@ nav:
   - benchmarks.md
   - architecture.md
   - derivations.md
+  - mixture.md

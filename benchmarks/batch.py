@@ -1,4 +1,4 @@
-"""The speed targets of batch scoring."""
+"""The speed targets of a batch's hierarchical analysis."""
 
 import os
 import tempfile
@@ -19,7 +19,7 @@ from replicability.datasets import simulate_eqtl
 
 EPS = 0.1
 SIZES = [120, 600, 350, 200, 150] * 10
-JOB = "batch `fit` and `probabilities`"
+JOB = "hierarchical `fit` and `probabilities`"
 SUMMARY = {"se": "se", "outcome": "estimate"}
 
 
@@ -30,7 +30,7 @@ def summaries(triplets, studies):
 
 def rate(data, repeats=3, **settings):
     """Triplets a second, from the data to the Dataset, with the priors learned on the way."""
-    batch = BatchReplicabilityEstimator(EPS, random_state=0, **settings)
+    batch = BatchReplicabilityEstimator(EPS, analysis="hierarchical", random_state=0, **settings)
     seconds, result = best(lambda: batch.fit(data).probabilities(data), repeats)
     assert set(result.status.to_numpy()) <= {"ok", "weak_evidence"}
     assert result.directional_mcse.max() <= 0.01
@@ -91,11 +91,19 @@ def through_the_command(folder, triplets=1_000_000):
     table.insert(0, "gene", (table.triplet // 50).map("ENSG{:011}".format))
     table.insert(1, "variant", table.pop("triplet").map("chr1_{}_A_G_b38".format))
     table.round(6).to_csv(folder / "long.csv", index=False)
-    options = f"--triplet gene variant --se se --eps {EPS} --out".split()
+    analyses = "--analysis hierarchical independent"
+    options = f"--triplet gene variant --se se --eps {EPS} {analyses} --out".split()
     seconds, megabytes = command("batch", folder / "long.csv", *options, folder / "out.parquet")
     assert pd.read_parquet(folder / "out.parquet", columns=["pos"]).pos.count() == triplets
     inputs = "1e6 triplets × 3 studies"
-    row("`replicability batch`", inputs, seconds, "(peak memory in MB)", ratio=megabytes, most=1000)
+    row(
+        f"`batch {analyses}`",
+        inputs,
+        seconds,
+        "(peak memory in MB)",
+        ratio=megabytes,
+        most=1000,
+    )
 
 
 if __name__ == "__main__":

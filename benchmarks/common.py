@@ -92,14 +92,19 @@ def reading(*files):
 
 def mash(table, correlation=0.0):
     """The seconds of mashr's `mash()` on a long table with every study in every triplet."""
+    return mash_with_effects(table, correlation)[0]
+
+
+def mash_with_effects(table, how):
+    """Its seconds and posterior means. `how` is the errors' correlation, or "data-driven"."""
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{name}.csv") for name in ("estimate", "se")]
         for file in files:
             matrix = table[file.stem].to_numpy().reshape(table.triplet.nunique(), -1)
             np.savetxt(file, matrix, delimiter=",")
-        return float(
-            subprocess.check_output(["Rscript", HERE / "mash.R", *files, str(correlation)])
-        )
+        means = Path(folder, "means.txt")
+        printed = subprocess.check_output(["Rscript", HERE / "mash.R", *files, str(how), means])
+        return float(printed), np.loadtxt(means)
 
 
 def least_ess(draws):

@@ -30,12 +30,13 @@ class Case:
 def probabilities(case):
     table, batch = case.table, case.batch
     seconds, case.result = best(lambda: batch.fit(table).probabilities(table), 1)
+    first = batch.probabilities(table[table.triplet == 0], analysis="hierarchical")
     assert (batch.error_correlation_ is None) == (case.correlation is None)
     settings = {"priors": batch.priors_, "error_correlation": case.correlation, **SUMMARY}
     stan = ReplicabilityEstimator(EPS, **settings, random_state=SEED).fit(table[table.triplet == 0])
     agree(
         stan.probabilities(k=stan._headline_k(), original=table.study[0])[["cond", *NAMES]],
-        case.result.isel(triplet=0),
+        first.isel(triplet=0),
     )
     return seconds, case.mash
 

@@ -109,6 +109,33 @@ pub struct Moments {
     pub expected: Array3<f64>,
 }
 
+/// Triplets of one design have the same term in N, so their mass is added up first.
+#[derive(Clone, Default)]
+struct Pending {
+    design: Option<u64>,
+    positions: Vec<usize>,
+    mass: Wide,
+}
+
+impl Pending {
+    #[inline(always)]
+    fn restart(&mut self, triplet: &Triplet) {
+        (self.design, self.mass) = (Some(triplet.design), Wide::ZERO);
+        self.positions.clear();
+        self.positions.extend(triplet.entries.iter().map(|entry| entry.in_prior));
+    }
+
+    /// `fit` was last projected for this design.
+    #[inline(always)]
+    fn add_to(&self, expected: &mut [Wide], fit: &gaussians::Fit, studies: usize) {
+        for (i, &row) in self.positions.iter().enumerate() {
+            for (j, &column) in self.positions[..=i].iter().enumerate() {
+                expected[row * studies + column] += self.mass * fit.explained[row_start(i) + j];
+            }
+        }
+    }
+}
+
 /// The triplets of a sample, and the other components of the prior.
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
@@ -134,6 +161,7 @@ pub fn moments<S: Simd>(
     let mut total_masses = masses.clone();
     let mut observed = vec![vec![Wide::ZERO; studies * studies]; blocks];
     let mut expected = observed.clone();
+    let mut pending = vec![Pending::default(); blocks];
     let (mut triplet, mut log_likelihood) = (Triplet::default(), vec![]);
     for index in triplets {
         triplet.load(&sample.batch, index);
@@ -155,6 +183,11 @@ pub fn moments<S: Simd>(
             if masses[block].sum() < NEGLIGIBLE_MASS * total {
                 continue;
             }
+            if pending[block].design != Some(triplet.design) {
+                pending[block].add_to(&mut expected[block], fit, studies);
+                pending[block].restart(&triplet);
+            }
+            pending[block].mass += mass;
             let gain = |i: usize| if of_errors { 1.0 } else { triplet.entries[i].gain };
             fit.project(&triplet, |i, j| if i == j { gain(i) } else { 0.0 });
             for (i, entry) in triplet.entries.iter().enumerate() {
@@ -162,10 +195,12 @@ pub fn moments<S: Simd>(
                 for (j, other) in triplet.entries[..=i].iter().enumerate() {
                     let cell = entry.in_prior * studies + other.in_prior;
                     observed[block][cell] += weighted * fit.residual[j];
-                    expected[block][cell] += mass * fit.explained[row_start(i) + j];
                 }
             }
         }
+    }
+    for (block, fit) in fits.iter().enumerate() {
+        pending[block].add_to(&mut expected[block], fit, studies);
     }
     // Each pair of studies went into one of its two cells.
     let symmetric = |sums: &[Vec<Wide>]| {

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from replicability import BatchReplicabilityEstimator
 
-SEEDS = range(10, 15)
+SEEDS = range(20, 25)
 """The method was developed on other seeds."""
 MOST_FALSE = {0.01: 0.015, 0.05: 0.06, 0.1: 0.12}
 LEAST_IN_BIN = 200
@@ -74,7 +74,7 @@ LATER_WORLDS = {
     make.__name__: make
     for make in (three_tissue_groups, fading_time_course, one_sided_with_reversals)
 }
-"""These were written after the method was fixed."""
+"""The method was not developed on these."""
 
 
 def make_world(worlds, name, seed):

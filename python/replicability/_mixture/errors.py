@@ -18,6 +18,8 @@ LEAST_NULLS = 500
 """Fewer null-looking triplets leave a pair's correlation too uncertain to use."""
 NEGLIGIBLE = 0.05
 """Effects too small to see mimic a correlation this weak, and it mimics only such effects."""
+FALSE_ALARMS = 1e-3
+"""Studies without any effect or correlation seem to agree in this share of batches."""
 NOISE_SES = 2.5
 """A pair within this many standard errors of the median pair takes the median's correlation."""
 LONGEST_STRETCH = 2.0
@@ -59,6 +61,14 @@ class Agreement:
     def is_measured(self) -> bool:
         return bool(np.isfinite(self.se[np.triu_indices(len(self.se), 1)]).any())
 
+    @property
+    def is_clear(self) -> bool:
+        """Some pair agrees beyond chance, however many pairs there are."""
+        pairs = np.triu_indices(len(self.se), 1)
+        # An error from clusters gives a z-score Student's tails.
+        needed = -scipy.special.stdtrit(CLUSTERS - 1, FALSE_ALARMS / (2 * len(pairs[0])))
+        return bool((abs(self.correlation[pairs]) > needed * self.se[pairs]).any())
+
     def denoised(self, correlation: Floats) -> Floats:
         """Pairs that do not clearly differ from the median pair are drawn to it (M20)."""
         measured = np.isfinite(self.se) & ~np.eye(len(self.se), dtype=bool)
@@ -78,7 +88,7 @@ def detect(
     """
     pattern = agreement.denoised(agreement.correlation)
     fisher_z = np.arctanh(pattern - np.eye(len(pattern)))
-    if _is_negligible(_stretched(fisher_z, LONGEST_STRETCH)):
+    if not agreement.is_clear or _is_negligible(_stretched(fisher_z, LONGEST_STRETCH)):
         return None
     independent = weights.solve(
         candidates.likelihoods(sample.batch(unit, None), threads), sample.weight

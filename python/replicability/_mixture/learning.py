@@ -19,7 +19,9 @@ SHAPE_TRIPLETS = 5_000
 UNIT_ESTIMATES = 50_000
 DETECTION_ESTIMATES = 200_000
 """Many studies show the unit and a correlation in fewer triplets, each of which costs more."""
-CORRELATION_STEPS = 3
+TIE = 0.5
+"""A gain in log likelihood up to this decides nothing."""
+CORRELATION_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,12 @@ def _start(sample: Sample, correlation: Floats | None, threads: int) -> Start:
         batch = part.batch(unit.of(part.median_se), correlation)
         likelihoods = candidates.without_subsets().likelihoods(batch, threads)
         starts.append(Start(unit, candidates))
-        fits.append(part.weight @ weights.solve(likelihoods, part.weight).log_likelihood)
-    # Fits that differ by less than the solver's error are a tie, which the last exponent wins.
-    is_best = np.array(fits) > max(fits) - 10 * weights.TOLERANCE
-    return starts[int(np.flatnonzero(is_best)[-1])]
+        fits.append(weights.solve(likelihoods, part.weight).log_likelihood)
+    # The last exponent is the safest, as it assumes no shared unit. So another must clearly win.
+    gains = np.array(fits) - fits[-1]
+    sampling_se = np.sqrt(gains**2 @ (part.weight * (part.weight - 1)))
+    margins = gains @ part.weight - errors.CLEAR * sampling_se
+    return starts[int(margins.argmax())] if margins.max() > TIE else starts[-1]
 
 
 def _with_refined_shapes(
@@ -82,11 +86,8 @@ def _with_refined_shapes(
 ) -> Candidates:
     part = sample.thinned(SHAPE_TRIPLETS)
     batch = part.batch(start.unit.of(part.median_se), correlation)
-    refined = shapes.refine(start.candidates, batch, part.weight, threads)
-    needed = shapes.worth_keeping(
-        start.candidates.with_shapes(refined), batch, part.weight, threads
-    )
-    return start.candidates.with_shapes(needed)
+    fitted = shapes.fit_shapes(start.candidates, batch, part.weight, threads)
+    return start.candidates.with_shapes(fitted)
 
 
 def _weigh(

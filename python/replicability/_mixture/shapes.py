@@ -4,10 +4,11 @@ from collections.abc import Callable
 from itertools import chain, islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from replicability import _core
 from replicability._mixture import weights
-from replicability._mixture.candidates import CORRELATIONS, MAIN_SCALES, Candidates
+from replicability._mixture.candidates import CORRELATIONS, MAIN_SCALES, Candidates, Likelihoods
 from replicability._mixture.kernel import Batch
 from replicability._mixture.sample import Sample, chance_excess
 from replicability._utils.types import Floats
@@ -22,16 +23,16 @@ SHARPNESS = 20.0
 """A direction whose squared cosines with two centres differ by 0.2 falls almost wholly to one."""
 INITIAL_RIDGE = 0.01
 """This share of a cluster's variance is spread over all directions, so that each can grow."""
-EM_STEPS = 20
+EM_STEPS = 10
 LEAST_TRIPLETS = 0.05
 """A component with less mass than this many triplets is dropped, which saves weighing it."""
-OWN_VARIATION = 0.1
+OWN_VARIATION = 0.05
 """The prior of a shape gives every study some variation of its own: kappa in (M16)."""
 LEAST_EIGENVALUE = 1e-9
 """As a share of the largest. It keeps a shape invertible."""
 CLEAR_GAIN = 3.0
 """In log likelihood: the data are twenty times as likely."""
-TILT = 1.5
+TILT = 2.0
 """In SDs. A shape's rank-one variants lie this far to each side along its second axis."""
 
 
@@ -70,14 +71,26 @@ def initial_shapes(sample: Sample) -> Floats:
     return np.asarray(studies * moments + INITIAL_RIDGE * np.eye(studies))
 
 
-def refine(candidates: Candidates, batch: Batch, count: Floats, threads: int) -> Floats:
-    """EM fits the learned shapes together with all weights. Each triplet counts `count` times."""
-    shapes, total = candidates.learned_shapes, count.sum()
-    if len(shapes) == 0:
-        return shapes
+def fit_shapes(candidates: Candidates, batch: Batch, count: Floats, threads: int) -> Floats:
+    """The learned shapes are refined, thinned out and refined again. A triplet counts `count` times."""
+    if len(candidates.learned_shapes) == 0:
+        return candidates.learned_shapes
     likelihoods = candidates.likelihoods(batch, threads)
+    candidates = candidates.with_shapes(_refine(candidates, likelihoods, batch, count, threads))
+    likelihoods = candidates.likelihoods(batch, threads)
+    kept = _drop_needless(candidates, likelihoods, count)
+    if not kept.any():
+        return candidates.learned_shapes[kept]
+    return _refine(candidates, likelihoods, batch, count, threads)[kept]
+
+
+def _refine(
+    candidates: Candidates, likelihoods: Likelihoods, batch: Batch, count: Floats, threads: int
+) -> Floats:
+    """EM fits the learned shapes together with all weights."""
+    shapes, total = candidates.learned_shapes, count.sum()
     # The other components keep their likelihoods, so those are computed once.
-    others = weights.em_weights(likelihoods.relative, count, EM_STEPS // 2)
+    others = weights.em_weights(likelihoods.relative, count, EM_STEPS)
     of_learned = candidates.split(others).gaussians[len(CORRELATIONS) :]
     own = of_learned[:, :MAIN_SCALES].copy()
     of_learned[:] = 0
@@ -102,20 +115,19 @@ def refine(candidates: Candidates, batch: Batch, count: Floats, threads: int) ->
     return shapes
 
 
-def worth_keeping(candidates: Candidates, batch: Batch, count: Floats, threads: int) -> Floats:
-    """A learned shape stays only if the sample clearly fits worse without it.
+def _drop_needless(
+    candidates: Candidates, likelihoods: Likelihoods, count: Floats
+) -> NDArray[np.bool_]:
+    """A learned shape is kept if the sample clearly fits worse without it.
 
-    A shape that nothing needs is shaped by chance, and would decide the odd triplets that it fits.
+    One that nothing needs is shaped by chance, and would decide the odd triplets that it fits. Its
+    likelihoods are set to 0.
     """
-    shapes = candidates.learned_shapes
-    if len(shapes) == 0:
-        return shapes
-    likelihoods = candidates.likelihoods(batch, threads)
     rows = candidates.split(np.arange(len(candidates.visible))).gaussians[len(CORRELATIONS) :]
     best = weights.solve(likelihoods, count)
     # Akaike's price for the main axis is added to a clear gain. Clear triplets count the least.
     price = (candidates.studies + CLEAR_GAIN) * count.min()
-    kept = np.ones(len(shapes), dtype=bool)
+    kept = np.ones(len(rows), dtype=bool)
     for shape in np.argsort(best.weights[rows].sum(axis=1), kind="stable"):
         own = likelihoods.relative[rows[shape]]
         likelihoods.relative[rows[shape]] = 0
@@ -124,7 +136,7 @@ def worth_keeping(candidates: Candidates, batch: Batch, count: Floats, threads: 
             best, kept[shape] = without, False
         else:
             likelihoods.relative[rows[shape]] = own
-    return shapes[kept]
+    return kept
 
 
 def with_variants(shapes: Floats) -> Floats:
