@@ -89,10 +89,10 @@ def test_a_table_without_rows_is_refused(estimator, summary):
 @pytest.mark.parametrize(
     ("summary", "blank", "message"),
     [
-        (False, "study", "found 0 of 0. Check the study column"),
+        (False, "study", "found 0 of 0. Check that the study, outcome"),
         (False, "x", "found 0 of 3. Left out: 'simulated_1': too few rows"),
         (False, "y", "found 0 of 3. Left out: 'simulated_1': too few rows"),
-        (True, "study", "found 0 of 0. Check the study column"),
+        (True, "study", "found 0 of 0. Check that the study, outcome"),
         (True, "estimate", "found 0 of 3. Left out: 'simulated_1': missing estimate"),
         (True, "se", "found 0 of 3. Left out: 'simulated_1': missing standard error"),
     ],

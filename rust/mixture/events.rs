@@ -9,7 +9,7 @@ use super::tally::{BY_K, BY_TRIPLET, Counts, Query, Tally};
 use super::triplet::{Batch, Triplet};
 use super::variates::Variates;
 use super::wide::{Wide, row_start};
-use super::{Prior, gaussians, subsets};
+use super::{Prior, subsets};
 use crate::simd::math::splat;
 use crate::simd::{LANES, Lanes};
 
@@ -147,14 +147,17 @@ struct Sampler<S: Simd> {
     effects: Vec<Lanes<S>>,
     /// Whether each block of Gaussians has its posterior yet.
     conditioned: Vec<bool>,
-    gaussian: gaussians::Chosen,
     subset: subsets::Chosen,
 }
 
 impl<S: Simd> Sampler<S> {
     fn new(simd: S) -> Self {
-        let (gaussian, subset) = Default::default();
-        Self { tally: Tally::new(simd), effects: vec![], conditioned: vec![], gaussian, subset }
+        Self {
+            tally: Tally::new(simd),
+            effects: vec![],
+            conditioned: vec![],
+            subset: Default::default(),
+        }
     }
 
     #[inline(always)]
@@ -220,7 +223,7 @@ impl<S: Simd> Sampler<S> {
                         if !std::mem::replace(&mut self.conditioned[block], true) {
                             posterior.gaussians[block].condition(triplet);
                         }
-                        posterior.gaussians[block].select(lane, &mut self.gaussian);
+                        posterior.gaussians[block].select(lane);
                     }
                     Source::Singles { .. } => {}
                     Source::Subsets { fit } => {
@@ -238,9 +241,8 @@ impl<S: Simd> Sampler<S> {
                     let mut variates =
                         Variates::new(round.seed, ((round.first + done) / LANES) as u64);
                     match source {
-                        Source::Gaussians { .. } => {
-                            self.gaussian.draw(simd, &mut variates, &mut self.effects)
-                        }
+                        Source::Gaussians { block } => posterior.gaussians[block].chosen[lane]
+                            .draw(simd, &mut variates, &mut self.effects),
                         Source::Subsets { .. } => {
                             self.subset.draw(simd, &mut variates, &mut self.effects)
                         }

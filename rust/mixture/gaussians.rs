@@ -66,6 +66,7 @@ pub struct Fit {
     pub mean: Vec<Wide>,
     root: Vec<Wide>,
     inverse_pivots: Vec<Wide>,
+    pub chosen: [Chosen; LANES],
     /// The designs to which `factor`, `explained` and `root` belong.
     factored: Option<u64>,
     projected: Option<u64>,
@@ -203,11 +204,15 @@ impl Fit {
         dot(row, row)
     }
 
-    /// Copies out the posterior under the component in `lane`, after `condition`.
+    /// Makes the posterior under the component in `lane` ready for `chosen`, after `condition`.
     #[inline(always)]
-    pub fn select(&self, lane: usize, chosen: &mut Chosen) {
+    pub fn select(&mut self, lane: usize) {
+        let chosen = &mut self.chosen[lane];
         chosen.mean.clear();
         chosen.mean.extend(self.mean.iter().map(|mean| mean.0[lane] as f32));
+        if std::mem::replace(&mut chosen.design, self.rooted) == self.rooted {
+            return;
+        }
         chosen.columns.clear();
         chosen.first_rows.clear();
         let size = self.mean.len();
@@ -219,8 +224,9 @@ impl Fit {
 }
 
 /// The posterior under one component.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Chosen {
+    design: Option<u64>,
     mean: Vec<f32>,
     /// The root's columns that are not zero, each from its diagonal down. Many roots have just one.
     columns: Vec<f32>,
@@ -233,13 +239,29 @@ impl Chosen {
         for (effect, &mean) in effects.iter_mut().zip(&self.mean) {
             *effect = splat(simd, mean);
         }
-        let mut columns = &self.columns[..];
-        for &first in &self.first_rows {
+        let (mut columns, size) = (&self.columns[..], effects.len());
+        let mut next = |first: usize| {
+            let column;
+            (column, columns) = columns.split_at(size - first);
+            column
+        };
+        // Two columns at a time halve the passes over the effects.
+        let (pairs, last) = self.first_rows.as_chunks::<2>();
+        for &[first, second] in pairs {
+            let (one, other) = (variates.normal(simd), variates.normal(simd));
+            let ((alone, beside), column) = (next(first).split_at(second - first), next(second));
+            for (effect, &entry) in effects[first..].iter_mut().zip(alone) {
+                *effect = one.mul_add(entry, *effect);
+            }
+            for ((effect, &a), &b) in effects[second..].iter_mut().zip(beside).zip(column) {
+                *effect = other.mul_add(b, one.mul_add(a, *effect));
+            }
+        }
+        for &first in last {
             let normal = variates.normal(simd);
-            for (effect, &entry) in effects[first..].iter_mut().zip(columns) {
+            for (effect, &entry) in effects[first..].iter_mut().zip(next(first)) {
                 *effect = normal.mul_add(entry, *effect);
             }
-            columns = &columns[effects.len() - first..];
         }
     }
 }

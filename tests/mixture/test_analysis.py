@@ -158,3 +158,26 @@ def test_command_prefixes_every_analysis_after_the_first(command, tmp_path, stre
     assert not {"mixture_beta_pos", "independent_directional"} & names
     unused = "--analysis", "mixture", "--learn", "raw", "--out", tmp_path / "other.csv"
     assert "hierarchical analysis" in command("batch", source, *OPTIONS, *unused, code=2)
+
+
+def test_batch_of_counts_states_both_scales_its_model_and_true_reasons(command, tmp_path):
+    events = np.random.default_rng(0).binomial(200, 0.2, (2, 450))
+    events[:, 0] = 0
+    counts = TABLE[:450].assign(a=events[0], n=200, b=events[1], m=200)
+    counts.to_csv(source := tmp_path / "counts.csv")
+    effect = "--effect", "log-odds-ratio", "a", "n", "b", "m", "--eps-ratio", 1.2
+    report = tmp_path / "report.html"
+    printed = command("batch", source, *effect, "--out", tmp_path / "o.csv", "--report", report)
+    assert "(no events in either group): 1" in printed
+    for text in (printed, report.read_text()):
+        assert "odds ratio 1.2, or 0.182" in text
+    assert "under a mixture prior" in report.read_text()
+    assert "We fitted a Student-t" not in report.read_text()
+
+
+def test_triplets_in_wholly_different_units_keep_their_effects():
+    unit = 10 ** np.random.default_rng(0).uniform(-100, 100, 5000)[TABLE.triplet]
+    table = TABLE.assign(**{name: unit * TABLE[name] for name in ("estimate", "se", "eps")})
+    found = estimator().fit(table)
+    assert found.mixture_.attrs["unit_exponent"] == 1
+    assert found.score(table) == pytest.approx(TRUTH.mean(), rel=0.15)

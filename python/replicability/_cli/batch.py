@@ -4,11 +4,12 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import pandas as pd
 
 from replicability._cli import inputs
@@ -19,12 +20,16 @@ from replicability._io import rows
 from replicability._io.output import check_destination, write_text
 from replicability._mixture.discovery import check_fdr
 from replicability._models.batch_results import tally, with_list
+from replicability._models.computed import reduce_computed
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
+from replicability._utils.threads import thread_count
 from replicability._wording.batch import analysis_note, correlation_note
 from replicability._wording.notes import level_note
+from replicability._wording.scale import Scale
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
+from replicability.thresholds import Correlation, Ratio
 
 if TYPE_CHECKING:
     from replicability import BatchReplicabilityEstimator
@@ -73,7 +78,9 @@ def run(options: Namespace) -> None:
     counts = dict(summary["counts"])
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
-    say(*_notes(summary))
+    has_rows = "predictor" in columns and not (options.wide or _named_files(options))
+    measure = inputs.implied_measure(options, has_rows)
+    say(*_eps_notes(eps, Scale.of(measure)), *_notes(summary))
     if options.report:
         from replicability.report import batch_report
 
@@ -81,8 +88,19 @@ def run(options: Namespace) -> None:
             raise InputError(
                 "This run was finished before. Add --overwrite to redo it with a report."
             )
-        page = batch_report(sample.batch, sample.data, counts=summary["counts"])
+        page = batch_report(sample.batch, sample.data, counts=summary["counts"], measure=measure)
         write_text(options.report, page)
+
+
+def _eps_notes(eps: object, scale: Scale) -> Iterator[str]:
+    """Where the estimates are transformed, a threshold that all share is stated on both scales."""
+    if not scale.is_transformed:
+        return
+    if isinstance(eps, Ratio | Correlation):
+        eps = abs(float(scale.modelled(eps.size)))
+    if isinstance(eps, float | list):
+        labels = "; ".join(scale.eps_label(value) for value in np.ravel(eps))
+        yield f"The effects are {scale.measure.estimates}, and eps is {labels}."
 
 
 def _notes(summary: dict[str, Any]) -> Iterator[str]:
@@ -118,11 +136,15 @@ def _check_options(options: Namespace, eps: object) -> None:
             raise InputError("--by-study and --out need different names.")
 
 
+def _named_files(options: Namespace) -> list[str]:
+    return [word for word in options.file if "=" in word and not Path(word).exists()]
+
+
 def _streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | None":
     """The result is the files, if they are to go through buckets on disk."""
     if sum(map(bool, (options.file, options.wide, options.genotypes))) != 1:
         raise InputError("Give one long table, STUDY=FILE for each study, --wide or --genotypes.")
-    named = [word for word in options.file if "=" in word and not Path(word).exists()]
+    named = _named_files(options)
     if len(options.file) > max(len(named), 1):
         raise InputError("Name the study of each file, as in CEU=ceu.parquet FIN=fin.parquet.")
     if not named and (options.min_maf or options.phenotype or options.strip_versions):
@@ -223,7 +245,11 @@ def _read(
         own_eps = [options.eps_column] if options.eps_column else []
         keys = [str(key) for key in batch._roles().triplet]
         path = Path(options.file[0])
-        return batch.reduce(inputs.read_columns(path, options, columns, keys, own_eps))
+        table = inputs.read_columns(path, options, columns, keys, own_eps)
+        if (recipe := inputs.recipe(options)) is None:
+            return batch.reduce(table)
+        roles = replace(batch._roles(), outcome=None, se=None)
+        return reduce_computed(table, recipe, roles, thread_count(batch.n_jobs)).reduced
     from replicability.genome import read_individuals
 
     if not (options.phenotypes and options.samples):

@@ -136,6 +136,14 @@ class Candidates:
         found["relative"][~self.visible] = 0
         return Likelihoods(**found)
 
+    def updated(self, earlier: Likelihoods, batch: Batch, threads: int) -> Likelihoods:
+        """Only the shapes have changed since `earlier`, so the costly subsets are kept from it."""
+        fresh = self.without_subsets().likelihoods(batch, threads)
+        log_unit = np.maximum(fresh.log_unit, earlier.log_unit)
+        relative = earlier.relative * np.exp(earlier.log_unit - log_unit).astype(np.float32)
+        relative[: len(fresh.relative)] = fresh.relative * np.exp(fresh.log_unit - log_unit)
+        return Likelihoods(relative, log_unit)
+
     def components(self, weights: Floats) -> Components:
         """Those without weight are left out."""
         return self._components(self.split(weights))

@@ -12,6 +12,8 @@ from replicability._data.studies import positions_by_text
 from replicability._mixture.kernel import Components
 from replicability._utils.types import Floats, Ints
 
+FARTHEST_UNIT = 1e3
+"""A unit stays within this factor of the triplet's errors, where the kernel keeps its digits."""
 _DIMENSIONS = {
     "null_weight": (),
     "covariance": ("gaussian", "study", "other_study"),
@@ -33,7 +35,8 @@ class Unit:
     exponent: float
 
     def of(self, median_se: Floats) -> Floats:
-        return np.asarray(self.reference_se ** (1 - self.exponent) * median_se**self.exponent)
+        unit = self.reference_se ** (1 - self.exponent) * median_se**self.exponent
+        return np.asarray(np.clip(unit, median_se / FARTHEST_UNIT, median_se * FARTHEST_UNIT))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

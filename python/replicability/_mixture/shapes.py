@@ -72,12 +72,12 @@ def initial_shapes(sample: Sample) -> Floats:
 
 
 def fit_shapes(candidates: Candidates, batch: Batch, count: Floats, threads: int) -> Floats:
-    """The learned shapes are refined, thinned out and refined again. A triplet counts `count` times."""
+    """The shapes are refined, thinned out and refined again. A triplet counts `count` times."""
     if len(candidates.learned_shapes) == 0:
         return candidates.learned_shapes
     likelihoods = candidates.likelihoods(batch, threads)
     candidates = candidates.with_shapes(_refine(candidates, likelihoods, batch, count, threads))
-    likelihoods = candidates.likelihoods(batch, threads)
+    likelihoods = candidates.updated(likelihoods, batch, threads)
     kept = _drop_needless(candidates, likelihoods, count)
     if not kept.any():
         return candidates.learned_shapes[kept]

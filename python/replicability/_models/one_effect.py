@@ -369,7 +369,8 @@ def _require_two(usable: Studies, all_studies: Studies) -> None:
     explained = f" Left out: {reasons}." if reasons else ""
     raise InputError(
         f"Replication needs at least two usable studies; found {len(usable.study)} of "
-        f"{len(all_studies.study)}.{explained} Check the study column, or add studies."
+        f"{len(all_studies.study)}.{explained} Check that the study, outcome and predictor or se "
+        "columns hold values, or add studies."
     )
 
 

@@ -44,10 +44,10 @@ def correlation_note(matrix: pd.DataFrame | None, source: CorrelationSource) -> 
     pairs = matrix.to_numpy()[first, second]
     least, median, greatest = (f"{value:.2f}" for value in np.quantile(pairs, [0, 0.5, 1]))
     if least == greatest:
-        return f"The studies' errors have a correlation of {median}, {origin}."
+        return f"The studies' errors were taken to have a correlation of {median}, {origin}."
     strongest = abs(pairs).argmax()
     one, other = matrix.index[[first[strongest], second[strongest]]]
     return (
-        f"The studies' errors have correlations from {least} to {greatest} (median {median}), "
-        f"{origin}. The strongest is between {quoted(one)} and {quoted(other)}."
+        f"The studies' errors were taken to have correlations from {least} to {greatest} "
+        f"(median {median}), {origin}. The strongest is between {quoted(one)} and {quoted(other)}."
     )

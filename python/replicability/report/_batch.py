@@ -16,7 +16,8 @@ from replicability._models.batch_results import tally
 from replicability._utils.errors import InputError
 from replicability._utils.messages import SURE, short
 from replicability._wording.answers import QUESTIONS, Facet, Story
-from replicability._wording.batch import WHICH_ANALYSIS, analysis_note
+from replicability._wording.batch import WHICH_ANALYSIS, analysis_note, correlation_note
+from replicability._wording.scale import Scale
 from replicability.priors import Priors
 from replicability.report._page import STEPS, picture, prior_rows, render, software
 
@@ -37,10 +38,12 @@ def batch_report(
     y: Any = None,
     title: str = "Which effects replicate?",
     counts: Mapping[str, int] | None = None,
+    measure: str | None = None,
 ) -> str:
     """The page comes as HTML. It describes a large batch from a random sample of its triplets.
 
     `counts` are those of a whole run of which X may be a part, as the command prints them.
+    With a `measure`, as in `ReplicabilityEstimator`, eps is also stated on its natural scale.
     """
     whole = batch.reduce(X, y)
     most = max(int(SAMPLED_ENTRIES / max(whole.studies.counts.mean(), 1)), LEAST_SAMPLED)
@@ -58,13 +61,16 @@ def batch_report(
     found = dict(counts or whole.counts | whole.omissions())
     total = found.pop("triplets", len(whole.studies.triplets))
 
+    scale = Scale.of(measure)
     eps, stories, labels = fitted["eps"].to_numpy(), {}, []
+    if np.ptp(eps) == 0:
+        eps = np.asarray(eps.flat[0])
     for step in STEPS:
         moved = pd.Series(step * eps, sample.studies.triplets) if eps.ndim else step * eps
         pooled, alone = (
             batch.probabilities(sample, analysis=a, eps=moved) for a in (analysis, "independent")
         )
-        label = f"{step:g} times each triplet's own" if eps.ndim else short(step * eps)
+        label = f"{step:g} times each triplet's own" if eps.ndim else _label(step * eps, scale)
         stories[label] = _story(
             pooled, alone, total, found.get("discoveries") if step == 1 else None
         )
@@ -107,8 +113,12 @@ def batch_report(
             *(f"{name[0].upper()}{name[1:]}: {n:,}." for name, n in sorted(found.items())),
         ],
         tables=tables,
-        methods=_methods(batch, total, start, "discoveries" in found),
+        methods=_methods(batch, analysis, total, start, "discoveries" in found),
     )
+
+
+def _label(eps: float, scale: Scale) -> str:
+    return scale.eps_label(float(eps)) if scale.is_transformed else short(eps)
 
 
 def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int | None) -> Story:
@@ -141,9 +151,10 @@ def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int |
     verdict = (
         f"The effect replicates, with probability at least {SURE:.0%}, in "
         f"{sure(pooled, 'directional')}. "
-        f"The studies agree that there is no effect in {sure(pooled, 'null')}, and the evidence "
-        f"is too weak to say in {share(pooled['status'] == 'weak_evidence')}."
+        f"The studies agree that there is no effect in {sure(pooled, 'null')}."
     )
+    if (weak := pooled["status"] == "weak_evidence").any():
+        verdict += f" The evidence is too weak to say, or rests on one study, in {share(weak)}."
     if discoveries is not None:
         verdict += (
             f" The discovery list, which controls the false discovery rate, has {discoveries:,}."
@@ -162,32 +173,37 @@ def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int |
     return Story(verdict, [Facet(*pair) for pair in zip(QUESTIONS, answers, strict=True)])
 
 
-def _methods(batch: "BatchReplicabilityEstimator", total: int, eps: str, listed: bool) -> str:
+def _methods(
+    batch: "BatchReplicabilityEstimator", analysis: str, total: int, eps: str, listed: bool
+) -> str:
     enough = (
         "a majority of its usable studies" if batch.k is None else f"at least {batch.k} studies"
     )
-    source = (
-        "learned from the triplets by empirical Bayes"
-        if not isinstance(batch.priors, Priors)
-        else "set by us where stated, and otherwise scaled from each triplet's data"
+    mixture = (
+        "a mixture prior over no effect, multivariate normal effects and effects in subsets of the "
+        "studies, learned from the triplets by marginal likelihood"
     )
-    engine = "stan" if batch.engine == "stan" else "native"
-    return (
+    if analysis == "mixture":
+        model = f"The probabilities are those of the posterior under {mixture}."
+        the_list = "The discovery list used their q-values."
+    else:
+        source = (
+            "set by us where stated, and otherwise scaled from each triplet's data"
+            if isinstance(batch.priors, Priors)
+            else "learned from the triplets by empirical Bayes"
+        )
+        model = f"We fitted a Student-t hierarchical model to each effect. Priors were {source}."
+        the_list = f"The discovery list used q-values under {mixture}."
+    uses_stan = batch.engine == "stan" and analysis == "hierarchical"
+    sentences = [
         f"We assessed the replicability of {total:,} effects with the Bayesian framework of "
-        "Alongi, Altoè and Parmigiani (2026), fitting a Student-t hierarchical model to each. "
+        "Alongi, Altoè and Parmigiani (2026).",
         f"The threshold of practical relevance was {eps}, and an effect replicated if {enough} "
-        f"passed it in one direction. Priors were {source}. "
-        + (
-            "The studies' errors were treated as correlated. "
-            if batch.error_correlation_ is not None
-            else ""
-        )
-        + (
-            "The discovery list used q-values under a Gaussian mixture prior learned by "
-            "marginal likelihood. "
-            if listed
-            else ""
-        )
-        + f"Each effect was sampled to a Monte Carlo standard error of {batch.mcse:g}. "
-        + software(engine, batch.random_state)
-    )
+        "passed it in one direction.",
+        model,
+        correlation_note(batch.error_correlation_, batch._fitted().correlation_source),
+        *([the_list] if listed else []),
+        f"Each probability has a Monte Carlo standard error of at most {batch.mcse:g}.",
+        software("stan" if uses_stan else "native", batch.random_state),
+    ]
+    return " ".join(sentences)
