@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from replicability import BatchReplicabilityEstimator
 
-SEEDS = range(20, 25)
+SEEDS = range(30, 35)
 """The method was developed on other seeds."""
 MOST_FALSE = {0.01: 0.015, 0.05: 0.06, 0.1: 0.12}
 LEAST_IN_BIN = 200

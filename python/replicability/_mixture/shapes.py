@@ -23,7 +23,9 @@ SHARPNESS = 20.0
 """A direction whose squared cosines with two centres differ by 0.2 falls almost wholly to one."""
 INITIAL_RIDGE = 0.01
 """This share of a cluster's variance is spread over all directions, so that each can grow."""
-EM_STEPS = 10
+LEAST_STEPS, MOST_STEPS = 10, 25
+STUDY_STEPS = 400
+"""EM takes this many steps over the number of studies, within those limits, which bounds its time."""
 LEAST_TRIPLETS = 0.05
 """A component with less mass than this many triplets is dropped, which saves weighing it."""
 OWN_VARIATION = 0.05
@@ -33,7 +35,7 @@ LEAST_EIGENVALUE = 1e-9
 CLEAR_GAIN = 3.0
 """In log likelihood: the data are twenty times as likely."""
 TILT = 2.0
-"""In SDs. A shape's rank-one variants lie this far to each side along its second axis."""
+"""In SDs. A shape's tilted variants lie this far to each side along its second axis."""
 
 
 def initial_shapes(sample: Sample) -> Floats:
@@ -90,13 +92,13 @@ def _refine(
     """EM fits the learned shapes together with all weights."""
     shapes, total = candidates.learned_shapes, count.sum()
     # The other components keep their likelihoods, so those are computed once.
-    others = weights.em_weights(likelihoods.relative, count, EM_STEPS)
+    others = weights.em_weights(likelihoods.relative, count, LEAST_STEPS)
     of_learned = candidates.split(others).gaussians[len(CORRELATIONS) :]
     own = of_learned[:, :MAIN_SCALES].copy()
     of_learned[:] = 0
     variances = candidates.scales[:MAIN_SCALES] ** 2
 
-    for _ in range(EM_STEPS):
+    for _ in range(np.clip(STUDY_STEPS // candidates.studies, LEAST_STEPS, MOST_STEPS)):
         shape, scale = np.nonzero(own * total > LEAST_TRIPLETS)
         log_others = np.log(weights.density(likelihoods.relative, others)) + likelihoods.log_unit
         covariance = shapes[shape] * variances[scale, None, None]
@@ -140,11 +142,13 @@ def _drop_needless(
 
 
 def with_variants(shapes: Floats) -> Floats:
-    """Each shape is joined by three of rank one, between which the weights can choose."""
+    """Each shape is joined by four of rank one, between which the weights can choose."""
     values, vectors = np.linalg.eigh(shapes)
     first = vectors[..., -1] * np.sqrt(values[:, -1:])
     second = vectors[..., -2] * np.sqrt(abs(values[:, -2:-1]))
-    axes = np.concatenate([first, first + TILT * second, first - TILT * second])
+    # A cluster's axis is its average, and some of its effects lie more in the leading studies.
+    sharper = first * abs(first) / abs(first).max(axis=1, keepdims=True)
+    axes = np.concatenate([first, first + TILT * second, first - TILT * second, sharper])
     return np.concatenate([shapes, axes[:, :, None] * axes[:, None, :]])
 
 
