@@ -25,7 +25,7 @@ INITIAL_RIDGE = 0.01
 """This share of a cluster's variance is spread over all directions, so that each can grow."""
 LEAST_STEPS, MOST_STEPS = 10, 25
 STUDY_STEPS = 400
-"""EM takes this many steps over the number of studies, within those limits, which bounds its time."""
+"""EM takes this many steps over the number of studies, within those limits, to bound its time."""
 LEAST_TRIPLETS = 0.05
 """A component with less mass than this many triplets is dropped, which saves weighing it."""
 OWN_VARIATION = 0.05
