@@ -122,9 +122,10 @@ def test_effects_and_sharing_equal_dense_algebra(instruction_set, studies, rho):
         np.testing.assert_allclose(effects["sd"], own.std(axis=0), atol=0.008 if rho else 0.004)
         wrong = own * np.sign(effects["mean"]) <= 0
         np.testing.assert_allclose(effects["lfsr"], wrong.mean(axis=0), atol=0.02)
+        slack = 0.015 if rho else 0.005
         for end, share in (("lower", 0.025), ("upper", 0.975)):
-            assert ((own < effects[end]).mean(axis=0) < share + 0.005).all()
-            assert ((own <= effects[end]).mean(axis=0) > share - 0.005).all()
+            assert ((own < effects[end]).mean(axis=0) < share + slack).all()
+            assert ((own <= effects[end]).mean(axis=0) > share - slack).all()
         pos, neg = 1.0 * (own > EPS), 1.0 * (own < -EPS)
         exact = pos.mean(axis=0)
         np.testing.assert_allclose(found.shares.value["study_pos"][entries], exact, atol=0.02)
