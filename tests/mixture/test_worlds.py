@@ -27,7 +27,7 @@ REFERENCE = {
     "skewed_10": (3016, 0.395, 1.01),
     "one_short_5": (691, 0.380, 0.95),
     "one_short_10": (704, 0.341, 0.95),
-    "just_enough_10": (2708, None, None),
+    "just_enough_10": (2708, 0.339, 1.01),
     "fixed_just_enough_14": (2615, 0.214, 0.95),
     "gtex_11": (784, 0.271, 1.01),
     "gtex_44": (975, None, None),
