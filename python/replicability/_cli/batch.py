@@ -1,7 +1,7 @@
 """This is `replicability batch`."""
 
 from argparse import Namespace
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -19,12 +19,14 @@ from replicability._data.sources import Reduced
 from replicability._io import rows
 from replicability._io.output import check_destination, write_text
 from replicability._mixture.discovery import check_fdr
-from replicability._models.batch_results import tally, with_list
+from replicability._models.batch_lists import list_columns, list_counts
+from replicability._models.batch_pass import Pass
+from replicability._models.clear_effects import ClearEffects
 from replicability._models.computed import reduce_computed
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
 from replicability._utils.threads import thread_count
-from replicability._wording.batch import analysis_note, correlation_note
+from replicability._wording.batch import analysis_note, correlation_note, hidden_effects_note
 from replicability._wording.notes import level_note
 from replicability._wording.scale import Scale
 from replicability.empirical_bayes import EmpiricalBayes
@@ -76,10 +78,14 @@ def run(options: Namespace) -> None:
 
     summary, sample = outcome.summary, outcome.sample
     counts = dict(summary["counts"])
-    say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
-    say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
     has_rows = "predictor" in columns and not (options.wide or _named_files(options))
     measure = inputs.implied_measure(options, has_rows)
+    clear = ClearEffects.from_plain(summary.get("clear_effects", {}))
+    if clear.are_hidden:
+        least = min(_shared_eps(eps, Scale.of(measure)), default=None)
+        say(hidden_effects_note(clear, least, Scale.of(measure)), "")
+    say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
+    say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
     say(*_eps_notes(eps, Scale.of(measure)), *_notes(summary))
     if options.report:
         from replicability.report import batch_report
@@ -94,13 +100,16 @@ def run(options: Namespace) -> None:
 
 def _eps_notes(eps: object, scale: Scale) -> Iterator[str]:
     """Where the estimates are transformed, a threshold that all share is stated on both scales."""
-    if not scale.is_transformed:
-        return
-    if isinstance(eps, Ratio | Correlation):
-        eps = abs(float(scale.modelled(eps.size)))
-    if isinstance(eps, float | list):
-        labels = "; ".join(scale.eps_label(value) for value in np.ravel(eps))
+    if scale.is_transformed and (shared := _shared_eps(eps, scale)):
+        labels = "; ".join(scale.eps_label(value) for value in shared)
         yield f"The effects are {scale.measure.estimates}, and eps is {labels}."
+
+
+def _shared_eps(eps: object, scale: Scale) -> list[float]:
+    """The list is empty if each triplet has its own."""
+    if isinstance(eps, Ratio | Correlation):
+        return [abs(float(scale.modelled(eps.size)))]
+    return np.ravel(eps).tolist() if isinstance(eps, float | list) else []
 
 
 def _notes(summary: dict[str, Any]) -> Iterator[str]:
@@ -218,24 +227,19 @@ def _in_memory(
         check_destination(options.by_study, rows.SUFFIXES, options.overwrite)
     reduced = _read(batch, options, columns)
     batch.fit(reduced)
-    found = None if options.fdr is None else batch.discoveries(reduced, fdr=options.fdr)
-    counts = Counter(reduced.omissions())
-
-    def frames() -> Iterator[pd.DataFrame]:
-        for frame in batch.frames(reduced, None, options.analysis):
-            if found is not None:
-                own = found.iloc[counts["triplets"] : counts["triplets"] + len(frame)]
-                frame = with_list(frame, {str(name): own[name].to_numpy() for name in own})
-                counts["discoveries"] += int(own["discovery"].sum())
-            counts.update(tally(frame))
-            yield frame
+    scoring = Pass(batch, reduced, options.analysis)
+    listed = {}
+    if options.fdr is not None:
+        listed = list_columns(scoring.mixture_probabilities(), options.fdr)
 
     context = batch._context(inputs.recorded(batch, options))
-    rows.write(options.out, frames(), context)
+    rows.write(options.out, scoring.frames(listed), context)
     if options.by_study:
         rows.write(options.by_study, batch._long_frames(reduced, None), context)
     say(*level_note(reduced.levels))
-    return Outcome(context | {"counts": counts}, Sample(batch, reduced))
+    counts = reduced.omissions() | scoring.counts | list_counts(listed)
+    found = {"counts": counts, "clear_effects": scoring.clear_effects().to_plain()}
+    return Outcome(context | found, Sample(batch, reduced))
 
 
 def _read(

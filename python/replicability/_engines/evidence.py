@@ -103,13 +103,13 @@ def _pooled_z(studies: Studies, z: Floats, entries: Ints) -> Floats:
     """
     by_precision = np.sqrt(relative_weights(studies.se[entries]))
     pooled = [
-        (weights * z[entries]).sum(axis=1) / _null_sd(studies, weights, entries)
+        (weights * z[entries]).sum(axis=1) / null_sd(studies, weights, entries)
         for weights in (by_precision, np.ones_like(by_precision))
     ]
     return np.asarray(np.max(pooled, axis=0))
 
 
-def _null_sd(studies: Studies, weights: Floats, entries: Ints) -> Floats:
+def null_sd(studies: Studies, weights: Floats, entries: Ints) -> Floats:
     """With no effect, a weighted sum of z has the variance w' R w, for the errors' correlation."""
     if studies.correlation is None:
         return np.asarray(np.linalg.norm(weights, axis=1))

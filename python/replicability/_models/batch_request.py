@@ -62,6 +62,10 @@ class Request:
         if self.eps_count > 1:
             raise InputError(f"{what} takes one eps. Use probabilities() for several.")
 
+    def require_one_k(self, what: str) -> None:
+        if self.k_count > 1:
+            raise InputError(f"{what} takes one k. Use probabilities() for several.")
+
     def require_single(self, what: str) -> None:
         if self.eps_count > 1 or self.k_count > 1:
             raise InputError(f"{what} takes one eps and one k. Use probabilities() for several.")

@@ -65,7 +65,7 @@ class Scored:
             probabilities=joined([one.probabilities for one in each]),
             diagnostics=joined([one.diagnostics for one in each]),
             by_entry={},
-            sharing=None,
+            sharing=each[0].sharing if len(each) == 1 else None,
         )
 
     def quantities(self) -> dict[str, Quantity]:

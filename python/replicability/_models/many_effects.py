@@ -1,6 +1,7 @@
 """This is the model of a batch of effects."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -17,17 +18,20 @@ from replicability._io import rows
 from replicability._mixture import discovery
 from replicability._mixture.prior import MixturePrior
 from replicability._mixture.sample import LEAST_TRIPLETS, MOST_STUDIES, Sample
-from replicability._models import batch_learning, batch_results
+from replicability._models import batch_learning, batch_lists, batch_results
 from replicability._models.base import ANALYSES, Model, warn_not_converged, warn_of_minority
 from replicability._models.batch_fit import BatchFit, given_correlation
+from replicability._models.batch_pass import Pass
 from replicability._models.batch_request import LEAST_K, Request, split
 from replicability._models.batch_results import Chunk
-from replicability._models.batch_scores import Scorer
+from replicability._models.batch_scores import Scored, Scorer
+from replicability._models.digest import Digest, share_table
 from replicability._models.eps import by_triplet, look_up_eps, require_eps, resolve_eps
 from replicability._models.fitted import Features
 from replicability._utils.errors import InputError
 from replicability._utils.limits import MAX_STUDIES, check_size
 from replicability._utils.threads import thread_count
+from replicability._utils.types import Ints
 from replicability._utils.validation import check_eps, check_k, draw_seed
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
@@ -46,6 +50,18 @@ class Job:
     def at_one_eps(self) -> Self:
         """A list of one threshold becomes that threshold."""
         return replace(self, request=replace(self.request, eps=self.request.eps.ravel()))
+
+    def select(self, triplets: Ints) -> Self:
+        """The job is cut down to the triplets at these positions, for scoring alone."""
+        studies, request = self.studies.select(triplets), self.request.select(triplets)
+        return replace(self, studies=studies, request=request)
+
+    def to_frame(self, chunk: Chunk) -> pd.DataFrame:
+        frame = batch_results.to_frame(chunk)
+        if self.reduced.notes is None:
+            return frame
+        notes = self.reduced.notes.iloc[chunk.positions].set_axis(frame.index)
+        return pd.concat([notes, frame], axis=1)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -158,12 +174,7 @@ class ManyEffects(Model[BatchFit]):
         are the batch's own and the independent one.
         """
         job = self._prepare(X, y)
-        for chunk in self._chunks(job, self._analyses(analyses)):
-            frame = batch_results.to_frame(chunk)
-            if job.reduced.notes is not None:
-                notes = job.reduced.notes.iloc[chunk.positions].set_axis(frame.index)
-                frame = pd.concat([notes, frame], axis=1)
-            yield frame
+        yield from map(job.to_frame, self._chunks(job, self._analyses(analyses)))
 
     def by_study(self, X: Any, y: Any = None) -> pd.DataFrame:
         """The table has each study's effect after shrinkage, in a row for each triplet and study.
@@ -197,8 +208,14 @@ class ManyEffects(Model[BatchFit]):
             assert chunk.leading.sharing is not None
             both += chunk.leading.sharing.both
             row += chunk.leading.sharing.row
-        share = np.minimum(both / np.where(row > 0, row, np.nan), 1)
-        return pd.DataFrame(share, labels.rename("study"), labels.rename("also_in"))
+        return share_table(pd.DataFrame(both, labels, labels), pd.DataFrame(row, labels, labels))
+
+    def digest(self, X: Any, y: Any = None) -> Digest:
+        """The digest sums up all triplets: their patterns, `sharing`, other eps, and the best.
+
+        The plots of a batch take it.
+        """
+        return Pass(self, self._checked(X, y), [self.analysis], digested=True).digest()
 
     def discoveries(self, X: Any, y: Any = None, fdr: float = 0.05) -> pd.DataFrame:
         """The list marks the triplets in which k true effects pass eps in one direction.
@@ -211,20 +228,20 @@ class ManyEffects(Model[BatchFit]):
             For each triplet: `mixture_probability`, its `directional` in the mixture analysis;
             `q_value`,
             the expected share of errors in the list that ends with it; and whether it is a
-            `discovery`. A triplet with fewer than k usable studies has NaN.
+            `discovery`. A triplet with fewer than k usable studies has NaN. Several eps each have
+            their own list, with a suffix as in `discovery_eps0.1`.
         """
         fdr = discovery.check_fdr(fdr)
-        probability = self.mixture_probabilities(X, y)
-        columns = discovery.discovery_columns(np.asarray(probability, np.float64), fdr)
-        return pd.DataFrame(columns, probability.index)
+        scoring = Pass(self, self._checked(X, y), ["mixture"])
+        columns = batch_lists.list_columns(scoring.mixture_probabilities(), fdr)
+        return pd.DataFrame(columns, scoring.job.studies.triplets)
 
     def mixture_probabilities(self, X: Any, y: Any = None) -> "pd.Series[float]":
         """The result is the part of `discoveries` that depends on no other triplet."""
-        job = self._prepare(X, y)
-        job.request.require_single("The discovery list")
-        chunks = self._chunks(job, [self._analysis("mixture")])
-        found = [chunk.leading.probabilities["directional"].values.ravel() for chunk in chunks]
-        return pd.Series(np.concatenate(found), job.studies.triplets, name="mixture_probability")
+        scoring = Pass(self, self._checked(X, y), ["mixture"])
+        scoring.job.request.require_one_eps("mixture_probabilities")
+        ((name, found),) = scoring.mixture_probabilities().items()
+        return pd.Series(found, scoring.job.studies.triplets, name=name)
 
     def reduce(self, X: Any, y: Any = None) -> Reduced:
         """The result holds each study's own fit. Every method takes it in place of X and y."""
@@ -298,6 +315,14 @@ class ManyEffects(Model[BatchFit]):
         self._adopt(replace(fit, mixture=mixture, mixture_sample=None))
         return mixture
 
+    def _on_native(self) -> Self:
+        """The batch keeps its fit, and does without Stan."""
+        if self.engine != "stan":
+            return self
+        twin = copy(self)
+        twin.engine = "native"
+        return twin
+
     def _checked(self, X: Any, y: Any) -> Reduced:
         """X is reduced once the fit, the settings and its columns have been checked."""
         self._fitted()
@@ -345,10 +370,19 @@ class ManyEffects(Model[BatchFit]):
         )
 
     def _chunks(
-        self, job: Job, analyses: Sequence[str], *, by_study: bool = False, sharing: bool = False
+        self,
+        job: Job,
+        analyses: Sequence[str],
+        *,
+        by_study: bool = False,
+        sharing: bool = False,
+        known: Mapping[str, Iterator[Scored]] | None = None,
     ) -> Iterator[Chunk]:
-        """The chunks are scored as they are asked for. A warning follows the last, if needed."""
-        sampler = self._sampler(self.seed_)
+        """The chunks are scored as they are asked for. A warning follows the last, if needed.
+
+        Only the first analysis gives `sharing`. One that is `known` has scored these chunks before.
+        """
+        sampler, known = self._sampler(self.seed_), known or {}
         if "hierarchical" not in analyses:
             sampler = replace(sampler, engine="native")
         scorers = [
@@ -357,7 +391,7 @@ class ManyEffects(Model[BatchFit]):
                 priors=self._mixture() if name == "mixture" else self.priors_,
                 sampler=sampler,
                 by_study=by_study,
-                sharing=sharing,
+                sharing=sharing and name == analyses[0],
             )
             for name in analyses
         ]
@@ -366,7 +400,10 @@ class ManyEffects(Model[BatchFit]):
         with bar:
             for positions in split(job.studies, sampler, job.request):
                 studies, request = job.studies.select(positions), job.request.select(positions)
-                found = {scorer.analysis: scorer.score(studies, request) for scorer in scorers}
+                found = {
+                    name: next(known[name]) if name in known else scorer.score(studies, request)
+                    for name, scorer in zip(analyses, scorers, strict=True)
+                }
                 chunk = Chunk(positions=positions, studies=studies, request=request, analyses=found)
                 unsettled += chunk.leading.count_unsettled()
                 bar.update(len(positions))

@@ -5,7 +5,9 @@ import pandas as pd
 
 from replicability._data.correlation import MAX_CORRELATED, CorrelationSource
 from replicability._mixture.errors import LEAST_NULLS
+from replicability._models.clear_effects import CLEAR_Z, ClearEffects
 from replicability._utils.messages import quoted
+from replicability._wording.scale import Scale
 
 ANALYSES = {
     "mixture": "learns from the whole batch how common effects are, and in which studies",
@@ -32,6 +34,25 @@ _WHY_NONE = {
 
 def analysis_note(analysis: str) -> str:
     return f"The analysis is {analysis}: it {ANALYSES[analysis]}."
+
+
+def hidden_effects_note(clear: ClearEffects, eps: float | None, scale: Scale) -> str:
+    """The note is for an eps that exceeds nearly every clear effect. None is each one's own."""
+    median, which = clear.median_over_eps, f"{clear.below_eps:,} of the {clear.count:,}"
+    if clear.below_eps == clear.count:
+        which = f"all {clear.count:,}"
+    if eps is None:
+        subject, typical = "eps", f"{median:.1g} times eps"
+    else:
+        subject, typical = (
+            f"eps ({scale.eps_label(eps)})",
+            scale.bound(float(f"{median * eps:.2g}")),
+        )
+    return (
+        f"The threshold {subject} is larger than {which} clear effects (those at least {CLEAR_Z:g} "
+        f"standard errors from none). Their median size is about {typical}. They are real, but "
+        "count here as too small to matter. If effects of that size do matter, lower eps."
+    )
 
 
 def correlation_note(matrix: pd.DataFrame | None, source: CorrelationSource) -> str:
