@@ -12,6 +12,7 @@ from replicability._core import __version__
 if TYPE_CHECKING:
     from replicability import checks, classical, datasets, genome, planning, plots, report, scorers
     from replicability._data.sources import Reduced
+    from replicability._models.digest import Digest
     from replicability._utils.errors import InputError
     from replicability._wording.verdict import Verdict
     from replicability.draws import replication_probabilities
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BatchReplicabilityEstimator",
     "Correlation",
+    "Digest",
     "EmpiricalBayes",
     "FractionOfBaseline",
     "InputError",
@@ -56,6 +58,7 @@ _HOMES = {
     "StandardizedEffect": "thresholds",
     "InputError": "_utils.errors",
     "Reduced": "_data.sources",
+    "Digest": "_models.digest",
     "Matrices": "matrices",
     "Priors": "priors",
     "ReplicabilityEstimator": "estimator",
