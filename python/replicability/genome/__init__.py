@@ -2,6 +2,7 @@
 
 from replicability.genome._individuals import read_individuals
 from replicability.genome._runs import score_to_parts
-from replicability.genome._sources import LongFile, StudyFiles, WideFiles
+from replicability.genome._study_files import StudyFiles
+from replicability.genome._table_files import LongFile, WideFiles
 
 __all__ = ["LongFile", "StudyFiles", "WideFiles", "read_individuals", "score_to_parts"]

@@ -15,7 +15,7 @@ from replicability._io.streams import Stream
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.types import Ints
-from replicability.genome._sources import File
+from replicability.genome._streamed import File
 from replicability.matrices import Matrices
 
 VARIANT_COLUMNS = ["chromosome", "position", "id", "other_allele", "effect_allele"]

@@ -36,7 +36,9 @@ from replicability._utils.forks import check_polars
 from replicability._utils.threads import thread_count
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.genome._buckets import read_bucket, write_buckets
-from replicability.genome._sources import LongFile, Streamed, StudyFiles, WideFiles
+from replicability.genome._streamed import Streamed
+from replicability.genome._study_files import StudyFiles
+from replicability.genome._table_files import LongFile, WideFiles
 
 if TYPE_CHECKING:
     from distributed import Client
