@@ -18,6 +18,8 @@ REASONS = (
     *_core.FLAWS,
     *("missing estimate", "missing standard error"),
     *("no events in either group", "only events in both groups", "no variation in either group"),
+    *("standard error of 0", "failed test", "no minor allele", "clashing duplicates"),
+    *("palindromic, strand unknown", "ambiguous indel"),
 )
 """Why a study is left out. The first, which is empty, marks a usable study."""
 SUMMARY_STATISTICS = ("estimate", "se", "df")

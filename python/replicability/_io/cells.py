@@ -1,5 +1,6 @@
 """Turns text cells into labels and numbers, as people write them."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -11,8 +12,11 @@ import pyarrow.compute as pc
 from replicability._data.columns import place
 from replicability._utils.errors import InputError
 from replicability._utils.messages import listing
+from replicability._utils.types import Ints
 
 MISSING = ("", ".", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>")
+COMMONLY_MISSING = ("", ".", "NA", "#NA", "N/A", "NaN", "nan", "-nan", "null")
+"""These spellings of `MISSING` are recognised without slowing the reader."""
 _TOTAL = r"(grand |sub)?totals?:?|sum|mean|average|overall|pooled|combined|all( studies| sites)?"
 _GROUP = {".": "[, '’]", ",": "[. '’]"}  # noqa: RUF001
 _ANY_NUMBER = r"^[-+]?[.,]?\d[\d.,'’ ]*([eE][-+]?\d+)?$"  # noqa: RUF001
@@ -25,7 +29,10 @@ def labels(cells: Any) -> Any:
 
 
 def check_studies(column: "pd.Series[Any]") -> None:
-    """Refuses labels that would silently count as one study more."""
+    """Refuses labels that would silently count as one study more.
+
+    Each study's first two rows are enough.
+    """
     names = pd.Series(column.dropna().unique()).astype(str)
     folded = names.str.casefold()
     if len(alike := names[folded == folded[folded.duplicated()].min()]):
@@ -44,7 +51,7 @@ def check_studies(column: "pd.Series[Any]") -> None:
 
 def _one_spelling(cells: Any) -> Any:
     """Text that looks the same becomes the same: one kind of space, and accents composed."""
-    if pc.all(pc.string_is_ascii(cells)).as_py():
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         return cells
     distinct = pc.unique(cells).drop_null()
     spelled = [unicodedata.normalize("NFC", text) for text in distinct.to_pylist()]
@@ -52,25 +59,54 @@ def _one_spelling(cells: Any) -> Any:
     return spaced.take(pc.index_in(cells, distinct))
 
 
-def numbers(
-    columns: dict[str, Any], decimal: str | None, separator: str, first: int
-) -> dict[str, Any]:
-    """Float columns; a column with other text in it stays text. `first` is the first cell's line.
+class Numbers:
+    """Reads the number columns of one file, a block of rows at a time.
 
-    One decimal mark holds for the whole file. Unless it is given, the cells must settle it, except
-    that a point is a decimal point where nothing suggests otherwise.
+    One decimal mark holds for the whole file. Unless it is given, the first cells that have a mark
+    must settle it, except that a point is a decimal point where nothing suggests otherwise.
     """
-    plain = {name: _plain(cells) for name, cells in columns.items()}
-    if decimal != "," and separator != ";" and all(v is not None for v in plain.values()):
-        return plain
-    tidy = {name: _tidy(cells) for name, cells in columns.items()}
-    mark = decimal or _decimal_mark(tidy, separator, first)
-    return {name: _parse(cells, mark, name, first) for name, cells in tidy.items()}
+
+    def __init__(self, decimal: str | None, separator: str) -> None:
+        self.mark = decimal
+        self.separator = separator
+
+    @property
+    def may_be_plain(self) -> bool:
+        """Tells whether cells that a program would take for numbers need no second look."""
+        return self.mark == "." or (self.mark is None and self.separator != ";")
+
+    def read(self, columns: dict[str, Any], lines: Ints) -> dict[str, Any]:
+        """Text becomes floats. A column with other text in it stays text."""
+        if self.may_be_plain:
+            plain = {name: _plain(cells) for name, cells in columns.items()}
+            if all(values is not None for values in plain.values()):
+                if self.mark is None and any(map(_has_fraction, plain.values())):
+                    self.mark = "."
+                return plain
+        tidy = {name: _tidy(cells.cast(pa.string())) for name, cells in columns.items()}
+        self.mark = self.mark or _decimal_mark(tidy, self.separator, lines)
+        return {name: _parse(cells, self.mark or ".", name, lines) for name, cells in tidy.items()}
+
+
+def is_text(values: Any) -> bool:
+    return bool(pa.types.is_string(values.type) or pa.types.is_large_string(values.type))
+
+
+def is_number(cell: str) -> bool:
+    return re.match(_ANY_NUMBER, cell.strip()) is not None
+
+
+def _has_fraction(values: Any) -> bool:
+    return bool(pc.any(pc.greater(values, pc.floor(values))).as_py())
 
 
 def _plain(cells: Any) -> Any:
+    if not is_text(cells):
+        return cells
     try:
-        return pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells).cast(pa.float64())
+        return pc.if_else(pc.is_in(cells, pa.array(COMMONLY_MISSING)), None, cells).cast(
+            pa.float64()
+        )
     except pa.ArrowInvalid:
         return None
 
@@ -87,17 +123,17 @@ def _fits(cells: Any, mark: str) -> Any:
     return pc.match_substring_regex(cells, pattern)
 
 
-def _first(columns: dict[str, Any], flags: dict[str, Any], first: int) -> str | None:
+def _first(columns: dict[str, Any], flags: dict[str, Any], lines: Ints) -> str | None:
     for name, flagged in flags.items():
         if (row := pc.index(flagged, True).as_py()) >= 0:
-            return f"{columns[name][row].as_py()!r} (column {name!r}, line {first + row})"
+            return f"{columns[name][row].as_py()!r} (column {name!r}, line {lines[row]})"
     return None
 
 
-def _decimal_mark(columns: dict[str, Any], separator: str, first: int) -> str:
+def _decimal_mark(columns: dict[str, Any], separator: str, lines: Ints) -> str | None:
     fits = {name: (_fits(cells, "."), _fits(cells, ",")) for name, cells in columns.items()}
-    point = _first(columns, {name: pc.and_not(p, c) for name, (p, c) in fits.items()}, first)
-    comma = _first(columns, {name: pc.and_not(c, p) for name, (p, c) in fits.items()}, first)
+    point = _first(columns, {name: pc.and_not(p, c) for name, (p, c) in fits.items()}, lines)
+    comma = _first(columns, {name: pc.and_not(c, p) for name, (p, c) in fits.items()}, lines)
     if point and comma:
         raise InputError(
             f"Both decimal marks are in use, as in {point} and {comma}. Use one throughout."
@@ -109,18 +145,22 @@ def _decimal_mark(columns: dict[str, Any], separator: str, first: int) -> str:
         name: pc.and_(fits[name][0], pc.match_substring_regex(cells, doubtful))
         for name, cells in columns.items()
     }
-    if example := _first(columns, flags, first):
+    if example := _first(columns, flags, lines):
         raise InputError(
             f"The mark in {example} could stand for decimals or for thousands. "
             "Say which mark is the decimal one with --decimal . or --decimal ,"
         )
-    return "."
+    has_point = {
+        name: pc.and_(fits[name][0], pc.match_substring(cells, "."))
+        for name, cells in columns.items()
+    }
+    return "." if _first(columns, has_point, lines) else None
 
 
-def _parse(cells: Any, mark: str, name: str, first: int) -> Any:
+def _parse(cells: Any, mark: str, name: str, lines: Ints) -> Any:
     fits = _fits(cells, mark)
     misfits = pc.and_not(pc.match_substring_regex(cells, _ANY_NUMBER), fits)
-    if example := _first({name: cells}, {name: misfits}, first):
+    if example := _first({name: cells}, {name: misfits}, lines):
         raise InputError(f"{example} is not a number with the decimal mark {mark!r}. Correct it.")
     digits = pc.replace_substring(pc.replace_substring_regex(cells, _GROUP[mark], ""), mark, ".")
     cells = pc.if_else(fits, digits, cells)

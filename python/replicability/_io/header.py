@@ -16,6 +16,14 @@ class Header:
     """Counted from 1."""
     cells: Sequence[str]
     separator: str = ""
+    is_padded: bool = False
+    """If true, runs of spaces align the columns."""
+
+    @property
+    def is_title(self) -> bool:
+        """A title fills one cell. So does the header of one column beside unnamed row names."""
+        filled = list(map(bool, self.cells))
+        return sum(filled) < 2 and filled != [False, True]
 
 
 def find_header(candidates: Iterable[Header], wanted: Sequence[str]) -> Header:

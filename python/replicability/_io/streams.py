@@ -1,106 +1,245 @@
-"""Reads text or Parquet files whose first line is the header, as programs write them."""
+"""Every table is read here, a batch of rows at a time: delimited text, workbooks and Parquet."""
 
 import csv
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
+import pyarrow.compute as pc
 
-from replicability._io.tables import PARQUET
+from replicability._data import columns as series
+from replicability._io import cells, delimited
+from replicability._io.header import Header, position
+from replicability._io.text import Head
+from replicability._io.workbooks import Sheet, read_sheet
 from replicability._utils.errors import InputError
+from replicability._utils.limits import check_rows
 from replicability._utils.messages import listing
+from replicability._utils.types import Ints
 
 if TYPE_CHECKING:
     import polars as pl
 
-MISSING = ["", ".", "NA", "#NA", "N/A", "NaN", "nan", "-nan", "null"]
-BATCH_BYTES = 1 << 23
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
 BATCH_ROWS = 1 << 17
-SAMPLED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A file cannot always say these things about itself."""
+
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: dict[str, Any]
+    """They are Arrow arrays, under the names that were asked for."""
+    lines: Ints
+    """Each row has its line in the file."""
 
 
 @contextmanager
-def _naming(path: Path, *more: type[Exception]) -> Iterator[None]:
+def _naming(path: Path, encoding: str) -> Iterator[None]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     try:
         yield
-    except (pa.ArrowException, ValueError, OSError, csv.Error, *more) as error:
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding} text. Save it as CSV UTF-8, or name its encoding, as in "
+            "--encoding cp1252 or --encoding utf-16."
+        ) from None
+    except (pa.ArrowException, OSError, csv.Error) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
 @dataclass(frozen=True)
 class Stream:
     path: Path
-    header: list[str]
+    dialect: Dialect
+    layout: Header
     rows: int
-    """An estimate, for a text file."""
-    separator: str | None = None
+    """It is an estimate for a text file."""
+    sheet: Sheet | None = None
 
     @classmethod
-    def open(cls, path: Path) -> "Stream":
-        with _naming(path):
+    def open(
+        cls, path: Path, dialect: Dialect | None = None, wanted: Sequence[str] = ()
+    ) -> "Stream":
+        """The names of `wanted` columns help to find the header, and the sheet."""
+        dialect = dialect or Dialect()
+        with _naming(path, dialect.encoding):
             if path.suffix.lower() in PARQUET:
-                with pyarrow.parquet.ParquetFile(path) as file:
-                    return cls(path, file.schema_arrow.names, file.metadata.num_rows)
-            with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig") as text:
-                first, *lines = text.readlines(SAMPLED_BYTES) or [""]
-            separator = next((mark for mark in "\t;," if mark in first), " ")
-            header = next(csv.reader([first.rstrip("\n")], delimiter=separator), [])
-        size = path.stat().st_size * (5 if path.suffix in (".gz", ".zst", ".bz2") else 1)
-        return cls(path, header, size * len(lines) // max(sum(map(len, lines)), 1), separator)
+                from pyarrow import parquet
 
-    def whole(self, labels: int) -> pd.DataFrame:
-        """Indexed by line. The first columns are text, in which NA and 007 stay as they are."""
-        if len(self.header) < labels or len(set(self.header)) < len(self.header):
-            raise InputError(
-                f"{self.path} needs {labels} or more columns with different names, not "
-                f"{listing(self.header)}."
-            )
-        with _naming(self.path):
-            if self.separator is None:
-                return pd.read_parquet(self.path)
-            table = pd.read_csv(
-                self.path,
-                sep=self.separator,
-                header=0,
-                names=self.header,
-                dtype=dict.fromkeys(self.header[:labels], str),
-                keep_default_na=False,
-                na_values=dict.fromkeys(self.header[labels:], MISSING),
-            )
-        if not isinstance(table.index, pd.RangeIndex):
-            raise InputError(f"The rows of {self.path} have more cells than its header. Name each.")
-        return table.set_axis(pd.RangeIndex(2, len(table) + 2, name="line"))
+                with parquet.ParquetFile(path) as file:
+                    names, rows = file.schema_arrow.names, file.metadata.num_rows
+                return cls(path, dialect, Header(0, names), rows)
+            if path.suffix.lower() in WORKBOOKS:
+                sheet = read_sheet(path, wanted, dialect.sheet)
+                return cls(path, dialect, sheet.header, len(sheet.rows), sheet)
+            head = Head.read(path, dialect.encoding)
+            return cls(path, dialect, head.header(wanted), head.rows)
+
+    @property
+    def header(self) -> list[str]:
+        """R's row names are a first column with an empty name."""
+        return [cell.strip() for cell in self.layout.cells]
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.path.suffix.lower() in PARQUET
+
+    def without_header(self, names: Sequence[str] = ()) -> Self:
+        """The first line becomes a row. Columns past `names` are called by their numbers."""
+        if self.is_parquet:
+            return self
+        first = self.layout
+        if self.sheet is None:
+            with _naming(self.path, self.dialect.encoding):
+                first = Head.read(self.path, self.dialect.encoding).first_row()
+        own = [*names, *map(str, range(len(names) + 1, len(first.cells) + 1))]
+        layout = replace(first, line=first.line - 1, cells=own[: len(first.cells)])
+        sheet = self.sheet and replace(self.sheet, header=layout)
+        return replace(self, layout=layout, rows=self.rows + 1, sheet=sheet)
+
+    def read(self, texts: Sequence[str], numbers: Sequence[str]) -> Iterator[Batch]:
+        """Empty rows are passed over. Parquet's own types are kept.
+
+        A number column that holds other text stays text, for its user to take as categories or to
+        refuse.
+        """
+        places = self._places([*texts, *numbers])
+        wanted = list(dict.fromkeys(places.values()))
+        plain = set(wanted) - {places[name] for name in texts}
+        measured = [name for name in places if name not in texts]
+        reader = cells.Numbers(self.dialect.decimal, self.layout.separator)
+        with _naming(self.path, self.dialect.encoding):
+            for block, lines in self._blocks(wanted, plain if reader.may_be_plain else set()):
+                columns = {name: block[place] for name, place in places.items()}
+                own = (n for n in measured if not self.is_parquet or cells.is_text(columns[n]))
+                columns |= reader.read({name: columns[name] for name in own}, lines)
+                batch = _without_empty_rows(Batch(columns, lines))
+                if len(batch.lines):
+                    yield batch
 
     def batches(self, texts: Sequence[str], numbers: Sequence[str]) -> Iterator["pl.DataFrame"]:
-        import polars as pl
+        """Texts come as they are written, and numbers as floats."""
+        for batch in self.read(texts, numbers):
+            yield as_polars(
+                {name: self.texts(batch, name) for name in texts}
+                | {name: self.floats(batch, name) for name in numbers}
+            )
 
-        types = dict.fromkeys(texts, pa.string()) | dict.fromkeys(numbers, pa.float64())
-        schema = pl.Schema({name: pl.Float64 if name in numbers else pl.String for name in types})
-        with _naming(self.path, pl.exceptions.PolarsError):
-            if self.separator is None:
-                file = pyarrow.parquet.ParquetFile(
-                    self.path, pre_buffer=False, buffer_size=BATCH_BYTES
-                )
-                reader = file.iter_batches(BATCH_ROWS, columns=list(types))
-            else:
-                reader = pyarrow.csv.open_csv(
-                    self.path,
-                    pyarrow.csv.ReadOptions(
-                        block_size=BATCH_BYTES, column_names=self.header, skip_rows=1
-                    ),
-                    pyarrow.csv.ParseOptions(delimiter=self.separator),
-                    pyarrow.csv.ConvertOptions(
-                        include_columns=list(types), column_types=types, null_values=MISSING
-                    ),
-                )
-            for batch in reader:
-                yield pl.DataFrame(batch).cast(schema)
+    def texts(self, batch: Batch, name: str) -> Any:
+        with _naming(self.path, self.dialect.encoding):
+            return batch.columns[name].cast(pa.string())
+
+    def floats(self, batch: Batch, name: str) -> Any:
+        values = batch.columns[name]
+        if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
+            return values.cast(pa.float64(), safe=False)
+        column = values.to_pandas().set_axis(self.index(batch.lines)).rename(name)
+        try:
+            return pa.array(series.numbers(column), from_pandas=True)
+        except InputError as error:
+            raise InputError(f"{self.path} cannot be read: {error}") from None
+
+    def index(self, lines: Ints) -> pd.Index:
+        """Errors name a row by this index."""
+        name = "row" if self.is_parquet else "line"
+        if len(lines) and lines[-1] - lines[0] == len(lines) - 1:
+            return pd.RangeIndex(lines[0], lines[-1] + 1, name=name)
+        return pd.Index(lines, name=name)
+
+    def gather(self, batches: Iterator[Batch]) -> pd.DataFrame:
+        """The batches become one table, indexed by line."""
+        parts, rows = [], 0
+        if self.is_parquet:
+            check_rows(self.rows, self.path)
+        for batch in batches:
+            rows += len(batch.lines)
+            check_rows(rows, self.path)
+            parts.append(batch)
+        if not parts:
+            raise InputError(f"{self.path} has a header but no rows.")
+        index = self.index(np.concatenate([part.lines for part in parts]))
+        table = pa.table({n: _joined([part.columns[n] for part in parts]) for n in batch.columns})
+        del parts, batch
+        frame: pd.DataFrame = table.to_pandas().set_axis(index)
+        del table
+        pa.default_memory_pool().release_unused()
+        return frame
+
+    def whole(self, labels: int) -> pd.DataFrame:
+        """The first columns are text, in which NA and 007 stay as they are."""
+        names = self.header
+        if len(names) < labels or len(set(names)) < len(names):
+            raise InputError(
+                f"{self.path} needs {labels} or more columns with different names, not "
+                f"{listing(names)}."
+            )
+        return self.gather(self.read(names[:labels], names[labels:]))
+
+    def _places(self, names: Sequence[str]) -> dict[str, int]:
+        """Thousands of samples are looked up at once, and only the other names one by one."""
+        own = pd.Series(self.header, dtype=object).drop_duplicates(keep=False)
+        exact = dict(zip(own, own.index, strict=True))
+        return {n: exact[n] if n in exact else position(n, self.layout, self.path) for n in names}
+
+    def _blocks(self, wanted: list[int], plain: set[int]) -> Iterator[delimited.Block]:
+        if self.is_parquet:
+            return self._parquet_blocks(wanted)
+        if self.sheet is not None:
+            return iter([self.sheet.body(wanted)])
+        return delimited.blocks(self.path, self.dialect.encoding, self.layout, wanted, plain)
+
+    def _parquet_blocks(self, wanted: list[int]) -> Iterator[delimited.Block]:
+        from pyarrow import parquet
+
+        names, row = {i: self.layout.cells[i] for i in wanted}, 1
+        buffer = delimited.BLOCK_BYTES
+        with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=buffer) as file:
+            for batch in file.iter_batches(BATCH_ROWS, columns=list(names.values())):
+                yield {i: batch[n] for i, n in names.items()}, np.arange(row, row + len(batch))
+                row += len(batch)
+
+
+def as_polars(columns: Mapping[str, Any]) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.DataFrame({name: pl.Series(name, values) for name, values in columns.items()})
+
+
+def _without_empty_rows(batch: Batch) -> Batch:
+    columns = batch.columns.values()
+    if any(not cells.is_text(values) and values.null_count == 0 for values in columns):
+        return batch
+    filled = np.zeros(len(batch.lines), dtype=bool)
+    for values in columns:
+        if cells.is_text(values):
+            has_value = pc.not_equal(pc.utf8_trim_whitespace(values), "").fill_null(False)
+        else:
+            has_value = values.is_valid()
+        filled |= has_value.to_numpy(zero_copy_only=False)
+        if filled.all():
+            return batch
+    kept = {name: values.filter(pa.array(filled)) for name, values in batch.columns.items()}
+    return Batch(kept, batch.lines[filled])
+
+
+def _joined(parts: list[Any]) -> Any:
+    """A column that is text in one batch is text in all."""
+    if len({part.type for part in parts}) > 1:
+        parts = [part.cast(pa.string()) for part in parts]
+    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+    return pa.chunked_array(chunks, parts[0].type)
