@@ -1,7 +1,7 @@
 """Rows of results as Parquet or CSV, written as they come."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from replicability._core import __version__
-from replicability._io.output import FORMAT_VERSION, MARK, atomic, for_spreadsheet
+from replicability._io.marks import FORMAT_VERSION, MARK, METADATA_KEY
+from replicability._io.output import atomic, for_spreadsheet
 
 SUFFIXES = (".parquet", ".csv")
-METADATA_KEY = "replicability"
 
 
 def context(
@@ -29,9 +29,15 @@ def context(
 
 def write(path: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]) -> None:
     """Parquet also carries the `context`, as JSON in its metadata."""
-    as_text = path.suffix.lower() == ".csv"
+    with atomic(path) as draft:
+        fill(draft, frames, context)
+
+
+def fill(draft: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]) -> None:
+    """The file is closed on return, since Windows cannot rename one that is open."""
+    as_text = draft.suffix.lower() == ".csv"
     note = json.dumps({MARK: FORMAT_VERSION, "version": __version__, **context})
-    with atomic(path) as draft, ExitStack() as stack:
+    with ExitStack() as stack:
         writer = schema = None
         for frame in frames:
             rows = for_spreadsheet(_with_ids(frame)) if as_text else _with_ids(frame)
@@ -42,8 +48,18 @@ def write(path: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]
             table = table.replace_schema_metadata({METADATA_KEY: note})
             if writer is None:
                 open_file = pyarrow.csv.CSVWriter if as_text else pyarrow.parquet.ParquetWriter
-                writer = stack.enter_context(open_file(draft, table.schema))
+                # A writer that is given a path leaves its file open until it is collected.
+                sink = stack.enter_context(pa.OSFile(str(draft), "wb"))
+                writer = stack.enter_context(open_file(sink, table.schema))
             writer.write_table(table)
+
+
+def read(paths: Iterable[Path]) -> Iterator[pd.DataFrame]:
+    """Parquet files of results come back one at a time, as `write` takes them."""
+    for path in paths:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            frame = file.read().to_pandas()
+        yield frame.set_index(frame.columns[0])
 
 
 def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:

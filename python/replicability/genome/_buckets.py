@@ -1,7 +1,9 @@
-"""Deals a stream of rows out to buckets on disk, so that all rows of a triplet share one."""
+"""A stream of rows is dealt out to buckets on disk, so that all rows of a triplet share one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import polars as pl
 import pyarrow as pa
@@ -11,49 +13,71 @@ from replicability._io.output import atomic
 from replicability._utils.errors import InputError
 
 SPILL_BYTES = 1 << 26
+HASHES = 1 << 64
+
+
+@dataclass(frozen=True)
+class Contents:
+    """This describes a bucket's rows, whatever their order."""
+
+    rows: int = 0
+    hash: int = 0
+    """It is the sum of the rows' hashes."""
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> Self:
+        return cls(len(rows), int(rows.hash_rows().to_numpy().sum()))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.rows + other.rows, (self.hash + other.hash) % HASHES)
 
 
 def write_buckets(
-    batches: Iterable[pl.DataFrame], key: Sequence[str], buckets: int, folder: Path
-) -> None:
+    batches: Iterable[pl.DataFrame], key: Sequence[str], buckets: int, new_file: Callable[[], Path]
+) -> list[Contents]:
     """Each file holds a record batch for each bucket, so only one file is ever open."""
     pending: list[pl.DataFrame] = []
-    size = spills = 0
+    contents, size = [Contents()] * buckets, 0
 
     def spill() -> None:
         rows = pl.concat(pending)
         pending.clear()
         # Struct hashes tell apart keys whose parts merely trade places.
         bucket = rows.select(pl.struct(key).hash() % buckets).to_series()
-        table = rows[bucket.arg_sort()].rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+        rows = rows[bucket.arg_sort()].rechunk()
+        table = rows.to_arrow(compat_level=pl.CompatLevel.oldest())
         [whole], sizes = table.combine_chunks().to_batches(), dict(bucket.value_counts().rows())
         options = pyarrow.ipc.IpcWriteOptions(compression="lz4")
         with (
-            atomic(folder / f"{spills:06}.arrow") as path,
-            pyarrow.ipc.new_file(path, table.schema, options=options) as file,
+            atomic(new_file()) as draft,
+            pa.OSFile(str(draft), "wb") as sink,
+            pyarrow.ipc.new_file(sink, table.schema, options=options) as file,
         ):
             start = 0
             for index in range(buckets):
-                file.write_batch(whole.slice(start, sizes.get(index, 0)))
-                start += sizes.get(index, 0)
+                length = sizes.get(index, 0)
+                file.write_batch(whole.slice(start, length))
+                contents[index] += Contents.of(rows.slice(start, length))
+                start += length
 
     for batch in filter(len, batches):
         pending.append(batch)
         size += int(batch.estimated_size()) + 16 * batch.width * len(batch) // 2
         if size > SPILL_BYTES:
             spill()
-            size, spills = 0, spills + 1
+            size = 0
     if pending:
         spill()
-    elif spills == 0:
+    if not any(bucket.rows for bucket in contents):
         raise InputError("The files have no rows to score.")
+    return contents
 
 
-def read_bucket(folder: Path, index: int) -> pl.DataFrame:
+def read_bucket(files: Sequence[Path], index: int) -> pl.DataFrame:
     batches = []
-    for path in sorted(folder.glob("*.arrow")):
+    for path in files:
+        if not path.is_file():
+            raise FileNotFoundError(f"{path} is absent. Every worker must see that folder.")
         with pa.OSFile(str(path)) as file:
             batches.append(pyarrow.ipc.open_file(file).get_batch(index))
-    if not batches:
-        raise FileNotFoundError(f"{folder} is empty or absent. Every worker must see that folder.")
     return pl.DataFrame(pa.Table.from_batches(batches))

@@ -1,44 +1,35 @@
 """A run scores files of any size into Parquet parts, in steps that it can take up again.
 
-Until it is complete, a run lives in `OUT.partial`. Each step leaves its file whole or not at all:
-`run.json`, then the buckets and `staged.json`, `estimator.nc`, and a part for each bucket.
+Until it is complete, a run lives in `OUT.partial` (`_work`). It stages the rows and fits (`_steps`),
+scores a part for each bucket (`_parts`), and publishes them (`_publish`).
 """
 
-import hashlib
-import json
 import os
-import shutil
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import deepcopy
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-import polars as pl
-import pyarrow as pa
-import pyarrow.parquet
 from tqdm import tqdm
 
-from replicability._core import __version__
 from replicability._data.sources import Reduced, as_list
-from replicability._io import rows, saved
-from replicability._io.output import FORMAT_VERSION, MARK, atomic, check_destination, write_text
-from replicability._mixture.discovery import check_fdr, discovery_columns
-from replicability._models.batch_results import after_headline, tally, with_list
+from replicability._io import rows
+from replicability._io.output import check_destination, guard, real
+from replicability._mixture.discovery import check_fdr
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
-from replicability._utils.folders import temporary_folder
 from replicability._utils.forks import check_polars
-from replicability._utils.threads import thread_count
-from replicability.empirical_bayes import EmpiricalBayes
-from replicability.genome._buckets import read_bucket, write_buckets
+from replicability.genome import _format_1 as format_1
+from replicability.genome import _steps as steps
+from replicability.genome._identity import Wanted, changes, identify, is_same_run
+from replicability.genome._parts import names_of_parts, receipt_of, score_part
+from replicability.genome._publish import Scored, destinations, publish
+from replicability.genome._result import ResultFolder
+from replicability.genome._steps import ESTIMATOR, FITTED, STAGED, Run, Staged
 from replicability.genome._streamed import Streamed
 from replicability.genome._study_files import StudyFiles
 from replicability.genome._table_files import LongFile, WideFiles
+from replicability.genome._work import WorkFolder, checksum, locked
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -49,26 +40,6 @@ BUCKET_ROWS = 400_000
 """One bucket and its results are in memory at a time, so this bounds a run's memory."""
 TRAINING_ROWS = 800_000
 """The priors are learned from this many rows, which fit in memory and leave them precise."""
-SUMMARY = "_run.json"
-"""Readers of Parquet folders pass over names that start with an underscore."""
-
-
-@dataclass(frozen=True)
-class Staged:
-    """This is what `staged.json` records, once every row is in its bucket."""
-
-    buckets: int
-    counts: dict[str, int]
-    """They say what happened to the rows of the files."""
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """A run is asked for these, besides what its estimator's settings say."""
-
-    fdr: float | None
-    analyses: list[str] | None
-    by_study: str | None
 
 
 def score_to_parts(
@@ -102,7 +73,8 @@ def score_to_parts(
     client : dask.distributed.Client, optional
         Its workers score the parts, and must see the folder that holds `out`.
     overwrite : bool
-        Replace a finished result, or an unfinished run with other settings or inputs.
+        Replace a finished result, or an unfinished run with other settings or inputs. Only files
+        that this package wrote are ever replaced, and never an input.
     on_sample : callable, optional
         Called near the end with the fitted estimator and a random part of the data.
 
@@ -113,73 +85,138 @@ def score_to_parts(
     """
     check_polars()
     out = Path(out).absolute()
-    work = out.with_name(out.name + ".partial")
     wanted = Wanted(
         fdr=None if fdr is None else check_fdr(fdr),
         analyses=None if analyses is None else [str(name) for name in as_list(analyses)],
         by_study=None if by_study is None else str(Path(by_study).absolute()),
     )
-    identity = _identity(estimator, files, wanted)
-    finished = _read(out / SUMMARY)
-    if finished and _is_same_run(finished["identity"], identity) and not overwrite:
-        if _is_same_run(_read(work / "run.json"), identity):
-            _discard(work)
-        return dict(finished)
-    if finished and not overwrite:
-        raise FileExistsError(f"{out} holds another run. Choose another name, or add --overwrite.")
-    if not finished:
-        check_destination(out, (out.suffix.lower(),), overwrite)
-    # A resumed run may have written this file just before it was stopped.
-    is_resumed = _is_same_run(_read(work / "run.json"), identity)
-    if by_study is not None:
-        check_destination(Path(by_study), rows.SUFFIXES, overwrite or is_resumed)
-    _claim(work, identity, overwrite)
+    if not real(out).parent.is_dir():
+        raise InputError(f"Cannot write {out}: give a name in a folder that exists.")
+    with guard(files.paths()), locked(real(out)):
+        identity = identify(estimator, files, wanted)
+        result = out if out.suffix.lower() == ".csv" else ResultFolder.open(real(out))
+        folder = real(out).with_name(real(out).name + ".partial")
+        work = format_1.open_work(folder) or WorkFolder.open(folder)
+        if not overwrite and (summary := _finished_before(result, identity, wanted)):
+            if is_same_run(work.manifest.identity, identity):
+                work.discard()
+            return summary
+        _check_destinations(result, wanted, work, overwrite)
+        _begin(work, identity, overwrite)
 
-    try:
-        recorded = _read(work / "staged.json")
-        staged = Staged(**recorded) if recorded else _stage(estimator, files, work)
-        if not (work / "estimator.nc").exists():
-            batch = ManyEffects(**deepcopy(estimator._settings()))
-            _fit(batch, files, work, staged.buckets, wanted)
-    except ValueError:
-        # The input or a setting has to change, so this run can never be resumed.
-        _discard(work)
-        raise
-    score = partial(score_part, files, work, estimator.n_jobs, wanted)
-    missing = [index for index in range(staged.buckets) if not _receipt(work, index).exists()]
-    done = map(score, missing) if client is None else _on_workers(client, score, missing)
-    initial, quiet = staged.buckets - len(missing), not estimator.verbose
-    for _ in tqdm(
-        done, total=staged.buckets, initial=initial, unit="part", leave=False, disable=quiet
-    ):
-        pass
-    if on_sample is not None:
-        fitted = estimator.load(work / "estimator.nc")
-        on_sample(fitted, _reduce(fitted, files, _sample(work, staged.buckets, BUCKET_ROWS // 2)))
-    return _publish(work, out, identity, staged, wanted)
+        try:
+            run = _stage(work, estimator, files, wanted)
+            scored = _score(run, estimator, client)
+        except InputError:
+            _await_correction(work)
+            raise
+        if on_sample is not None:
+            fitted = estimator.load(work.path / ESTIMATOR)
+            on_sample(fitted, run.reduce(fitted, run.sample(BUCKET_ROWS // 2)))
+        summary = publish(scored, result)
+        work.discard()
+        return summary
 
 
-def score_part(files: Streamed, work: Path, n_jobs: int | None, wanted: Wanted, index: int) -> None:
-    """One bucket goes from disk to disk, so any machine that sees the folder can score it."""
-    bucket, counts = read_bucket(work / "buckets", index), Counter[str]()
-    if len(bucket):
-        batch = ManyEffects.load(work / "estimator.nc")
-        batch.n_jobs, batch.verbose = n_jobs, False
-        reduced = _reduce(batch, files, bucket)
-        del bucket
-        frame, context = pd.concat(batch.frames(reduced, None, wanted.analyses)), _context(batch)
-        if wanted.fdr is not None:
-            is_headline = (
-                batch._analyses(wanted.analyses)[0] == "mixture" and "directional" in frame
+def _finished_before(
+    result: ResultFolder | Path, identity: dict[str, Any], wanted: Wanted
+) -> dict[str, Any] | None:
+    """The result is the summary, if this very run stands at its destination."""
+    if isinstance(result, Path) or result.summary is None:
+        return None
+    if not is_same_run(result.summary["identity"], identity):
+        return None
+    if not (result.is_whole() and all(map(Path.is_file, destinations(wanted).values()))):
+        raise FileExistsError(
+            f"This run was finished in {result.path}, but some of its files are now missing or "
+            "damaged. Add --overwrite to redo it."
+        )
+    return result.summary
+
+
+def _check_destinations(
+    result: ResultFolder | Path, wanted: Wanted, work: WorkFolder, overwrite: bool
+) -> None:
+    tables = list(destinations(wanted).values())
+    if isinstance(result, Path):
+        tables.append(result)
+    elif result.path in map(real, tables):
+        raise InputError(f"Two results would be written to {result.path}. Give each its own name.")
+    else:
+        result.check_replaceable(overwrite)
+    for path in tables:
+        # The run may have written this file just before it was stopped.
+        is_own = bool(work.manifest.published) and checksum(path) in work.manifest.published
+        check_destination(path, rows.SUFFIXES, overwrite or is_own)
+
+
+def _begin(work: WorkFolder, identity: dict[str, Any], overwrite: bool) -> None:
+    manifest = work.manifest
+    if manifest.identity is not None and (changed := changes(manifest.identity, identity)):
+        if not (overwrite or manifest.was_refused):
+            raise FileExistsError(
+                f"{work.path} holds an unfinished run with other {', '.join(changed)}. Repeat "
+                "those to resume it, or add --overwrite to start again."
             )
-            own = frame["directional"] if is_headline else batch.mixture_probabilities(reduced)
-            frame = with_list(frame, {"mixture_probability": own.to_numpy()})
-        if wanted.by_study is not None:
-            rows.write(_part(work / "by_study", index), batch._long_frames(reduced, None), context)
-        counts.update(reduced.counts | reduced.omissions())
-        counts.update(tally(frame))
-        rows.write(_part(work / "parts", index), [frame], context)
-    _write(_receipt(work, index), {"counts": counts})
+        if changed == ["inputs"] and manifest.format_1_buckets is None:
+            # A part whose rows and fit turn out to be as they were is not scored again.
+            work.remove([STAGED, FITTED])
+        else:
+            work.clear()
+    manifest.identity, manifest.was_refused = identity, False
+    work.save()
+
+
+def _await_correction(work: WorkFolder) -> None:
+    """An input or a setting has to change. Any parts that are done may outlast that."""
+    if any(work.path.glob("receipts/[0-9]*.json")):
+        work.manifest.was_refused = True
+        work.save()
+    else:
+        work.discard()
+
+
+def _stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, wanted: Wanted) -> Run:
+    earlier_buckets = work.manifest.format_1_buckets
+    if (facts := work.facts(STAGED)) is not None:
+        staged = Staged.from_facts(facts)
+    elif earlier_buckets is not None:
+        staged = format_1.stage(work, estimator, files, earlier_buckets)
+    else:
+        buckets = max(-(-files.expected_rows() // BUCKET_ROWS), 1)
+        staged = steps.stage(work, estimator, files, buckets)
+    run = Run(work, files, wanted, staged, estimator.n_jobs)
+    if earlier_buckets is not None:
+        format_1.keep_fit_and_parts(run)
+        work.manifest.format_1_buckets = None
+        work.save()
+    return run
+
+
+def _score(run: Run, estimator: ManyEffects, client: "Client | None") -> Scored:
+    work, indices = run.work, range(len(run.staged.buckets))
+    fit = work.facts(FITTED)
+    try:
+        fit = fit or steps.fit(run, estimator, TRAINING_ROWS)
+        missing = [index for index in indices if receipt_of(run, fit, index) is None]
+        work.remove(names_of_parts(missing))
+        work.claim(*names_of_parts(missing))
+        score = partial(score_part, run, fit)
+        done = map(score, missing) if client is None else _on_workers(client, score, missing)
+        initial, quiet = len(indices) - len(missing), not estimator.verbose
+        for _ in tqdm(
+            done, total=len(indices), initial=initial, unit="part", leave=False, disable=quiet
+        ):
+            pass
+    except Exception as error:
+        # A damaged bucket or fit fails in many ways, and none of them is the input's fault.
+        if work.facts(STAGED) is None or (fit is not None and work.facts(FITTED) is None):
+            raise steps.changed_meanwhile(work) from error
+        raise
+    receipts = [receipt for index in indices if (receipt := receipt_of(run, fit, index))]
+    if len(receipts) < len(indices) or work.facts(FITTED) is None:
+        raise steps.changed_meanwhile(work)
+    return Scored(run, receipts)
 
 
 def _on_workers(
@@ -192,197 +229,3 @@ def _on_workers(
         yield from (future.result() for future in as_completed(futures))  # type: ignore[no-untyped-call]
     finally:
         client.cancel(futures)  # type: ignore[no-untyped-call]
-
-
-def _identity(estimator: ManyEffects, files: Streamed, wanted: Wanted) -> dict[str, Any]:
-    settings = estimator._deciding_settings()
-    digests = []
-    for path in files.paths():
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    identity = {name: saved.encode(value) for name, value in settings.items()}
-    identity |= {**asdict(wanted), "inputs": digests, "version": __version__, **files.description()}
-    return dict(json.loads(json.dumps(identity)))
-
-
-def _is_same_run(recorded: dict[str, Any] | None, identity: dict[str, Any]) -> bool:
-    return recorded is not None and not _changes(recorded, identity)
-
-
-def _changes(recorded: dict[str, Any], identity: dict[str, Any]) -> list[str]:
-    """The result names what differs between an earlier run and this one."""
-    if "analyses" not in recorded:
-        # Format 1 recorded the defaults of its day, and such a run goes on under them.
-        defaults = {"analysis": "hierarchical", "priors": saved.encode(EmpiricalBayes())}
-        unset = {"analysis": "auto", "priors": None}
-        same = [
-            name
-            for name in unset
-            if (recorded[name], identity[name]) == (defaults[name], unset[name])
-        ]
-        recorded = recorded | {name: unset[name] for name in same}
-    return [name for name in identity | recorded if recorded.get(name) != identity.get(name)]
-
-
-def _claim(work: Path, identity: dict[str, Any], overwrite: bool) -> None:
-    earlier = _read(work / "run.json")
-    if earlier is None and work.exists() and (work.is_file() or any(work.glob("[!.]*"))):
-        raise FileExistsError(f"{work} exists and is not an unfinished run. Choose another name.")
-    if earlier is not None and (changed := _changes(earlier, identity)):
-        if not overwrite:
-            raise FileExistsError(
-                f"{work} holds an unfinished run with other {', '.join(changed)}. Repeat those to "
-                "resume it, or add --overwrite to start again."
-            )
-        _discard(work)
-    work.mkdir(exist_ok=True)
-    _write(work / "run.json", identity)
-    for name in ("parts", "by_study", "receipts"):
-        (work / name).mkdir(exist_ok=True)
-
-
-def _stage(estimator: ManyEffects, files: Streamed, work: Path) -> Staged:
-    folder, roles, counts = work / "buckets", estimator._roles(), Counter[str]()
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    buckets = max(-(-files.expected_rows() // BUCKET_ROWS), 1)
-    batches = tqdm(
-        files.batches(roles, counts),
-        "Reading",
-        unit="batch",
-        delay=1,
-        leave=False,
-        disable=not estimator.verbose,
-    )
-    write_buckets(batches, files.key(roles), buckets, folder)
-    staged = Staged(buckets=buckets, counts=dict(counts))
-    _write(work / "staged.json", asdict(staged))
-    return staged
-
-
-def _reduce(batch: ManyEffects, files: Streamed, bucket: pl.DataFrame) -> Reduced:
-    return files.reduce_rows(bucket, batch._roles(), thread_count(batch.n_jobs))
-
-
-def _sample(work: Path, buckets: int, least_rows: int) -> pl.DataFrame:
-    """Buckets are dealt by a hash, so the first few are a random sample."""
-    sample: list[pl.DataFrame] = []
-    while len(sample) < buckets and sum(map(len, sample)) < least_rows:
-        sample.append(read_bucket(work / "buckets", len(sample)))
-    return pl.concat(sample)
-
-
-def _fit(batch: ManyEffects, files: Streamed, work: Path, buckets: int, wanted: Wanted) -> None:
-    reduced = _reduce(batch, files, _sample(work, buckets, TRAINING_ROWS))
-    if reduced.studies.counts.max() < 2:
-        raise InputError(
-            "No triplet is in two studies. Check that the files name variants and phenotypes "
-            "alike; "
-            "--strip-versions drops the versions of gene ids."
-        )
-    batch.fit(reduced)
-    if wanted.fdr is not None:
-        batch._prepare(reduced, None).request.require_single("The discovery list")
-    if wanted.by_study is not None:
-        batch._prepare(reduced, None).request.require_one_eps("The table by study")
-    if wanted.fdr is not None or "mixture" in batch._analyses(wanted.analyses):
-        batch._mixture()
-    # Every part loads this file, and none needs the sample from which the mixture was solved.
-    batch._adopt(replace(batch._fitted(), mixture_sample=None))
-    batch.save(work / "estimator.nc")
-
-
-def _context(batch: ManyEffects) -> dict[str, Any]:
-    return batch._context(batch._deciding_settings())
-
-
-def _publish(
-    work: Path, out: Path, identity: dict[str, Any], staged: Staged, wanted: Wanted
-) -> dict[str, Any]:
-    counts = Counter(staged.counts)
-    for index in range(staged.buckets):
-        counts.update(json.loads(_receipt(work, index).read_text())["counts"])
-    context = _context(ManyEffects.load(work / "estimator.nc"))
-    parts, result = sorted((work / "parts").glob("part-*.parquet")), work / "result"
-    shutil.rmtree(result, ignore_errors=True)
-    result.mkdir()
-    listed = {} if wanted.fdr is None else _discoveries(parts, wanted.fdr)
-    _assemble(parts, result, listed)
-    counts["discoveries"] = int(np.sum(listed.get("discovery", 0)))
-    if wanted.by_study is not None:
-        long_parts = sorted((work / "by_study").glob("part-*.parquet"))
-        rows.write(Path(wanted.by_study), _frames(long_parts), context)
-    summary = {
-        MARK: FORMAT_VERSION,
-        **context,
-        "counts": dict(sorted((+counts).items())),
-        "identity": identity,
-    }
-    summary = _write(result / SUMMARY, summary)
-    if out.suffix.lower() == ".csv":
-        rows.write(out, _frames(sorted(result.glob("*.parquet"))), context)
-    else:
-        if out.exists():
-            shutil.rmtree(work / "replaced", ignore_errors=True)
-            out.rename(work / "replaced")
-        result.rename(out)
-    _discard(work)
-    return summary
-
-
-def _frames(parts: Iterable[Path]) -> Iterator[pd.DataFrame]:
-    for part in parts:
-        frame = pd.read_parquet(part)
-        yield frame.set_index(frame.columns[0])
-
-
-def _discoveries(parts: list[Path], fdr: float) -> dict[str, Any]:
-    """q-values rank all triplets, so they come last."""
-    name = "mixture_probability"
-    own = [pyarrow.parquet.read_table(part, columns=[name])[name].to_numpy() for part in parts]
-    found = discovery_columns(np.concatenate(own), fdr)
-    return {column: values for column, values in found.items() if column != name}
-
-
-def _assemble(parts: list[Path], result: Path, listed: dict[str, Any]) -> None:
-    """Every part gets the same columns, and its rows of those that are `listed`."""
-    # A run that was begun in format 1 has fewer columns in its first parts.
-    own_names = [pyarrow.parquet.read_schema(part).names for part in parts]
-    names, start = min(own_names, key=len), 0
-    for part, own in zip(parts, own_names, strict=True):
-        if own == names and not listed:
-            try:
-                os.link(part, result / part.name)
-            except OSError:
-                shutil.copy2(part, result)
-            continue
-        table = pyarrow.parquet.read_table(part, columns=names)
-        for place, (column, values) in enumerate(listed.items(), after_headline(names) + 1):
-            added = pa.array(values[start : start + len(table)], from_pandas=True)
-            table = table.add_column(place, column, added)
-        start += len(table)
-        with atomic(result / part.name) as draft:
-            pyarrow.parquet.write_table(table, draft)
-
-
-def _discard(work: Path) -> None:
-    """Renamed first, so that a kill cannot leave half of a run under its name."""
-    with temporary_folder(f".{work.name}.", work.parent) as folder:
-        work.rename(folder / "discarded")
-
-
-def _part(folder: Path, index: int) -> Path:
-    return folder / f"part-{index:05}.parquet"
-
-
-def _receipt(work: Path, index: int) -> Path:
-    return work / "receipts" / f"{index:05}.json"
-
-
-def _read(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None
-
-
-def _write(path: Path, content: dict[str, Any]) -> dict[str, Any]:
-    write_text(path, json.dumps(content, indent=1))
-    return dict(_read(path))

@@ -1,0 +1,84 @@
+"""Each bucket is scored into a part: a Parquet file for each kind of table, and a receipt."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from replicability._io import rows
+from replicability._models.batch_results import tally, with_list
+from replicability.genome._steps import Run, context
+
+TRIPLETS, BY_STUDY = "parts", "by_study"
+KINDS = (TRIPLETS, BY_STUDY)
+"""Each kind of table has a folder of that name, with a file for each part."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """A finished part records this, in JSON's types. A new field needs a default."""
+
+    basis: dict[str, Any]
+    """The part holds for as long as its bucket's rows and the fit are these."""
+    triplets: int = 0
+    """The bucket's rows made this many triplets, and so the part must have this many rows."""
+    counts: dict[str, int] = field(default_factory=dict)
+
+
+def part_name(kind: str, index: int) -> str:
+    return f"{kind}/part-{index:05}.parquet"
+
+
+def receipt_name(index: int) -> str:
+    return f"receipts/{index:05}.json"
+
+
+def names_of_parts(indices: Iterable[int]) -> list[str]:
+    """The result names every file that these parts may write."""
+    return [
+        name
+        for index in indices
+        for name in (receipt_name(index), *(part_name(kind, index) for kind in KINDS))
+    ]
+
+
+def basis(run: Run, fit: dict[str, Any], index: int) -> dict[str, Any]:
+    return {"bucket": asdict(run.staged.buckets[index]), "fit": fit}
+
+
+def receipt_of(run: Run, fit: dict[str, Any], index: int) -> Receipt | None:
+    """The result is None if the part has to be scored."""
+    facts = run.work.facts(receipt_name(index))
+    return Receipt(**facts) if facts and facts["basis"] == basis(run, fit, index) else None
+
+
+def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
+    """One bucket goes from disk to disk, so any machine that sees the folder can score it."""
+    if run.staged.buckets[index].rows == 0:
+        run.work.record(receipt_name(index), [], asdict(Receipt(basis(run, fit, index))))
+        return
+    batch, wanted = run.fitted(), run.wanted
+    reduced = run.reduce(batch, run.bucket(index))
+    frame = pd.concat(batch.frames(reduced, None, wanted.analyses))
+    if wanted.fdr is not None:
+        is_headline = batch._analyses(wanted.analyses)[0] == "mixture" and "directional" in frame
+        own = frame["directional"] if is_headline else batch.mixture_probabilities(reduced)
+        frame = with_list(frame, {"mixture_probability": own.to_numpy()})
+
+    tables: dict[str, Iterable[pd.DataFrame]] = {TRIPLETS: [frame]}
+    if wanted.by_study is not None:
+        tables[BY_STUDY] = batch._long_frames(reduced, None)
+    for kind, frames in tables.items():
+        rows.write(run.work.path / part_name(kind, index), frames, context(batch))
+
+    counts = Counter(reduced.counts | reduced.omissions())
+    counts.update(tally(frame))
+    receipt = Receipt(
+        basis=basis(run, fit, index),
+        triplets=len(reduced.studies.triplets),
+        counts=dict(counts),
+    )
+    files = [part_name(kind, index) for kind in tables]
+    run.work.record(receipt_name(index), files, asdict(receipt))

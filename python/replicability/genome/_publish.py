@@ -1,0 +1,136 @@
+"""The scored parts become the result, if every row that went in has come out."""
+
+import json
+import os
+import secrets
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from replicability._io import rows
+from replicability._io.marks import FORMAT_VERSION, MARK
+from replicability._io.output import atomic, real, remove_drafts
+from replicability._mixture.discovery import discovery_columns
+from replicability._models.batch_results import after_headline
+from replicability.genome._identity import Wanted
+from replicability.genome._parts import BY_STUDY, TRIPLETS, Receipt, part_name
+from replicability.genome._result import INCOMPLETE, SUMMARY, ResultFolder, count_rows
+from replicability.genome._steps import Run, changed_meanwhile, context
+from replicability.genome._work import WorkFolder, checksum, write_json
+
+
+@dataclass(frozen=True)
+class Scored:
+    """This is a run whose parts are all done."""
+
+    run: Run
+    receipts: list[Receipt]
+
+    def parts(self, kind: str) -> list[Path]:
+        """An empty bucket has a receipt, but no files."""
+        filled = (index for index, receipt in enumerate(self.receipts) if receipt.triplets)
+        return [self.run.work.path / part_name(kind, index) for index in filled]
+
+
+TABLES: dict[str, Callable[[Scored], Iterable[pd.DataFrame]]] = {
+    "by_study": lambda scored: rows.read(scored.parts(BY_STUDY)),
+}
+"""Each field of `Wanted` that names a file beside the result has the rows of that file here."""
+
+
+def destinations(wanted: Wanted) -> dict[str, Path]:
+    return {name: Path(path) for name in TABLES if (path := getattr(wanted, name)) is not None}
+
+
+def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
+    """The result goes to a folder or a CSV file, after the files beside it."""
+    run, parts = scored.run, scored.parts(TRIPLETS)
+    work, fdr = run.work, run.wanted.fdr
+    if isinstance(out, ResultFolder):
+        out.check_unchanged()
+
+    # The folder may become the result, so it is a new one that holds nobody else's files.
+    work.remove(name for name in work.manifest.files if name.startswith("result"))
+    folder = work.path / f"result-{secrets.token_hex(4)}"
+    names = [*(part.name for part in parts), SUMMARY]
+    work.claim(*(f"{folder.name}/{name}" for name in (*names, INCOMPLETE)))
+    listed = {} if fdr is None else _discoveries(parts, fdr)
+    _assemble(parts, folder, listed)
+    assembled = [folder / part.name for part in parts]
+    if count_rows(assembled) != sum(receipt.triplets for receipt in scored.receipts):
+        raise changed_meanwhile(work)
+
+    counts = Counter(run.staged.counts)
+    for receipt in scored.receipts:
+        counts.update(receipt.counts)
+    counts["discoveries"] = int(np.sum(listed.get("discovery", 0)))
+    described = context(run.fitted())
+    summary = {
+        MARK: FORMAT_VERSION,
+        **described,
+        "counts": dict(sorted((+counts).items())),
+        "identity": work.manifest.identity,
+        "files": names,
+    }
+
+    for name, path in destinations(run.wanted).items():
+        _publish_table(work, path, TABLES[name](scored), described)
+    if isinstance(out, ResultFolder):
+        write_json(folder / SUMMARY, summary)
+        out.replace(folder, names)
+    else:
+        _publish_table(work, out, rows.read(assembled), described)
+    return dict(json.loads(json.dumps(summary)))
+
+
+def _publish_table(
+    work: WorkFolder, path: Path, frames: Iterable[pd.DataFrame], described: dict[str, Any]
+) -> None:
+    """The manifest learns of the file first, so that a resumed run knows it for its own."""
+    remove_drafts([real(path)])
+    with atomic(path) as draft:
+        rows.fill(draft, frames, described)
+        work.manifest.published.append(str(checksum(draft)))
+        work.save()
+
+
+def _read(part: Path, columns: list[str]) -> pa.Table:
+    with pyarrow.parquet.ParquetFile(part) as file:
+        return file.read(columns)
+
+
+def _discoveries(parts: list[Path], fdr: float) -> dict[str, Any]:
+    """q-values rank all triplets, so they come last."""
+    name = "mixture_probability"
+    own = [_read(part, [name])[name].to_numpy() for part in parts]
+    found = discovery_columns(np.concatenate(own), fdr)
+    return {column: values for column, values in found.items() if column != name}
+
+
+def _assemble(parts: list[Path], result: Path, listed: dict[str, Any]) -> None:
+    """Every part gets the same columns, and its rows of those that are `listed`."""
+    # A run that was begun in format 1 has fewer columns in its first parts.
+    own_names = [pyarrow.parquet.read_schema(part).names for part in parts]
+    names, start = min(own_names, key=len), 0
+    for part, own in zip(parts, own_names, strict=True):
+        if own == names and not listed:
+            try:
+                os.link(part, result / part.name)
+            except OSError:
+                shutil.copy2(part, result)
+            continue
+        table = _read(part, names)
+        for place, (column, values) in enumerate(listed.items(), after_headline(names) + 1):
+            added = pa.array(values[start : start + len(table)], from_pandas=True)
+            table = table.add_column(place, column, added)
+        start += len(table)
+        with atomic(result / part.name) as draft, pa.OSFile(str(draft), "wb") as sink:
+            pyarrow.parquet.write_table(table, sink)

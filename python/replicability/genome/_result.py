@@ -1,0 +1,114 @@
+"""A finished run is a folder of parts. Its summary lists the files that a later run may replace."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow.parquet
+
+from replicability._io.marks import FORMAT_VERSION, MARK, is_result
+from replicability._io.output import Stamp, check_not_input, check_replaceable, stamp
+from replicability.genome._work import read_json, write_json
+
+SUMMARY = "_run.json"
+"""Readers of Parquet folders pass over names that start with an underscore."""
+INCOMPLETE = "incomplete.parquet"
+"""While parts are exchanged, this lists them in JSON. Readers fail on it, and so miss no rows."""
+PARTS = "part-" + "[0-9]" * 5 + ".parquet"
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    """This is what stands at a run's destination."""
+
+    path: Path
+    summary: dict[str, Any] | None
+    """Only a finished run has one."""
+    own: frozenset[str]
+    """Runs wrote the files of these names."""
+    stamp: Stamp | None
+    """It is that of the summary, or of a single file that has the folder's name."""
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """Anything but a result of this package or an empty place is refused."""
+        if not path.is_dir():
+            check_replaceable(path)
+            return cls(path, None, frozenset(), stamp(path))
+        summary, exchange = read_json(path / SUMMARY), read_json(path / INCOMPLETE)
+        if exchange is not None and {MARK, "files"} <= set(exchange):
+            summary, own = None, {INCOMPLETE, *exchange["files"]}
+        elif summary is not None and {MARK, "identity", "counts"} <= set(summary):
+            # Version 0.1.0 listed no files.
+            own = {SUMMARY, *(summary.get("files") or _marked_parts(path))}
+        elif any(path.iterdir()):
+            raise FileExistsError(
+                f"{path} is a folder that holds no result of replicability, or has lost its "
+                f"{SUMMARY}. Choose another name, or move the folder."
+            )
+        else:
+            own = set()
+        present = frozenset(file.name for file in path.iterdir() if file.name in own)
+        return cls(path, summary, present, stamp(path / SUMMARY))
+
+    def check_replaceable(self, overwrite: bool) -> None:
+        for name in self.own:
+            check_not_input(self.path / name)
+        if overwrite:
+            return
+        if self.summary is not None:
+            raise FileExistsError(
+                f"{self.path} holds another run. Choose another name, or add --overwrite."
+            )
+        if self.path.is_file() and self.path.stat().st_size > 0:
+            raise FileExistsError(f"{self.path} exists. Choose another name, or add --overwrite.")
+
+    def is_whole(self) -> bool:
+        """A finished run still has each of its files, and a row for each of its triplets."""
+        assert self.summary is not None
+        try:
+            found = count_rows(part for part in self.path.glob(PARTS) if part.name in self.own)
+        except (OSError, ValueError):
+            return False
+        has_files = self.own.issuperset(self.summary.get("files", ()))
+        return has_files and bool(found == self.summary["counts"]["triplets"])
+
+    def check_unchanged(self) -> None:
+        now = self.open(self.path)
+        if now.stamp is not None and now.stamp != self.stamp:
+            raise FileExistsError(
+                f"{self.path} appeared or changed during the run, and was left as it is. Move it "
+                "and repeat the command, which resumes."
+            )
+
+    def replace(self, source: Path, names: list[str]) -> None:
+        """The files of these `names` move in from `source`. Other people's files stay put."""
+        self.check_unchanged()
+        if not self.path.is_dir():
+            self.path.unlink(missing_ok=True)
+            source.rename(self.path)
+            return
+        earlier = self.open(self.path).own
+        for name in {*names, INCOMPLETE} - earlier:
+            if (self.path / name).exists() or (self.path / name).is_symlink():
+                raise FileExistsError(
+                    f"{self.path / name} is not part of the earlier result, and the new one needs "
+                    "its name. Move it and repeat the command, which resumes."
+                )
+        write_json(source / INCOMPLETE, {MARK: FORMAT_VERSION, "files": sorted({*earlier, *names})})
+        shutil.move(source / INCOMPLETE, self.path / INCOMPLETE)
+        for name in earlier - {INCOMPLETE}:
+            (self.path / name).unlink()
+        for name in names:
+            shutil.move(source / name, self.path / name)
+        (self.path / INCOMPLETE).unlink()
+
+
+def _marked_parts(folder: Path) -> list[str]:
+    return [part.name for part in folder.glob(PARTS) if is_result(part)]
+
+
+def count_rows(parts: Iterable[Path]) -> int:
+    return sum(pyarrow.parquet.read_metadata(part).num_rows for part in parts)

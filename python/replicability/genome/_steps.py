@@ -1,0 +1,144 @@
+"""Before any part is scored, a run deals its rows into buckets and fits its estimator."""
+
+from collections import Counter
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+from tqdm import tqdm
+
+from replicability._data.sources import Reduced
+from replicability._models.many_effects import ManyEffects
+from replicability._utils.errors import InputError
+from replicability._utils.threads import thread_count
+from replicability.genome._buckets import Contents, read_bucket, write_buckets
+from replicability.genome._identity import Wanted
+from replicability.genome._streamed import Streamed
+from replicability.genome._work import WorkFolder, checksum
+
+STAGED, FITTED = "receipts/staged.json", "receipts/fitted.json"
+ESTIMATOR = "estimator.nc"
+
+
+@dataclass(frozen=True)
+class Staged:
+    """This is recorded once every row is in its bucket."""
+
+    spills: list[str]
+    """Each of these files holds some rows of every bucket."""
+    buckets: list[Contents]
+    counts: dict[str, int]
+    """They say what happened to the rows of the files."""
+
+    @classmethod
+    def from_facts(cls, facts: dict[str, Any]) -> Self:
+        return cls(**facts | {"buckets": [Contents(**one) for one in facts["buckets"]]})
+
+
+@dataclass(frozen=True)
+class Run:
+    """A worker needs no more than this to score any part."""
+
+    work: WorkFolder
+    files: Streamed
+    wanted: Wanted
+    staged: Staged
+    n_jobs: int | None
+
+    def bucket(self, index: int) -> pl.DataFrame:
+        rows = read_bucket([self.work.path / name for name in self.staged.spills], index)
+        if len(rows) != self.staged.buckets[index].rows:
+            raise changed_meanwhile(self.work)
+        return rows
+
+    def sample(self, least_rows: int) -> pl.DataFrame:
+        """Buckets are dealt by a hash, so the first few are a random sample."""
+        sample: list[pl.DataFrame] = []
+        while len(sample) < len(self.staged.buckets) and sum(map(len, sample)) < least_rows:
+            sample.append(self.bucket(len(sample)))
+        return pl.concat(sample)
+
+    def reduce(self, batch: ManyEffects, rows: pl.DataFrame) -> Reduced:
+        return self.files.reduce_rows(rows, batch._roles(), thread_count(self.n_jobs))
+
+    def fitted(self) -> ManyEffects:
+        batch = ManyEffects.load(self.work.path / ESTIMATOR)
+        batch.n_jobs, batch.verbose = self.n_jobs, False
+        return batch
+
+
+def changed_meanwhile(work: WorkFolder) -> OSError:
+    return OSError(
+        f"Files in {work.path} were removed or changed during the run. Repeat the command, which "
+        "redoes them."
+    )
+
+
+def spill_name(number: int) -> str:
+    return f"buckets/{number:06}.arrow"
+
+
+def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: int) -> Staged:
+    roles, counts = estimator._roles(), Counter[str]()
+    spills: list[str] = []
+    work.remove(name for name in work.manifest.files if name.startswith(("buckets/", STAGED)))
+
+    def new_spill() -> Path:
+        spills.append(spill_name(len(spills)))
+        work.claim(spills[-1])
+        return work.path / spills[-1]
+
+    batches: Iterable[pl.DataFrame] = tqdm(
+        files.batches(roles, counts),
+        "Reading",
+        unit="batch",
+        delay=1,
+        leave=False,
+        disable=not estimator.verbose,
+    )
+    contents = write_buckets(batches, files.key(roles), buckets, new_spill)
+    return record_staged(work, Staged(spills, contents, dict(counts)))
+
+
+def record_staged(work: WorkFolder, staged: Staged) -> Staged:
+    work.claim(STAGED)
+    work.record(STAGED, staged.spills, asdict(staged))
+    return staged
+
+
+def fit(run: Run, estimator: ManyEffects, training_rows: int) -> dict[str, Any]:
+    batch, wanted = ManyEffects(**deepcopy(estimator._settings())), run.wanted
+    reduced = run.reduce(batch, run.sample(training_rows))
+    if reduced.studies.counts.max() < 2:
+        raise InputError(
+            "No triplet is in two studies. Check that the files name variants and phenotypes "
+            "alike; --strip-versions drops the versions of gene ids."
+        )
+    batch.fit(reduced)
+    if wanted.fdr is not None:
+        batch._prepare(reduced, None).request.require_single("The discovery list")
+    if wanted.by_study is not None:
+        batch._prepare(reduced, None).request.require_one_eps("The table by study")
+    if wanted.fdr is not None or "mixture" in batch._analyses(wanted.analyses):
+        batch._mixture()
+    # Every part loads this file, and none needs the sample from which the mixture was solved.
+    batch._adopt(replace(batch._fitted(), mixture_sample=None))
+    run.work.remove([ESTIMATOR])
+    run.work.claim(ESTIMATOR)
+    batch.save(run.work.path / ESTIMATOR)
+    return record_fit(run.work, map(str, reduced.studies.labels))
+
+
+def record_fit(work: WorkFolder, labels: Iterable[str]) -> dict[str, Any]:
+    """A part is kept only under the same facts. Buckets may hold a study's number, not its label."""
+    facts = {"estimator": checksum(work.path / ESTIMATOR), "labels": list(labels)}
+    work.claim(FITTED)
+    work.record(FITTED, [ESTIMATOR], facts)
+    return facts
+
+
+def context(batch: ManyEffects) -> dict[str, Any]:
+    return batch._context(batch._deciding_settings())
