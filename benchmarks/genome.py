@@ -38,9 +38,15 @@ def read_and_join(files, folder):
     source, roles = StudyFiles(files), BatchReplicabilityEstimator()._roles()
     count = -(-source.expected_rows() // runs.BUCKET_ROWS)
     folder.mkdir()
-    buckets.write_buckets(source.batches(roles, Counter()), source.key(roles), count, folder)
+    spills = []
+
+    def new_file():
+        spills.append(folder / f"{len(spills)}.arrow")
+        return spills[-1]
+
+    buckets.write_buckets(source.batches(roles, Counter()), source.key(roles), count, new_file)
     return sum(
-        len(source.reduce_rows(buckets.read_bucket(folder, i), roles, 2).notes)
+        len(source.reduce_rows(buckets.read_bucket(spills, i), roles, 2).notes)
         for i in range(count)
     )
 

@@ -13,7 +13,6 @@ from replicability import ReplicabilityEstimator
 from replicability._engines.stan.processes import run_chains
 from replicability._io.output import write_text
 from replicability.datasets import simulate_eqtl
-from replicability.genome import _runs as runs
 
 
 def fit_with_stan(_):
@@ -24,16 +23,11 @@ def write_result(folder):
     write_text(folder / "result", "whole")
 
 
-def discard_run(folder):
-    runs._discard(folder / "run")
-
-
-@pytest.mark.parametrize("job", [fit_with_stan, write_result, discard_run])
+@pytest.mark.parametrize("job", [fit_with_stan, write_result])
 @pytest.mark.parametrize("call", ["mkdir", "scandir"], ids=["when made", "when removed"])
 def test_no_temporary_folder_stays(job, call, tmp_path, monkeypatch):
     import cmdstanpy  # noqa: F401 - makes a folder of its own, for the life of the process
 
-    (tmp_path / "run" / "parts").mkdir(parents=True)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     real, main = getattr(os, call), threading.current_thread()
 
@@ -49,7 +43,7 @@ def test_no_temporary_folder_stays(job, call, tmp_path, monkeypatch):
     monkeypatch.setattr(os, call, interrupted)
     with pytest.raises(KeyboardInterrupt):
         job(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} <= {"run", "result"}
+    assert {path.name for path in tmp_path.iterdir()} <= {"result"}
 
 
 def chains_stop_when_interrupted(step):

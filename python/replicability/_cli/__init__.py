@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from replicability._cli.arguments import build_parser
+from replicability._cli.files import inputs_of
+from replicability._cli.pipes import write_line
 from replicability._core import __version__
 from replicability._utils.errors import InputError
 
@@ -48,7 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 on success, 1 on a bug, 2 on bad input and 130 on Ctrl-C."""
     options = build_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        from replicability._io.output import guard
+
+        with warnings.catch_warnings(), guard(inputs_of(options)):
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             import_module(f"{__name__}.{options.command}").run(options)
     except MemoryError:
@@ -72,4 +76,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _complain(kind: str, message: object) -> None:
-    print(f"replicability: {kind}: {message}", file=sys.stderr)
+    write_line(f"replicability: {kind}: {message}", sys.stderr)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from replicability._io.marks import FIGURE_MARK
 from replicability._io.output import atomic, check_destination
-from replicability._utils.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,10 +19,7 @@ TRUE_TYPE = 42
 
 
 def check_figures(*paths: Path | None, overwrite: bool) -> None:
-    wanted = [path for path in paths if path is not None]
-    if len({path.resolve() for path in wanted}) < len(wanted):
-        raise InputError(f"Two figures would be written to {wanted[0]}. Give each its own file.")
-    for path in wanted:
+    for path in filter(None, paths):
         check_destination(path, tuple(UNDATED), overwrite)
 
 
@@ -38,5 +35,6 @@ def write_figure(
     figure = Figure(size or SIZE, layout="constrained")
     with matplotlib.rc_context({"pdf.fonttype": TRUE_TYPE, "svg.hashsalt": "replicability"}):
         draw(figure.subplots())
+        metadata = {"Creator": FIGURE_MARK} | UNDATED[path.suffix.lower()]
         with atomic(path) as draft:
-            figure.savefig(draft, dpi=DPI, metadata=UNDATED[path.suffix.lower()])
+            figure.savefig(draft, dpi=DPI, metadata=metadata)

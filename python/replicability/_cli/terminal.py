@@ -5,6 +5,8 @@ import textwrap
 
 import pandas as pd
 
+from replicability._cli.pipes import write_line
+
 WIDTH = 88
 
 
@@ -30,4 +32,4 @@ def show(text: str) -> None:
     """Control characters, and those that the terminal cannot encode, appear as escapes."""
     safe = "".join(c if c == "\n" or c.isprintable() else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
-    print(safe.encode(encoding, "backslashreplace").decode(encoding))
+    write_line(safe.encode(encoding, "backslashreplace").decode(encoding), sys.stdout)

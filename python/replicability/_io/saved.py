@@ -17,7 +17,7 @@ import pandas as pd
 import xarray as xr
 
 from replicability._core import __version__
-from replicability._io.output import MARK, atomic
+from replicability._io.output import MARK, atomic, check_replaceable
 from replicability._utils.errors import InputError
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
@@ -46,6 +46,7 @@ class Contents:
 
 
 def write(path: Path, kind: str, contents: Contents) -> None:
+    check_replaceable(path)
     settings, fitted = contents.settings, contents.fitted
     groups = {name: value for name, value in fitted.items() if isinstance(value, xr.Dataset)}
     plain = {name: value for name, value in fitted.items() if name not in groups}
