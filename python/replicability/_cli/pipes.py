@@ -1,4 +1,4 @@
-"""A reader that stops early, as `head` does, must not stop the command before it writes its files."""
+"""A reader that stops early, as `head` does, must not cost the command its files."""
 
 import errno
 import os

@@ -23,7 +23,7 @@ _BY_CONTENT = (
 )
 """These match CSV, JSON, a report, a figure and a saved estimator."""
 _BY_COMMAND = {
-    "fit": rb'\Aformat_version,analysis,quantity,|\A\{|\A<!doctype(?s:.*?)<title>(?!Which effects)',
+    "fit": rb"\Aformat_version,analysis,quantity,|\A\{|\A<!doctype(?s:.*?)<title>(?!Which effects)",
     "batch": rb"\A<!doctype(?s:.*?)<title>Which effects",
     "meta": rb'\A[^\n]*,"partial_conjunction_p"',
     "pairs": rb'\A[^\n]*,"sceptical_p"',

@@ -89,7 +89,9 @@ def check_replaceable(path: Path) -> None:
             f"{path} exists and is not a result of replicability, so it is never replaced. Choose "
             "another name, or remove it."
         )
-    if not os.access(real(path).parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+    if not os.access(real(path).parent, os.W_OK) or (
+        path.exists() and not os.access(path, os.W_OK)
+    ):
         raise PermissionError(f"Cannot write {path}: it is write-protected. Choose another name.")
 
 

@@ -81,7 +81,9 @@ def keep_fit_and_parts(run: Run) -> None:
             triplets = run.reduce(batch, run.bucket(index)).studies.triplets
         except (OSError, ValueError):
             continue
-        ids = zip(*(column.to_pylist() for column in table.columns[: triplets.nlevels]), strict=True)
+        ids = zip(
+            *(column.to_pylist() for column in table.columns[: triplets.nlevels]), strict=True
+        )
         if Counter(ids) == Counter(triplets.to_frame().itertuples(index=False, name=None)):
             receipt = Receipt(basis(run, fit, index), len(triplets), earlier["counts"])
             run.work.record(receipt_name(index), [name], asdict(receipt))

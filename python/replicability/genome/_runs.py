@@ -1,7 +1,7 @@
 """A run scores files of any size into Parquet parts, in steps that it can take up again.
 
-Until it is complete, a run lives in `OUT.partial` (`_work`). It stages the rows and fits (`_steps`),
-scores a part for each bucket (`_parts`), and publishes them (`_publish`).
+Until it is complete, a run lives in `OUT.partial` (`_work`). It stages the rows and fits
+(`_steps`), scores a part for each bucket (`_parts`), and publishes them (`_publish`).
 """
 
 import os

@@ -133,7 +133,7 @@ def fit(run: Run, estimator: ManyEffects, training_rows: int) -> dict[str, Any]:
 
 
 def record_fit(work: WorkFolder, labels: Iterable[str]) -> dict[str, Any]:
-    """A part is kept only under the same facts. Buckets may hold a study's number, not its label."""
+    """A part is kept only under the same facts. Buckets may number their studies."""
     facts = {"estimator": checksum(work.path / ESTIMATOR), "labels": list(labels)}
     work.claim(FITTED)
     work.record(FITTED, [ESTIMATOR], facts)
