@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from replicability._data.account import Account
 from replicability._data.studies import REASONS, ROW_STATISTICS, Studies, stable_keys
 from replicability._utils.errors import InputError
 from replicability._utils.limits import MAX_STUDIES
@@ -73,6 +74,12 @@ class Reduced:
     """Each triplet may have a row of notes, such as its alleles, that goes into the results."""
     counts: dict[str, int] = field(default_factory=dict)
     """These count what happened to the rows of files."""
+    recorded: Account = field(default_factory=Account)
+    """This part of the account is what `studies` cannot show, such as rows without an id."""
+
+    def account(self) -> Account:
+        """The account says what became of each study's rows."""
+        return Account.total([Account.of_studies(self.studies), self.recorded])
 
     def omissions(self) -> dict[str, int]:
         reasons = zip(REASONS, np.bincount(self.studies.reason), strict=False)
