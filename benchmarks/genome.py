@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def read_and_join(files, folder):
 
     def new_file():
         spills.append(folder / f"{len(spills)}.arrow")
-        return spills[-1]
+        return nullcontext(spills[-1])
 
     buckets.write_buckets(source.batches(roles, Counter()), source.key(roles), count, new_file)
     return sum(

@@ -1,6 +1,7 @@
 """A stream of rows is dealt out to buckets on disk, so that all rows of a triplet share one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,7 +10,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.ipc
 
-from replicability._io.output import atomic
 from replicability._utils.errors import InputError
 
 SPILL_BYTES = 1 << 26
@@ -33,7 +33,10 @@ class Contents:
 
 
 def write_buckets(
-    batches: Iterable[pl.DataFrame], key: Sequence[str], buckets: int, new_file: Callable[[], Path]
+    batches: Iterable[pl.DataFrame],
+    key: Sequence[str],
+    buckets: int,
+    new_file: Callable[[], AbstractContextManager[Path]],
 ) -> list[Contents]:
     """Each file holds a record batch for each bucket, so only one file is ever open."""
     pending: list[pl.DataFrame] = []
@@ -49,8 +52,8 @@ def write_buckets(
         [whole], sizes = table.combine_chunks().to_batches(), dict(bucket.value_counts().rows())
         options = pyarrow.ipc.IpcWriteOptions(compression="lz4")
         with (
-            atomic(new_file()) as draft,
-            pa.OSFile(str(draft), "wb") as sink,
+            new_file() as path,
+            pa.OSFile(str(path), "wb") as sink,
             pyarrow.ipc.new_file(sink, table.schema, options=options) as file,
         ):
             start = 0

@@ -60,7 +60,8 @@ def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: in
     except (OSError, ValueError):
         contents = []
     if contents and sum(one.rows for one in contents) == total:
-        return steps.record_staged(work, Staged(spills, contents, dict(counts)))
+        sealed = {name: work.seal(name)[name] for name in spills}
+        return steps.record_staged(work, Staged(sealed, contents, dict(counts)))
     return steps.stage(work, estimator, files, buckets)
 
 
@@ -86,4 +87,4 @@ def keep_fit_and_parts(run: Run) -> None:
         )
         if Counter(ids) == Counter(triplets.to_frame().itertuples(index=False, name=None)):
             receipt = Receipt(basis(run, fit, index), len(triplets), earlier["counts"])
-            run.work.record(receipt_name(index), [name], asdict(receipt))
+            run.work.record(receipt_name(index), run.work.seal(name), asdict(receipt))

@@ -57,7 +57,7 @@ def receipt_of(run: Run, fit: dict[str, Any], index: int) -> Receipt | None:
 def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
     """One bucket goes from disk to disk, so any machine that sees the folder can score it."""
     if run.staged.buckets[index].rows == 0:
-        run.work.record(receipt_name(index), [], asdict(Receipt(basis(run, fit, index))))
+        run.work.record(receipt_name(index), {}, asdict(Receipt(basis(run, fit, index))))
         return
     batch, wanted = run.fitted(), run.wanted
     reduced = run.reduce(batch, run.bucket(index))
@@ -70,8 +70,10 @@ def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
     tables: dict[str, Iterable[pd.DataFrame]] = {TRIPLETS: [frame]}
     if wanted.by_study is not None:
         tables[BY_STUDY] = batch._long_frames(reduced, None)
+    sealed: dict[str, str] = {}
     for kind, frames in tables.items():
         rows.write(run.work.path / part_name(kind, index), frames, context(batch))
+        sealed |= run.work.seal(part_name(kind, index))
 
     counts = Counter(reduced.counts | reduced.omissions())
     counts.update(tally(frame))
@@ -80,5 +82,4 @@ def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
         triplets=len(reduced.studies.triplets),
         counts=dict(counts),
     )
-    files = [part_name(kind, index) for kind in tables]
-    run.work.record(receipt_name(index), files, asdict(receipt))
+    run.work.record(receipt_name(index), sealed, asdict(receipt))

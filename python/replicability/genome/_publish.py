@@ -22,8 +22,8 @@ from replicability._mixture.discovery import discovery_columns
 from replicability._models.batch_results import after_headline
 from replicability.genome._identity import Wanted
 from replicability.genome._parts import BY_STUDY, TRIPLETS, Receipt, part_name
-from replicability.genome._result import INCOMPLETE, SUMMARY, ResultFolder, count_rows
-from replicability.genome._steps import Run, changed_meanwhile, context
+from replicability.genome._result import INCOMPLETE, SUMMARY, ResultFolder, has_rows
+from replicability.genome._steps import Run, context
 from replicability.genome._work import WorkFolder, checksum, write_json
 
 
@@ -38,6 +38,10 @@ class Scored:
         """An empty bucket has a receipt, but no files."""
         filled = (index for index, receipt in enumerate(self.receipts) if receipt.triplets)
         return [self.run.work.path / part_name(kind, index) for index in filled]
+
+    def check_rows(self, parts: list[Path]) -> None:
+        if not has_rows(parts, sum(receipt.triplets for receipt in self.receipts)):
+            raise self.run.work.changed_meanwhile()
 
 
 TABLES: dict[str, Callable[[Scored], Iterable[pd.DataFrame]]] = {
@@ -65,8 +69,7 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
     listed = {} if fdr is None else _discoveries(parts, fdr)
     _assemble(parts, folder, listed)
     assembled = [folder / part.name for part in parts]
-    if count_rows(assembled) != sum(receipt.triplets for receipt in scored.receipts):
-        raise changed_meanwhile(work)
+    scored.check_rows(assembled)
 
     counts = Counter(run.staged.counts)
     for receipt in scored.receipts:
@@ -84,6 +87,8 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
     for name, path in destinations(run.wanted).items():
         _publish_table(work, path, TABLES[name](scored), described)
     if isinstance(out, ResultFolder):
+        # Writing the other files may have taken long.
+        scored.check_rows(assembled)
         write_json(folder / SUMMARY, summary)
         out.replace(folder, names)
     else:

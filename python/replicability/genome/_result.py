@@ -68,12 +68,9 @@ class ResultFolder:
     def is_whole(self) -> bool:
         """A finished run still has each of its files, and a row for each of its triplets."""
         assert self.summary is not None
-        try:
-            found = count_rows(part for part in self.path.glob(PARTS) if part.name in self.own)
-        except (OSError, ValueError):
-            return False
+        parts = (part for part in self.path.glob(PARTS) if part.name in self.own)
         has_files = self.own.issuperset(self.summary.get("files", ()))
-        return has_files and bool(found == self.summary["counts"]["triplets"])
+        return has_files and has_rows(parts, self.summary["counts"]["triplets"])
 
     def check_unchanged(self) -> None:
         now = self.open(self.path)
@@ -110,5 +107,9 @@ def _marked_parts(folder: Path) -> list[str]:
     return [part.name for part in folder.glob(PARTS) if is_result(part)]
 
 
-def count_rows(parts: Iterable[Path]) -> int:
-    return sum(pyarrow.parquet.read_metadata(part).num_rows for part in parts)
+def has_rows(parts: Iterable[Path], rows: int) -> bool:
+    """The answer is no if a part is absent or cut short."""
+    try:
+        return rows == sum(int(pyarrow.parquet.read_metadata(part).num_rows) for part in parts)
+    except (OSError, ValueError):
+        return False

@@ -6,6 +6,7 @@ Until it is complete, a run lives in `OUT.partial` (`_work`). It stages the rows
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -98,22 +99,20 @@ def score_to_parts(
         folder = real(out).with_name(real(out).name + ".partial")
         work = format_1.open_work(folder) or WorkFolder.open(folder)
         if not overwrite and (summary := _finished_before(result, identity, wanted)):
-            if is_same_run(work.manifest.identity, identity):
+            # A run may have been stopped while it tidied up.
+            if not changes(work.manifest.identity or identity, identity):
                 work.discard()
             return summary
         _check_destinations(result, wanted, work, overwrite)
         _begin(work, identity, overwrite)
 
-        try:
+        with _diagnosing(work):
             run = _stage(work, estimator, files, wanted)
             scored = _score(run, estimator, client)
-        except InputError:
-            _await_correction(work)
-            raise
-        if on_sample is not None:
-            fitted = estimator.load(work.path / ESTIMATOR)
-            on_sample(fitted, run.reduce(fitted, run.sample(BUCKET_ROWS // 2)))
-        summary = publish(scored, result)
+            if on_sample is not None:
+                fitted = estimator.load(work.path / ESTIMATOR)
+                on_sample(fitted, run.reduce(fitted, run.sample(BUCKET_ROWS // 2)))
+            summary = publish(scored, result)
         work.discard()
         return summary
 
@@ -167,13 +166,21 @@ def _begin(work: WorkFolder, identity: dict[str, Any], overwrite: bool) -> None:
     work.save()
 
 
-def _await_correction(work: WorkFolder) -> None:
-    """An input or a setting has to change. Any parts that are done may outlast that."""
-    if any(work.path.glob("receipts/[0-9]*.json")):
-        work.manifest.was_refused = True
-        work.save()
-    else:
-        work.discard()
+@contextmanager
+def _diagnosing(work: WorkFolder) -> Iterator[None]:
+    """A failure is put down to damaged work if there is any, and only then to the input."""
+    try:
+        yield
+    except Exception as error:
+        if work.is_damaged():
+            raise work.changed_meanwhile() from error
+        if isinstance(error, InputError) and any(work.path.glob("receipts/[0-9]*.json")):
+            # The input has to change, but the finished parts may outlast that.
+            work.manifest.was_refused = True
+            work.save()
+        elif isinstance(error, InputError):
+            work.discard()
+        raise
 
 
 def _stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, wanted: Wanted) -> Run:
@@ -195,27 +202,20 @@ def _stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, wanted: Wa
 
 def _score(run: Run, estimator: ManyEffects, client: "Client | None") -> Scored:
     work, indices = run.work, range(len(run.staged.buckets))
-    fit = work.facts(FITTED)
-    try:
-        fit = fit or steps.fit(run, estimator, TRAINING_ROWS)
-        missing = [index for index in indices if receipt_of(run, fit, index) is None]
-        work.remove(names_of_parts(missing))
-        work.claim(*names_of_parts(missing))
-        score = partial(score_part, run, fit)
-        done = map(score, missing) if client is None else _on_workers(client, score, missing)
-        initial, quiet = len(indices) - len(missing), not estimator.verbose
-        for _ in tqdm(
-            done, total=len(indices), initial=initial, unit="part", leave=False, disable=quiet
-        ):
-            pass
-    except Exception as error:
-        # A damaged bucket or fit fails in many ways, and none of them is the input's fault.
-        if work.facts(STAGED) is None or (fit is not None and work.facts(FITTED) is None):
-            raise steps.changed_meanwhile(work) from error
-        raise
+    fit = work.facts(FITTED) or steps.fit(run, estimator, TRAINING_ROWS)
+    missing = [index for index in indices if receipt_of(run, fit, index) is None]
+    work.remove(names_of_parts(missing))
+    work.claim(*names_of_parts(missing))
+    score = partial(score_part, run, fit)
+    done = map(score, missing) if client is None else _on_workers(client, score, missing)
+    initial, quiet = len(indices) - len(missing), not estimator.verbose
+    for _ in tqdm(
+        done, total=len(indices), initial=initial, unit="part", leave=False, disable=quiet
+    ):
+        pass
     receipts = [receipt for index in indices if (receipt := receipt_of(run, fit, index))]
-    if len(receipts) < len(indices) or work.facts(FITTED) is None:
-        raise steps.changed_meanwhile(work)
+    if len(receipts) < len(indices):
+        raise work.changed_meanwhile()
     return Scored(run, receipts)
 
 

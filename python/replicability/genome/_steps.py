@@ -1,7 +1,8 @@
 """Before any part is scored, a run deals its rows into buckets and fits its estimator."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -11,13 +12,14 @@ import polars as pl
 from tqdm import tqdm
 
 from replicability._data.sources import Reduced
+from replicability._io.output import atomic
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
 from replicability._utils.threads import thread_count
 from replicability.genome._buckets import Contents, read_bucket, write_buckets
 from replicability.genome._identity import Wanted
 from replicability.genome._streamed import Streamed
-from replicability.genome._work import WorkFolder, checksum
+from replicability.genome._work import WorkFolder
 
 STAGED, FITTED = "receipts/staged.json", "receipts/fitted.json"
 ESTIMATOR = "estimator.nc"
@@ -27,15 +29,16 @@ ESTIMATOR = "estimator.nc"
 class Staged:
     """This is recorded once every row is in its bucket."""
 
-    spills: list[str]
-    """Each of these files holds some rows of every bucket."""
+    spills: dict[str, str]
+    """Each of these files, given with its checksum, holds some rows of every bucket."""
     buckets: list[Contents]
     counts: dict[str, int]
     """They say what happened to the rows of the files."""
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
-        return cls(**facts | {"buckets": [Contents(**one) for one in facts["buckets"]]})
+        fields: dict[str, Any] = facts | {"buckets": [Contents(**one) for one in facts["buckets"]]}
+        return cls(**fields)
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Run:
     def bucket(self, index: int) -> pl.DataFrame:
         rows = read_bucket([self.work.path / name for name in self.staged.spills], index)
         if len(rows) != self.staged.buckets[index].rows:
-            raise changed_meanwhile(self.work)
+            raise self.work.changed_meanwhile()
         return rows
 
     def sample(self, least_rows: int) -> pl.DataFrame:
@@ -70,26 +73,18 @@ class Run:
         return batch
 
 
-def changed_meanwhile(work: WorkFolder) -> OSError:
-    return OSError(
-        f"Files in {work.path} were removed or changed during the run. Repeat the command, which "
-        "redoes them."
-    )
-
-
-def spill_name(number: int) -> str:
-    return f"buckets/{number:06}.arrow"
-
-
 def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: int) -> Staged:
     roles, counts = estimator._roles(), Counter[str]()
-    spills: list[str] = []
+    spills: dict[str, str] = {}
     work.remove(name for name in work.manifest.files if name.startswith(("buckets/", STAGED)))
 
-    def new_spill() -> Path:
-        spills.append(spill_name(len(spills)))
-        work.claim(spills[-1])
-        return work.path / spills[-1]
+    @contextmanager
+    def new_spill() -> Iterator[Path]:
+        name = f"buckets/{len(spills):06}.arrow"
+        work.claim(name)
+        with atomic(work.path / name) as draft:
+            yield draft
+        spills.update(work.seal(name))
 
     batches: Iterable[pl.DataFrame] = tqdm(
         files.batches(roles, counts),
@@ -134,9 +129,10 @@ def fit(run: Run, estimator: ManyEffects, training_rows: int) -> dict[str, Any]:
 
 def record_fit(work: WorkFolder, labels: Iterable[str]) -> dict[str, Any]:
     """A part is kept only under the same facts. Buckets may number their studies."""
-    facts = {"estimator": checksum(work.path / ESTIMATOR), "labels": list(labels)}
+    sealed = work.seal(ESTIMATOR)
+    facts = {**sealed, "labels": list(labels)}
     work.claim(FITTED)
-    work.record(FITTED, [ESTIMATOR], facts)
+    work.record(FITTED, sealed, facts)
     return facts
 
 

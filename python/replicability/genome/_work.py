@@ -48,6 +48,8 @@ class WorkFolder:
 
     path: Path
     manifest: Manifest
+    trusted: dict[str, str] = field(default_factory=dict)
+    """This process has written or checked these files, and found these checksums."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -85,9 +87,25 @@ class WorkFolder:
         for folder in {(self.path / name).parent for name in names}:
             folder.mkdir(exist_ok=True)
 
-    def record(self, receipt: str, files: Iterable[str], facts: Mapping[str, Any]) -> None:
-        """A step has written these `files`. Its `facts` must be of JSON's types."""
-        content = {"files": {name: checksum(self.path / name) for name in files}, "facts": facts}
+    def seal(self, name: str) -> dict[str, str]:
+        """A file's entry for a receipt is made as soon as it is written, before harm can come."""
+        if (own := checksum(self.path / name)) is None:
+            raise self.changed_meanwhile()
+        self.trusted[name] = own
+        return {name: own}
+
+    def is_damaged(self) -> bool:
+        return any(checksum(self.path / name) != own for name, own in self.trusted.items())
+
+    def changed_meanwhile(self) -> OSError:
+        return OSError(
+            f"Files in {self.path} were removed or changed during the run. Repeat the command, "
+            "which redoes them."
+        )
+
+    def record(self, receipt: str, sealed: dict[str, str], facts: Mapping[str, Any]) -> None:
+        """A step has written the `sealed` files. Its `facts` must be of JSON's types."""
+        content = {"files": sealed, "facts": facts}
         write_json(self.path / receipt, content | {"checksum": _own_checksum(content)})
 
     def facts(self, receipt: str) -> dict[str, Any] | None:
@@ -97,13 +115,17 @@ class WorkFolder:
             return None
         if any(checksum(self.path / name) != own for name, own in content["files"].items()):
             return None
+        self.trusted.update(content["files"])
         return dict(content["facts"])
 
     def remove(self, names: Iterable[str]) -> None:
         """Of these files, those in the manifest go, and so do the folders that this empties."""
-        paths = [self.path / name for name in set(names) & set(self.manifest.files)]
+        names = set(names) & set(self.manifest.files)
+        paths = [self.path / name for name in names]
         for path in paths:
             check_not_input(path)
+        for name in names:
+            self.trusted.pop(name, None)
         remove_drafts(paths)
         for path in filter(Path.is_file, paths):
             path.unlink()
