@@ -17,12 +17,6 @@ from replicability.genome import _runs as runs
 CHANGES = {"os.mkdir", "os.rmdir", "os.rename", "os.link", "os.remove"}
 PATIENCE = 120
 LOADED = ["pytest", "netCDF4", "replicability._cli.batch", "mishaps"]
-    "pytest",
-    "netCDF4",
-    "xarray.backends",
-    "replicability._cli.batch",
-    "replicability.genome",
-]
 
 
 def run_command(words, sizes, halt, pipe):
