@@ -76,4 +76,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _complain(kind: str, message: object) -> None:
-    write_line(f"replicability: {kind}: {message}", sys.stderr)
+    from replicability._utils.messages import printable
+
+    write_line(printable(f"replicability: {kind}: {message}"), sys.stderr)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from replicability._core import __version__
+from replicability._utils.allow import GUARDS
 from replicability._utils.measures import COMPUTABLE, MEASURES
 
 DEFAULT_SEED = 0
@@ -223,6 +224,14 @@ def _add_columns(parser: ArgumentParser) -> None:
         choices=measures,
         metavar="KIND",
         help=f"what the estimates are, for their natural scale: {', '.join(measures)}",
+    )
+    group.add_argument(
+        "--allow",
+        nargs="+",
+        action="extend",
+        choices=GUARDS,
+        metavar="GUARD",
+        help=f"state that data which look like a mistake are intended: {', '.join(GUARDS)}",
     )
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from replicability._cli import inputs
+from replicability._cli import applicable, inputs
 from replicability._cli.terminal import say
 from replicability._data.correlation import CorrelationSource
 from replicability._data.sources import Reduced
@@ -61,7 +61,9 @@ def run(options: Namespace) -> None:
         raise InputError("A batch's report takes one --eps; its slider shows others.")
     if options.fdr is not None:
         check_fdr(options.fdr)
-    columns = inputs.column_settings(options)
+    kind, paths = _input(options)
+    applicable.check_batch(options, kind, paths)
+    columns = inputs.column_settings(options, paths[0] if kind == applicable.LONG else None)
     settings = inputs.model_settings(options)
     settings["priors"] = _priors(options, settings.get("priors", Priors()))
     settings["analysis"] = (options.analysis or ["auto"])[0]
@@ -149,15 +151,24 @@ def _named_files(options: Namespace) -> list[str]:
     return [word for word in options.file if "=" in word and not Path(word).exists()]
 
 
-def _streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | None":
-    """The result is the files, if they are to go through buckets on disk."""
+def _input(options: Namespace) -> tuple[str, list[Path]]:
+    """Returns the kind of input, and the tables that the options name."""
     if sum(map(bool, (options.file, options.wide, options.genotypes))) != 1:
         raise InputError("Give one long table, STUDY=FILE for each study, --wide or --genotypes.")
     named = _named_files(options)
     if len(options.file) > max(len(named), 1):
         raise InputError("Name the study of each file, as in CEU=ceu.parquet FIN=fin.parquet.")
-    if not named and (options.min_maf or options.phenotype or options.strip_versions):
-        raise InputError("--min-maf, --phenotype and --strip-versions are for STUDY=FILE inputs.")
+    if named:
+        return "STUDY=FILE inputs", [Path(word.partition("=")[2]) for word in named]
+    if options.genotypes:
+        return "--genotypes", [options.genotypes]
+    kind = "--wide" if options.wide else applicable.LONG
+    return kind, list(map(Path, options.wide or options.file))
+
+
+def _streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | None":
+    """The result is the files, if they are to go through buckets on disk."""
+    named, dialect = _named_files(options), vars(inputs.dialect(options))
     if not (named or options.wide or options.stream or options.scheduler):
         return None
     if options.genotypes or options.effect:
@@ -167,9 +178,9 @@ def _streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | None":
     from replicability import genome
 
     if options.wide:
-        return genome.WideFiles(*options.wide, variance=options.wide_variances)
+        return genome.WideFiles(*options.wide, variance=options.wide_variances, **dialect)
     if not named:
-        return genome.LongFile(options.file[0])
+        return genome.LongFile(options.file[0], **dialect)
     files: dict[str, list[Path]] = defaultdict(list)
     for label, _, pattern in (word.partition("=") for word in named):
         path = Path(pattern).expanduser()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 import xarray as xr
 
-from replicability._cli import checks, inputs
+from replicability._cli import applicable, checks, inputs
 from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, show_table
 from replicability._data.studies import find_study
@@ -33,12 +33,14 @@ VALUES_PER_PAIR = 40.0
 
 
 def run(options: Namespace) -> None:
+    is_saved = options.file.suffix.lower() in SAVED
+    applicable.check_fit(options, is_saved=is_saved)
     inputs.check_out(options, fit_results.SUFFIXES)
     inputs.check_report(options)
     check_figures(options.figure, options.funnel, overwrite=options.overwrite)
     if options.save:
         check_destination(options.save, SAVED, options.overwrite)
-    fitted, table = _load(options) if options.file.suffix.lower() in SAVED else _fit(options)
+    fitted, table = _load(options) if is_saved else _fit(options)
     # The checks and the report use nothing that scikit-learn adds, and it is slow to import.
     model = cast("ReplicabilityEstimator", fitted)
     if options.save:
@@ -65,7 +67,7 @@ def run(options: Namespace) -> None:
 
 
 def _fit(options: Namespace) -> tuple[OneEffect, pd.DataFrame]:
-    columns, recipe = inputs.column_settings(options), inputs.recipe(options)
+    columns, recipe = inputs.column_settings(options, options.file), inputs.recipe(options)
     measure = inputs.implied_measure(options, has_rows="predictor" in columns)
     eps, settings = inputs.threshold(options, measure), inputs.model_settings(options)
     labels = [options.subgroup] if options.subgroup else []
@@ -81,8 +83,6 @@ def _fit(options: Namespace) -> tuple[OneEffect, pd.DataFrame]:
 
 def _load(options: Namespace) -> tuple[OneEffect, None]:
     """A saved fit can be read at another eps or k, with another original, or as a named measure."""
-    if options.prior or options.robust or options.covariates or options.effect:
-        raise InputError("A saved fit's model cannot change. Fit the data file again.")
     model = OneEffect.load(options.file)
     fit = model._fitted()
     if options.subgroup not in (None, model.subgroup):

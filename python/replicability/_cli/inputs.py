@@ -11,8 +11,10 @@ import pandas as pd
 
 from replicability._cli.arguments import EFFECTS
 from replicability._data.columns import numbers as as_numbers
-from replicability._io.cells import check_studies
-from replicability._io.output import check_destination, is_result
+from replicability._io.cells import COMMONLY_MISSING, check_studies
+from replicability._io.header import MissingColumnError, position
+from replicability._io.marks import is_result
+from replicability._io.output import check_destination
 from replicability._io.streams import Stream
 from replicability._io.tables import Dialect, read_table
 from replicability._models.computed import ESTIMATE, SE, Recipe
@@ -40,12 +42,13 @@ RULES = ("eps_baseline", "eps_d", "eps_r", "eps_ratio")
 def check_out(options: Namespace, suffixes: tuple[str, ...]) -> None:
     """Quick commands may replace their own earlier results."""
     if options.out:
-        check_destination(options.out, suffixes, options.overwrite or is_result(options.out))
+        overwrite = options.overwrite or is_result(options.out, options.command)
+        check_destination(options.out, suffixes, overwrite)
 
 
 def check_report(options: Namespace) -> None:
     if options.report:
-        overwrite = options.overwrite or is_result(options.report)
+        overwrite = options.overwrite or is_result(options.report, options.command)
         check_destination(options.report, (".html",), overwrite)
 
 
@@ -119,7 +122,8 @@ def recorded(model: "OneEffect | ManyEffects", options: Namespace) -> dict[str, 
     }
 
 
-def column_settings(options: Namespace) -> dict[str, Any]:
+def column_settings(options: Namespace, path: Path | None) -> dict[str, Any]:
+    """`path` is the table, if there is one. Its header decides where no option names a column."""
     summary = options.estimate or options.se or options.variance
     if options.effect:
         if summary or options.predictor or options.outcome or options.covariates:
@@ -127,6 +131,10 @@ def column_settings(options: Namespace) -> dict[str, Any]:
                 "--effect computes the estimates, so it takes no other number columns."
             )
         return {"study": options.study, **COMPUTED}
+    if not (summary or options.predictor or options.outcome or options.covariates):
+        for part in ("se", "variance"):
+            if path and _has(path, options, "estimate", part) and not _has(path, options, "x", "y"):
+                return {"study": options.study, "outcome": "estimate", part: part}
     if not summary:
         return {
             "study": options.study,
@@ -144,9 +152,20 @@ def column_settings(options: Namespace) -> dict[str, Any]:
     return {"study": options.study, "outcome": estimate, **spread}
 
 
+def _has(path: Path, options: Namespace, *names: str) -> bool:
+    try:
+        stream = Stream.open(path, dialect(options), [options.study, *names])
+        for name in names:
+            position(name, stream.layout, path)
+    except MissingColumnError:
+        return False
+    return True
+
+
 def model_settings(options: Namespace) -> dict[str, Any]:
     settings = {
         "k": options.k,
+        "allow": options.allow,
         "robust": options.robust,
         "engine": options.engine,
         "mcse": options.mcse,
@@ -155,7 +174,7 @@ def model_settings(options: Namespace) -> dict[str, Any]:
         "verbose": sys.stderr.isatty(),
     }
     if options.error_correlation is not None:
-        settings["error_correlation"] = _correlation(options.error_correlation)
+        settings["error_correlation"] = _correlation(options)
     return settings | ({"priors": _priors(options.prior)} if options.prior else {})
 
 
@@ -184,15 +203,17 @@ def dialect(options: Namespace) -> Dialect:
     return Dialect(options.decimal, options.encoding, options.sheet)
 
 
-def _correlation(given: str) -> str | float | pd.DataFrame | None:
+def _correlation(options: Namespace) -> str | float | pd.DataFrame | None:
+    given = options.error_correlation
     if given in ("auto", "none"):
         return "auto" if given == "auto" else None
     try:
         return float(given)
     except ValueError:
-        table = Stream.open(Path(given)).whole(1)
+        stream = Stream.open(Path(given), Dialect(encoding=options.encoding))
+    table = stream.whole(len(stream.header))
     # No correlation reaches a thousand, so a comma can only be a decimal mark.
-    cells = table.iloc[:, 1:].replace(",", ".", regex=True)
+    cells = table.iloc[:, 1:].replace(",", ".", regex=True).replace(list(COMMONLY_MISSING), None)
     matrix = {name: as_numbers(column) for name, column in cells.items()}
     return pd.DataFrame(matrix, pd.Index(table.iloc[:, 0]))
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from replicability._cli import inputs
+from replicability._cli import applicable, inputs
 from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, show_table
+from replicability._data.guards import check_studies
 from replicability._data.sources import Reduced, Roles
 from replicability._data.studies import Studies
 from replicability._data.tables import reduce_table
@@ -16,6 +17,7 @@ from replicability._io import rows
 from replicability._models.computed import reduce_computed
 from replicability._models.eps import resolve_eps
 from replicability._models.measure import resolve_measure
+from replicability._utils.allow import allowed
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.threads import thread_count
@@ -39,6 +41,7 @@ def run(options: Namespace) -> None:
     check_figures(options.funnel, overwrite=options.overwrite)
     if options.funnel and options.triplet:
         raise InputError("A funnel plot shows one effect. Leave out --triplet or the figure.")
+    applicable.check_dialect(options, [options.file])
     reduced = _read(options)
     studies = reduced.studies.usable()
     if studies.counts.max(initial=0) < 2:
@@ -48,6 +51,7 @@ def run(options: Namespace) -> None:
         )
     implied = inputs.implied_measure(options, studies.has_rows)
     measure = resolve_measure(implied, None, None, studies.has_rows)
+    check_studies(reduced, allowed(options.allow), measure)
     scale, eps = Scale.of(measure), _threshold(options, measure, studies)
     check_size(10.0 * len(studies.triplets) * len(studies.labels), "The table", "Split the file.")
     estimates, se = (
@@ -98,9 +102,10 @@ def run(options: Namespace) -> None:
 
 
 def _read(options: Namespace) -> Reduced:
-    columns, keys = inputs.column_settings(options), options.triplet or []
+    columns, keys = inputs.column_settings(options, options.file), options.triplet or []
     table = inputs.read_columns(options.file, options, columns, keys)
-    roles, threads = Roles(**columns, triplet=keys, robust=options.robust), thread_count(None)
+    roles = Roles(**columns, triplet=keys, robust=options.robust, allow=allowed(options.allow))
+    threads = thread_count(None)
     if (recipe := inputs.recipe(options)) is None:
         return reduce_table(table, None, roles, threads)
     return reduce_computed(table, recipe, replace(roles, outcome=None, se=None), threads).reduced

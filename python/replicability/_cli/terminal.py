@@ -6,6 +6,7 @@ import textwrap
 import pandas as pd
 
 from replicability._cli.pipes import write_line
+from replicability._utils.messages import printable
 
 WIDTH = 88
 
@@ -30,6 +31,5 @@ def _brief(value: float) -> str:
 
 def show(text: str) -> None:
     """Control characters, and those that the terminal cannot encode, appear as escapes."""
-    safe = "".join(c if c == "\n" or c.isprintable() else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
-    write_line(safe.encode(encoding, "backslashreplace").decode(encoding), sys.stdout)
+    write_line(printable(text).encode(encoding, "backslashreplace").decode(encoding), sys.stdout)

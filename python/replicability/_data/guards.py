@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from replicability._data.sources import Reduced
 from replicability._data.studies import Studies
 from replicability._utils.allow import refuse
+from replicability._utils.measures import measure_named
 from replicability._utils.messages import listing, quoted, short
 from replicability._utils.types import Floats, Ints
 
@@ -39,17 +41,18 @@ TAKE_LOGS = (
 )
 
 
-def check_studies(studies: Studies, allow: Collection[str], *, of_ratios: bool = False) -> None:
-    """`of_ratios` says that the estimates are stated to be log ratios."""
-    studies = studies.usable()
+def check_studies(reduced: Reduced, allow: Collection[str], measure: str | None = None) -> None:
+    """The `measure` is what the estimates are stated to be."""
+    studies, is_log = reduced.studies.usable(), measure_named(measure).link == "log"
+    may_be_ratios = not (studies.has_rows or reduced.is_computed) and (is_log or measure is None)
     if len(studies.triplets) == 1:
         _check_twins(studies, allow)
-        if of_ratios and len(studies.study) >= LEAST_RATIOS:
+        if may_be_ratios and is_log and len(studies.study) >= LEAST_RATIOS:
             _check_ratios_of_one_effect(studies, allow)
         return
     step = max(len(studies.study) // SAMPLED_ENTRIES, 1)
     sample = studies.select(np.arange(0, len(studies.triplets), step))
-    if not studies.has_rows:
+    if may_be_ratios:
         _check_ratios(sample, allow)
     _check_copies(sample, allow)
     _check_opposed(studies, allow)

@@ -43,6 +43,8 @@ class Roles:
     triplet: Sequence[Hashable] = ()
     eps: Hashable = None
     robust: bool = False
+    allow: frozenset[str] = frozenset()
+    """The user has allowed the data that these guards would stop."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Reduced:
     """These count what happened to the rows of files."""
     recorded: Account = field(default_factory=Account)
     """This part of the account is what `studies` cannot show, such as rows without an id."""
+    is_computed: bool = False
+    """If true, the estimates were computed here from counts, means or ratios."""
 
     def account(self) -> Account:
         """The account says what became of each study's rows."""
@@ -140,6 +144,7 @@ def from_fits(fits: Mapping[str, NDArray[Any]], layout: Layout, robust: bool) ->
 
 def from_estimates(estimate: Floats, se: Floats, layout: Layout) -> Studies:
     reason = np.zeros(len(se), dtype=np.uint8)
+    reason[se == 0] = REASONS.index("standard error of 0")
     reason[np.isnan(se)] = REASONS.index("missing standard error")
     reason[np.isnan(estimate)] = REASONS.index("missing estimate")
     absent: dict[str, Any] = dict.fromkeys(ROW_STATISTICS, np.broadcast_to(np.nan, len(se)))

@@ -8,6 +8,8 @@ import pandas as pd
 
 from replicability import _core
 from replicability._data import columns
+from replicability._data.account import Account
+from replicability._data.guards import check_ratio_column
 from replicability._data.sources import (
     Layout,
     Reduced,
@@ -26,6 +28,9 @@ from replicability._utils.types import Floats, Ints
 
 MAX_COVARIATES = 2_000
 """The time grows with the square of the covariates, indicators of text columns included."""
+NOT_AN_ID = "."
+"""VCF and PLINK write this for every variant that has no id."""
+NO_ID = "no id"
 
 
 class _Table:
@@ -60,20 +65,40 @@ def reduce_table(X: Any, y: Any, roles: Roles, threads: int) -> Reduced:
     study, labels = _studies(table, roles.study)
     entry, layout = arrange(triplet, study, triplets, labels)
     eps = None if roles.eps is None else _own_eps(table.claim(roles.eps, "eps"), triplet, triplets)
+    recorded = _rows_without_id(triplet, study, labels, roles)
     del triplet, study
     outcome = _outcome(table, X, y, roles.outcome)
     if roles.se is None and roles.variance is None:
         studies, names = _from_rows(table, outcome, roles, entry, layout, threads)
         return Reduced(studies, len(entry) - int(studies.n.sum()), names, eps)
+    check_ratio_column(roles.outcome or getattr(y, "name", None), outcome, roles.allow)
     studies = _from_summaries(table, outcome, roles, entry, layout)
     missing = np.isnan(studies.estimate) | np.isnan(studies.se)
-    return Reduced(studies, len(entry) - int((~missing).sum()), (), eps)
+    return Reduced(studies, len(entry) - int((~missing).sum()), (), eps, recorded=recorded)
+
+
+def _rows_without_id(triplet: Ints | None, study: Ints, labels: pd.Index, roles: Roles) -> Account:
+    """The account counts estimates, which individual rows are not."""
+    account = Account()
+    if triplet is not None and (roles.se is not None or roles.variance is not None):
+        rows = np.bincount(study[(triplet < 0) & (study >= 0)])
+        for position in np.flatnonzero(rows):
+            account.leave_out(labels[position], NO_ID, rows[position])
+    return account
+
+
+def _ids(column: "pd.Series[Any]") -> tuple[Ints, pd.Index]:
+    codes, names = columns.labels(column)
+    if names.dtype.kind in "OUS":
+        for dot in np.flatnonzero(names.isin([NOT_AN_ID])):
+            codes, names = np.where(codes == dot, -1, codes - (codes > dot)), names.delete(dot)
+    return codes, names
 
 
 def _triplets(table: _Table, keys: Sequence[Hashable]) -> tuple[Ints | None, pd.Index]:
     if not keys:
         return None, pd.RangeIndex(1)
-    parts = [columns.labels(table.claim(key, "triplet")) for key in keys]
+    parts = [_ids(table.claim(key, "triplet")) for key in keys]
     if len(parts) == 1:
         return parts[0]
     codes = np.zeros(len(table.frame), dtype=np.int64)
@@ -228,7 +253,9 @@ def _from_summaries(
         triplet = layout["triplets"][layout["triplet"][entry[row]]]
         return f"{study} of triplet {quoted(triplet)}" if roles.triplet else study
 
-    if len(wrong := rows[spread[rows] <= 0]):
+    # In a batch, a failed test with an error of 0 costs only its own cell.
+    is_wrong = spread < 0 if roles.triplet else spread <= 0
+    if len(wrong := rows[is_wrong[rows]]):
         raise InputError(
             f"{describe(wrong[0])} has {part} = {spread[wrong[0]]:g} "
             f"({columns.place(column, wrong[0])}), but {part} must be positive. "

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,8 @@ _ANY_NUMBER = r"^[-+]?[.,]?\d[\d.,'’ ]*([eE][-+]?\d+)?$"  # noqa: RUF001
 def labels(cells: Any) -> Any:
     """Only an empty cell is missing: a site may be called NA, and 007 is not 7."""
     cells = pc.utf8_trim_whitespace(_one_spelling(cells))
-    return pc.if_else(pc.equal(cells, ""), None, cells)
+    is_empty = pc.equal(cells, "")
+    return pc.if_else(is_empty, None, cells) if pc.any(is_empty).as_py() else cells
 
 
 def check_studies(column: "pd.Series[Any]") -> None:
@@ -34,19 +36,26 @@ def check_studies(column: "pd.Series[Any]") -> None:
     Each study's first two rows are enough.
     """
     names = pd.Series(column.dropna().unique()).astype(str)
-    folded = names.str.casefold()
-    if len(alike := names[folded == folded[folded.duplicated()].min()]):
-        raise InputError(
-            f"Column {column.name!r} has {listing(alike)}, which differ only in case. Spell one "
-            "study in one way, and name different studies differently."
-        )
-    if len(names) > 1 and (totals := names[folded.str.fullmatch(_TOTAL)]).size:
+    check_case(list(names), f"Column {column.name!r}")
+    totals = names[names.str.casefold().str.fullmatch(_TOTAL)]
+    if len(names) > 1 and totals.size:
         rows = np.flatnonzero(column == totals.iloc[0])
         if len(rows) == 1:
             raise InputError(
                 f"{totals.iloc[0]!r} in {place(column, rows[0])} looks like a summary of the other "
                 "rows, not a study. Remove that row, or rename the study."
             )
+
+
+def check_case(studies: list[str], where: str) -> None:
+    spellings = defaultdict(list)
+    for name in studies:
+        spellings[name.casefold()].append(name)
+    if alike := next((names for names in spellings.values() if len(names) > 1), None):
+        raise InputError(
+            f"{where} has {listing(alike)}, which differ only in case. Spell one study in one "
+            "way, and name different studies differently."
+        )
 
 
 def _one_spelling(cells: Any) -> Any:

@@ -10,6 +10,10 @@ from replicability._utils.messages import listing, suggestion
 SEARCHED_LINES = 200
 
 
+class MissingColumnError(InputError):
+    """A caller that has other names to try catches this."""
+
+
 @dataclass(frozen=True)
 class Header:
     line: int
@@ -47,7 +51,7 @@ def position(name: str, header: Header, path: Path) -> int:
     if not any(header.cells):
         raise InputError(f"{path} is empty.")
     if not found:
-        raise InputError(
+        raise MissingColumnError(
             f"{path} has no column {name!r}.{suggestion(name, header.cells)} "
             f"Its columns are {listing(cell[:40] for cell in header.cells)}."
         )

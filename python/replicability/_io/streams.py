@@ -38,6 +38,19 @@ class Dialect:
     encoding: str = "utf-8"
     sheet: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        try:
+            "".encode(self.encoding)
+        except (LookupError, TypeError):
+            raise InputError(f"{self.encoding!r} is not a known encoding.") from None
+
+    def stated(self) -> dict[str, object]:
+        """Returns the fields that are not at their defaults."""
+        defaults = vars(Dialect())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -90,6 +103,15 @@ class Stream:
             head = Head.read(path, dialect.encoding)
             return cls(path, dialect, head.header(wanted), head.rows)
 
+    @classmethod
+    def count_rows(cls, path: Path, dialect: Dialect) -> int:
+        """It is an estimate. A workbook is too small to need one, and slow to open."""
+        return 1 if path.suffix.lower() in WORKBOOKS else cls.open(path, dialect).rows
+
+    @staticmethod
+    def unit(path: Path) -> str:
+        return "row" if path.suffix.lower() in PARQUET else "line"
+
     @property
     def header(self) -> list[str]:
         """R's row names are a first column with an empty name."""
@@ -98,6 +120,9 @@ class Stream:
     @property
     def is_parquet(self) -> bool:
         return self.path.suffix.lower() in PARQUET
+
+    def renamed(self, names: Sequence[str]) -> Self:
+        return replace(self, layout=replace(self.layout, cells=names))
 
     def without_header(self, names: Sequence[str] = ()) -> Self:
         """The first line becomes a row. Columns past `names` are called by their numbers."""
@@ -156,7 +181,7 @@ class Stream:
 
     def index(self, lines: Ints) -> pd.Index:
         """Errors name a row by this index."""
-        name = "row" if self.is_parquet else "line"
+        name = self.unit(self.path)
         if len(lines) and lines[-1] - lines[0] == len(lines) - 1:
             return pd.RangeIndex(lines[0], lines[-1] + 1, name=name)
         return pd.Index(lines, name=name)
@@ -206,9 +231,10 @@ class Stream:
     def _parquet_blocks(self, wanted: list[int]) -> Iterator[delimited.Block]:
         from pyarrow import parquet
 
-        names, row = {i: self.layout.cells[i] for i in wanted}, 1
-        buffer = delimited.BLOCK_BYTES
+        row, buffer = 1, delimited.BLOCK_BYTES
         with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=buffer) as file:
+            stored = file.schema_arrow.names
+            names = {i: stored[i] for i in wanted}
             for batch in file.iter_batches(BATCH_ROWS, columns=list(names.values())):
                 yield {i: batch[n] for i, n in names.items()}, np.arange(row, row + len(batch))
                 row += len(batch)

@@ -24,6 +24,7 @@ from replicability._data.tables import reduce_table
 from replicability._engines.many import Sampler
 from replicability._io import saved
 from replicability._models.fitted import Fit
+from replicability._utils.allow import allowed
 from replicability._utils.errors import InputError
 from replicability._utils.threads import thread_count
 from replicability._utils.types import Ints, Seed
@@ -66,6 +67,7 @@ class Model(Generic[FitT]):
     random_state: Seed = None
     n_jobs: int | None = None
     verbose: bool = False
+    allow: str | Sequence[str] | None = None
 
     @property
     def seed_(self) -> int:
@@ -127,7 +129,8 @@ class Model(Generic[FitT]):
 
     def _roles(self) -> Roles:
         """The roles say which column of X holds what."""
-        return Roles(**{name: getattr(self, name) for name in COLUMNS}, robust=self.robust)
+        columns = {name: getattr(self, name) for name in COLUMNS}
+        return Roles(**columns, robust=self.robust, allow=allowed(self.allow))
 
     def _settings(self) -> dict[str, Any]:
         """The settings are the constructor's arguments."""

@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from replicability._data.columns import as_frame, locate, numbers
+from replicability._data import intervals
+from replicability._data.columns import as_frame, locate, numbers, place
 from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.studies import REASONS
 from replicability._data.tables import reduce_table
@@ -49,6 +51,17 @@ class Recipe:
         values = map(numbers, self._series(table))
         return pd.DataFrame(dict(zip(MEASURES[self.kind].inputs, values, strict=True)))
 
+    def check_intervals(self, table: pd.DataFrame, roles: Roles) -> None:
+        """Among the few studies of one effect, a single wrong interval matters."""
+        if self.kind == "log_ratio":
+            columns = self._series(table)
+            ratio, lower, upper = map(numbers, columns)
+            where = partial(place, columns[0])
+            tolerated = intervals.TOLERATED_SHARE if roles.triplet else 0
+            intervals.check_intervals(
+                ratio, lower, upper, roles.allow, where, log=True, tolerated=tolerated
+            )
+
     def _series(self, table: pd.DataFrame) -> list["pd.Series[Any]"]:
         return [table.iloc[:, locate(table, column, "effect")] for column in self.columns]
 
@@ -71,6 +84,8 @@ def reduce_computed(X: Any, recipe: Recipe, roles: Roles, threads: int) -> Compu
     roles = replace(roles, study=study, outcome=ESTIMATE, se=SE)
     reduced = reduce_table(recipe.add_estimates(table), None, roles, threads)
 
+    recipe.check_intervals(table, roles)
+
     # Reducing the rows' numbers in place of the estimates tells each entry's row.
     numbered = table.assign(**{ESTIMATE: np.arange(len(table)), SE: np.ones(len(table))})
     rows = reduce_table(numbered, None, roles, threads).studies.estimate.astype(np.int64)
@@ -82,7 +97,9 @@ def reduce_computed(X: Any, recipe: Recipe, roles: Roles, threads: int) -> Compu
         reason[silent & applies] = REASONS.index(words)
     studies = replace(reduced.studies, reason=reason)
     dropped = reduced.rows_dropped - int(silent.sum())
-    return Computed(replace(reduced, studies=studies, rows_dropped=dropped), inputs)
+    return Computed(
+        replace(reduced, studies=studies, rows_dropped=dropped, is_computed=True), inputs
+    )
 
 
 def _silences(inputs: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:

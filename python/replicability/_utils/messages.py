@@ -4,8 +4,6 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 SURE = 0.95
 """From this probability on, a summary says that something holds."""
 
@@ -24,7 +22,13 @@ def listing(items: Iterable[Any], most: int = 12) -> str:
 def quoted(label: Any) -> str:
     if isinstance(label, tuple):
         return f"({listing(label)})"
-    return repr(label.item() if isinstance(label, np.generic) else label)
+    # NumPy's scalars are known by their shape, since --help loads this module and no NumPy.
+    return repr(label.item() if getattr(label, "shape", None) == () else label)
+
+
+def printable(text: str) -> str:
+    """Control characters become escapes, so that a file's text cannot command a terminal."""
+    return "".join(c if c == "\n" or c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def suggestion(name: Any, candidates: Iterable[Any]) -> str:

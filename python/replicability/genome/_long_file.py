@@ -1,0 +1,128 @@
+"""A long table can be streamed, and is then read and checked just as it is in memory."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+from replicability._data import columns
+from replicability._data.sources import Reduced, Roles, as_list
+from replicability._data.tables import reduce_table
+from replicability._io import cells
+from replicability._io.streams import Batch, Dialect, Stream, as_polars
+from replicability._utils.errors import InputError
+from replicability.genome._streamed import File, Streamed
+
+LINE = "\x01line"
+"""Each row takes its line along under this name, which no column has, for errors to cite."""
+
+
+@dataclass(frozen=True)
+class LongFile(Streamed):
+    """A long table in a delimited file, a workbook or Parquet, with the estimator's columns.
+
+    Parameters
+    ----------
+    path : file
+    decimal : {".", ","}, optional
+        The decimal mark, where the file leaves it in doubt.
+    encoding : str, default "utf-8"
+    sheet : str, optional
+        Of a workbook in which several fit.
+    """
+
+    path: File
+    _: KW_ONLY
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+    def _dialect(self) -> Dialect:
+        return Dialect(self.decimal, self.encoding, self.sheet)
+
+    def paths(self) -> list[Path]:
+        return [Path(self.path)]
+
+    def description(self) -> dict[str, object]:
+        return self._dialect().stated()
+
+    def key(self, roles: Roles) -> Sequence[str]:
+        return list(map(str, roles.triplet))
+
+    def expected_rows(self) -> int:
+        return Stream.count_rows(Path(self.path), self._dialect())
+
+    def batches(self, roles: Roles, counts: Counter[str]) -> Iterator[pl.DataFrame]:
+        if roles.outcome is None:
+            raise InputError("Name the file's column of outcomes or estimates with outcome=.")
+        has_rows = roles.se is None and roles.variance is None
+        study, keys = str(roles.study), self.key(roles)
+        regressors = _names(roles.predictor if has_rows else None, *as_list(roles.covariates))
+        numbers = [*_names(roles.outcome, roles.se, roles.variance, roles.eps), *regressors]
+        stream = Stream.open(Path(self.path), self._dialect(), [*keys, study, *numbers])
+        factors: list[str] | None = None
+        first_rows = pl.DataFrame(schema={study: pl.String, LINE: pl.Int64})
+        for batch in stream.read([*keys, study], numbers):
+            if factors is None:
+                factors = [name for name in regressors if _is_factor(batch.columns[name], name)]
+            rows = _typed(stream, batch, [*keys, study, *factors])
+            counts["rows read"] += len(rows)
+            first_rows = _with_first_rows(first_rows, rows, study)
+            yield rows
+        if factors is None:
+            raise InputError(f"{self.path} has a header but no rows.")
+        lines = stream.index(first_rows[LINE].to_numpy())
+        cells.check_studies(pd.Series(first_rows[study].to_list(), lines, name=study))
+
+    def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
+        texts = [name for name, kind in rows.schema.items() if kind == pl.String]
+        # Codes in the order of the texts sort as those do, and much faster.
+        coded = rows.with_columns(
+            pl.col(name).cast(pl.Enum(rows[name].unique().drop_nulls().sort())) for name in texts
+        )
+        order = [pl.col(name).to_physical() for name in self.key(roles)]
+        table = coded.sort(order, maintain_order=True).to_pandas()
+        # A run that was staged in format 1 has no lines.
+        if LINE in table:
+            table.index = pd.Index(table.pop(LINE), name=Stream.unit(Path(self.path)))
+        reduced = reduce_table(table, None, roles, threads)
+        if len(reduced.levels) < 2:
+            return reduced
+        baseline, other = reduced.levels
+        what = f"triplets that compare {other!r} with the baseline {baseline!r}"
+        return replace(reduced, counts={what: len(reduced.studies.triplets)})
+
+
+def _names(*roles: object) -> list[str]:
+    return [str(name) for name in roles if name is not None]
+
+
+def _is_factor(values: Any, name: str) -> bool:
+    """Levels are taken in alphabetical order, so a file that orders them otherwise is refused."""
+    is_coded = pa.types.is_dictionary(values.type)
+    factor = columns.levels(values.to_pandas()) if is_coded or cells.is_text(values) else None
+    if factor is not None and list(factor[1]) != sorted(factor[1], key=str.casefold):
+        raise InputError(
+            f"The levels of column {name!r} have an order of their own, which a streamed file "
+            "loses. Code them as numbers."
+        )
+    return factor is not None
+
+
+def _typed(stream: Stream, batch: Batch, texts: Sequence[str]) -> pl.DataFrame:
+    """The columns that are not `texts` are floats."""
+    labels = {name: cells.labels(stream.texts(batch, name)) for name in texts}
+    numbers = {name: stream.floats(batch, name) for name in batch.columns if name not in texts}
+    return as_polars(labels | numbers | {LINE: batch.lines})
+
+
+def _with_first_rows(known: pl.DataFrame, rows: pl.DataFrame, study: str) -> pl.DataFrame:
+    """Each study keeps its first two rows, which tell a study from a single row of totals."""
+    complete = known.filter(pl.col(study).is_duplicated())[study]
+    new = rows.select(study, LINE).filter(~pl.col(study).is_in(complete.implode()))
+    return pl.concat([known, new]).group_by(study, maintain_order=True).head(2).sort(LINE)
