@@ -137,7 +137,7 @@ def _check_opposed(studies: Studies, allow: Collection[str]) -> None:
     compared = np.bincount(study[others != 0], minlength=len(studies.labels))
     opposed = np.bincount(study[opposes], minlength=len(studies.labels))
     # This is the sign test: the chance of so many opposed effects if each were a coin's toss.
-    chance = special.bdtrc(opposed - 1, compared, 0.5) * np.count_nonzero(compared)
+    chance = special.bdtrc(opposed - 1, compared, 0.5) * max(np.count_nonzero(compared), 1)
     suspects = np.flatnonzero((opposed >= OPPOSED_SHARE * compared) & (chance < FALSE_ALARM))
     if len(suspects) == 0:
         return
