@@ -16,7 +16,8 @@ from replicability.genome import _runs as runs
 
 CHANGES = {"os.mkdir", "os.rmdir", "os.rename", "os.link", "os.remove"}
 PATIENCE = 120
-LOADED = ["pytest", "netCDF4", "replicability._cli.batch", "mishaps"]
+LOADED = ["pytest", "netCDF4", "dask.array", "distributed", "replicability._cli.batch", "mishaps"]
+"""xarray imports Dask when it first writes a file."""
 
 
 def run_command(words, sizes, halt, pipe):

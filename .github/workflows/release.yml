@@ -47,7 +47,8 @@ jobs:
           path: dist/*.tar.gz
 
   publish:
-    if: github.ref_type == 'tag'
+    # A platform that fails uploads no wheel, and holds back neither the others nor the sdist.
+    if: ${{ !cancelled() && github.ref_type == 'tag' && needs.sdist.result == 'success' }}
     needs: [wheels, sdist]
     runs-on: ubuntu-24.04
     environment: release
@@ -60,3 +61,6 @@ jobs:
           path: dist
           merge-multiple: true
       - uses: pypa/gh-action-pypi-publish@release/v1
+        with:
+          # Running the failed jobs again then adds the missing wheels to the same release.
+          skip-existing: true

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet
 
+from replicability._io.marks import is_result
 from replicability._models.many_effects import ManyEffects
 from replicability.genome import _steps as steps
 from replicability.genome._buckets import Contents, read_bucket
@@ -20,7 +21,7 @@ from replicability.genome._parts import (
     part_name,
     receipt_name,
 )
-from replicability.genome._result import SUMMARY
+from replicability.genome._result import PARTS, SUMMARY
 from replicability.genome._steps import ESTIMATOR, Run, Staged
 from replicability.genome._streamed import Streamed
 from replicability.genome._work import MANIFEST, Manifest, WorkFolder, read_json
@@ -35,12 +36,15 @@ def open_work(path: Path) -> WorkFolder | None:
         return None
     buckets = (read_json(path / STAGED) or {}).get("buckets", 0)
     spills = sorted(path.glob("buckets/" + "[0-9]" * 6 + ".arrow"))
-    result = [SUMMARY, *(Path(part_name(TRIPLETS, index)).name for index in range(buckets))]
+    # Without a record of the buckets, the parts are known by their marks.
+    marked = filter(is_result, (path / TRIPLETS).glob(PARTS))
+    indices = range(buckets) or [int(part.stem.removeprefix("part-")) for part in marked]
+    result = [SUMMARY, *(Path(part_name(TRIPLETS, index)).name for index in indices)]
     files = [
         STAGED,
         ESTIMATOR,
         *(f"buckets/{spill.name}" for spill in spills),
-        *names_of_parts(range(buckets)),
+        *names_of_parts(indices),
         *(f"result/{name}" for name in result),
     ]
     return WorkFolder(path, Manifest(identity, files, format_1_buckets=buckets or None))

@@ -37,7 +37,7 @@ class Manifest:
     published: list[str] = field(default_factory=list)
     """These are the checksums of files that the run has put at their destinations."""
     was_refused: bool = False
-    """The run stopped at bad input, so the next is expected to have other inputs or settings."""
+    """The run stopped at bad input, so it may resume with a corrected file."""
     format_1_buckets: int | None = None
     """A folder that was begun in format 1 had this many buckets, until they are checked."""
 
@@ -120,7 +120,7 @@ class WorkFolder:
 
     def remove(self, names: Iterable[str]) -> None:
         """Of these files, those in the manifest go, and so do the folders that this empties."""
-        names = set(names) & set(self.manifest.files)
+        names = sorted(set(names) & set(self.manifest.files))
         paths = [self.path / name for name in names]
         for path in paths:
             check_not_input(path)
