@@ -64,7 +64,7 @@ def test_weak_evidence_leads(command, tmp_path):
 
 
 def test_out_replaces_only_earlier_results(command, bcg, tmp_path):
-    assert "exists" in command(*bcg, "--eps", 0.1, "--out", bcg[1], code=2)
+    assert "is the input" in command(*bcg, "--eps", 0.1, "--out", bcg[1], code=2)
     pd.testing.assert_frame_equal(pd.read_csv(bcg[1]), load_bcg())
     first, second = (command(*bcg, *QUICK, "--eps", 0.1, "--out", tmp_path / "r.csv") for _ in "12")
     assert first == second

@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from replicability._core import __version__
-from replicability._io.output import FORMAT_VERSION, MARK, atomic, for_spreadsheet
+from replicability._io.marks import FORMAT_VERSION, MARK
+from replicability._io.output import atomic, for_spreadsheet
 
 SUFFIXES = (".csv", ".json")
 COLUMNS = ("analysis", "quantity", "eps", "k", "study", "setting")

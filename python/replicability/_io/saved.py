@@ -17,7 +17,8 @@ import pandas as pd
 import xarray as xr
 
 from replicability._core import __version__
-from replicability._io.output import MARK, atomic, check_replaceable
+from replicability._io.marks import MARK
+from replicability._io.output import atomic, check_replaceable
 from replicability._utils.errors import InputError
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
