@@ -30,8 +30,8 @@ FALSE_ALARM = 1e-3
 """At most this share of batches whose studies have unrelated effects is taken for turned."""
 NEAR_ONE = 0.25
 """A ratio is near 1 if its log is within this of 0."""
-NULL_MEDIAN_Z = 1.5
-"""The median |z| is 0.67 without effects, and stays below this if a minority has one."""
+NULL_Z, NULL_SHARE = 3.0, 0.9
+"""A study is mostly noise if this share of its z-scores is within that size."""
 LEAST_RATIOS = 4
 """Fewer log ratios of one effect could well all lie near 1."""
 RATIO_NAME = re.compile(r"or|hr|rr|irr|(odds|hazard|risk|rate)[ _.-]?ratio", re.IGNORECASE)
@@ -174,7 +174,7 @@ def _check_ratios(sample: Studies, allow: Collection[str]) -> None:
             continue
         logs = np.log(sample.estimate[own])
         is_tight = np.median(abs(logs)) < NEAR_ONE
-        is_noise = np.median(abs(logs) / sample.se[own]) < NULL_MEDIAN_Z
+        is_noise = np.mean(abs(logs) < NULL_Z * sample.se[own]) >= NULL_SHARE
         if abs(np.median(logs)) < NEAR_ONE and (is_tight or is_noise):
             refuse(
                 "ratios",

@@ -25,9 +25,18 @@ _ANY_NUMBER = r"^[-+]?[.,]?\d[\d.,'’ ]*([eE][-+]?\d+)?$"  # noqa: RUF001
 
 def labels(cells: Any) -> Any:
     """Only an empty cell is missing: a site may be called NA, and 007 is not 7."""
+    if all(map(_is_tidy, getattr(cells, "chunks", [cells]))):
+        return cells
     cells = pc.utf8_trim_whitespace(_one_spelling(cells))
-    is_empty = pc.equal(cells, "")
-    return pc.if_else(is_empty, None, cells) if pc.any(is_empty).as_py() else cells
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def _is_tidy(cells: Any) -> bool:
+    """Most ids are ASCII without spaces, and none is empty, which their bytes show at a glance."""
+    _, _, data = cells.buffers()
+    # As signed numbers, the bytes beyond ASCII are negative.
+    is_visible = bool(data) and np.frombuffer(data, np.int8).min() > ord(" ")
+    return bool(is_visible and pc.min(pc.binary_length(cells)).as_py())
 
 
 def check_studies(column: "pd.Series[Any]") -> None:

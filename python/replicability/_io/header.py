@@ -33,12 +33,14 @@ class Header:
 def find_header(candidates: Iterable[Header], wanted: Sequence[str]) -> Header:
     """The first line that names the most wanted columns, which passes over any titles."""
     folded = set(map(_fold, wanted))
-
-    def merit(header: Header) -> tuple[int, int]:
+    best, most = Header(1, []), (-1, 0)
+    for header in candidates:
         found = len(folded & set(map(_fold, header.cells)))
-        return found, 0 if found == len(folded) else sum(map(bool, header.cells))
-
-    return max(candidates, key=merit, default=Header(1, []))
+        if found == len(folded):
+            return header
+        if (merit := (found, sum(map(bool, header.cells)))) > most:
+            best, most = header, merit
+    return best
 
 
 def position(name: str, header: Header, path: Path) -> int:

@@ -123,6 +123,9 @@ def _typed(stream: Stream, batch: Batch, texts: Sequence[str]) -> pl.DataFrame:
 
 def _with_first_rows(known: pl.DataFrame, rows: pl.DataFrame, study: str) -> pl.DataFrame:
     """Each study keeps its first two rows, which tell a study from a single row of totals."""
-    complete = known.filter(pl.col(study).is_duplicated())[study]
-    new = rows.select(study, LINE).filter(~pl.col(study).is_in(complete.implode()))
+    complete = known[study].filter(known[study].is_duplicated())
+    is_new = ~rows[study].is_in(complete.implode())
+    if not is_new.any():
+        return known
+    new = rows.select(study, LINE).filter(is_new)
     return pl.concat([known, new]).group_by(study, maintain_order=True).head(2).sort(LINE)

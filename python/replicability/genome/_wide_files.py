@@ -30,9 +30,13 @@ ID = "\x01id"
 @dataclass(frozen=True)
 class Matrix:
     ids: pl.Series
-    """They are sorted."""
     values: Floats
     """It is (triplet, study)."""
+
+    def with_ids(self) -> "Matrix":
+        if not self.ids.has_nulls():
+            return self
+        return Matrix(self.ids.drop_nulls(), self.values[self.ids.is_not_null().to_numpy()])
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class WideFiles(Streamed):
         summary_only(roles)
         check_rows(self.expected_rows(), listing(map(str, self.paths())))
         streams, labels = self._open()
-        tables = (pl.concat(_rows(stream, labels)).sort(ID) for stream in streams)
+        tables = (pl.concat(_rows(stream, labels)) for stream in streams)
         estimates, se = (Matrix(rows[ID], rows.drop(ID).to_numpy(order="c")) for rows in tables)
         return self._reduce_matrices(estimates, se, labels)
 
@@ -117,13 +121,8 @@ class WideFiles(Streamed):
         unnamed, recorded = estimates.ids.null_count(), Account()
         for label in labels if unnamed else ():
             recorded.leave_out(label, NO_ID, unnamed)
-        # Rows without an id are sorted first.
-        estimates, errors = (
-            Matrix(one.ids.drop_nulls(), one.values[one.ids.null_count() :])
-            for one in (estimates, errors)
-        )
-        self._check_ids(estimates.ids, errors.ids)
-        estimate, error = estimates.values, errors.values
+        estimates = estimates.with_ids()
+        estimate, error = estimates.values, self._in_order(errors.with_ids(), estimates.ids)
         if (wrong := (error < 0) | np.isinf(estimate)).any():
             row, column = map(int, np.argwhere(wrong)[0])
             raise InputError(
@@ -144,14 +143,17 @@ class WideFiles(Streamed):
         dropped = int(np.count_nonzero(np.isnan(estimate + se))) + unnamed * len(labels)
         return Reduced(studies, dropped, recorded=recorded)
 
-    def _check_ids(self, first: pl.Series, second: pl.Series) -> None:
-        if first.equals(second) and not (first == first.shift()).any():
-            return
+    def _in_order(self, errors: Matrix, first: pl.Series) -> Floats:
+        """The errors are put in the order of the `first` matrix's ids."""
+        second = errors.ids
+        if first.equals(second) and first.n_unique() == len(first):
+            return errors.values
         for ids, other, path in zip((first, second), (second, first), self.paths(), strict=True):
             if len(odd := ids.filter(ids.is_duplicated() | ~ids.is_in(other.implode()))):
                 raise InputError(
                     f"Row {odd[0]!r} of {path} must stand exactly once in each matrix."
                 )
+        return errors.values[first.replace_strict(second, np.arange(len(second))).to_numpy()]
 
 
 def _with_study_names(stream: Stream) -> Stream:
