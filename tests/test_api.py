@@ -14,7 +14,7 @@ PACKAGE = Path(replicability.__file__).parent
 PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
 ENTRIES = dict(re.findall(r"^::: (\S+)(\n    options: .*)?", PAGE, re.MULTILINE))
 """Each path on the page has its options."""
-MADE_BY_THE_PACKAGE = {replicability.Reduced, replicability.Digest}
+MADE_BY_THE_PACKAGE = {replicability.Reduced, replicability.Digest, replicability.Explanation}
 """Users only pass these on, so the reference shows no constructor."""
 
 

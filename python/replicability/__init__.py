@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from replicability._data.sources import Reduced
     from replicability._models.digest import Digest
     from replicability._utils.errors import InputError
+    from replicability._wording.explanation import Explanation
     from replicability._wording.verdict import Verdict
     from replicability.draws import replication_probabilities
     from replicability.empirical_bayes import EmpiricalBayes
@@ -27,6 +28,7 @@ __all__ = [
     "Correlation",
     "Digest",
     "EmpiricalBayes",
+    "Explanation",
     "FractionOfBaseline",
     "InputError",
     "Matrices",
@@ -62,6 +64,7 @@ _HOMES = {
     "Matrices": "matrices",
     "Priors": "priors",
     "ReplicabilityEstimator": "estimator",
+    "Explanation": "_wording.explanation",
     "Verdict": "_wording.verdict",
     "replication_probabilities": "draws",
 }

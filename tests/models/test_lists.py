@@ -23,7 +23,7 @@ def test_each_of_several_eps_has_the_list_that_it_has_alone():
         pd.testing.assert_frame_equal(own, fitted.set_params(eps=eps).discoveries(TABLE))
 
 
-@pytest.mark.parametrize("route", [[]])
+@pytest.mark.parametrize("route", [[], ["--stream"]])
 def test_command_lists_several_eps_and_scores_the_mixture_once_for_each(
     command, tmp_path, monkeypatch, route
 ):
@@ -53,7 +53,7 @@ def small_effects(size, triplets=150):
     return pd.DataFrame(table | {"estimate": random.normal(effect, 0.004), "se": 0.004})
 
 
-@pytest.mark.parametrize("route", [[]])
+@pytest.mark.parametrize("route", [[], ["--stream"]])
 @pytest.mark.parametrize(("eps", "leads"), [(0.1, True), (0.01, False), (0, False)])
 def test_summary_leads_with_an_eps_above_the_clear_effects(command, tmp_path, eps, leads, route):
     small_effects(0.02).to_csv(tmp_path / "t.csv", index=False)

@@ -164,7 +164,7 @@ def _write_figures(model: "ReplicabilityEstimator", options: Namespace) -> None:
         write_figure(
             options.figure,
             lambda ax: plots.forest(model, ax, groups=options.groups, sides=options.sides),
-            forest_size(model._fitted()),
+            forest_size(model),
         )
     if options.funnel:
         write_figure(options.funnel, lambda ax: plots.funnel(model, ax))

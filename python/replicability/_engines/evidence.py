@@ -68,6 +68,12 @@ def shows_direction(studies: Studies, direction: int) -> NDArray[np.bool_]:
     return shown
 
 
+def leading_direction(studies: Studies, pos_less_neg: float) -> int:
+    """Of one triplet: where neither sign ever reaches k, the studies' own z-scores decide."""
+    lead = pos_less_neg or z_scores(studies).sum()
+    return 1 if lead >= 0 else -1
+
+
 def too_imprecise(studies: Studies, eps: Floats, k: Ints) -> NDArray[np.bool_]:
     """Without the k - 1 most precise studies, the rest could not see an effect of this size.
 

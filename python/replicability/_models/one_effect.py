@@ -133,7 +133,7 @@ class OneEffect(Model[OneFit]):
         reduced, inputs = self._read(X, y)
         subgroups = None if self.subgroup is None else read_subgroups(X, self.study, self.subgroup)
         studies = reduced.studies.usable()
-        _require_two(studies, reduced.studies)
+        require_two(studies, reduced.studies)
         measure = _measure(self.measure, recipe, self.eps, studies)
         refuse_ambiguous(self.eps, measure)
         eps, k = _thresholds(self.eps, measure, studies), _headline_k(self.k, studies)
@@ -161,7 +161,7 @@ class OneEffect(Model[OneFit]):
         self._adopt(
             OneFit(
                 seed=seed,
-                features=Features.of(X),
+                features=None if isinstance(X, Reduced) else Features.of(X),
                 error_correlation=correlation,
                 all_studies=reduced.studies,
                 studies=studies,
@@ -300,6 +300,9 @@ class OneEffect(Model[OneFit]):
 
     def _read(self, X: Any, y: Any) -> tuple[Reduced, pd.DataFrame | None]:
         """The studies come with the inputs of their estimates, where `effect` computes those."""
+        if isinstance(X, Reduced):
+            # A batch hands over one of its triplets in this form.
+            return X, None
         if (recipe := self._recipe()) is None:
             return self._reduce(X, y, self._roles()), None
         if y is not None:
@@ -362,7 +365,7 @@ def _explain(reasons: dict[Hashable, str], most: int | None = None) -> str:
     return "; ".join(f"{quoted(label)}: {reason}" for label, reason in named)
 
 
-def _require_two(usable: Studies, all_studies: Studies) -> None:
+def require_two(usable: Studies, all_studies: Studies) -> None:
     if len(usable.study) >= 2:
         return
     reasons = _explain(left_out(all_studies), MOST_REASONS)

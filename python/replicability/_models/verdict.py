@@ -109,13 +109,15 @@ class Judgement:
     """It says how the sampling went."""
     original: Hashable
     carrier: Hashable = None
-    """The effect rests on this study, for `rests_on_one_study`."""
+    """The effect rests on this study, for `rests_on_one_study`. A mixture only names it."""
     trend: SmallStudyTest | None = None
     """It is the regression behind `rests_on_small_studies`."""
     real_side: int = 0
     """For `no_effect`, it is the sign of an effect that is clearly not zero."""
     opposed: tuple[Hashable, ...]
     """Each of these studies, on its own, surely passes eps against the direction."""
+    with_effect: tuple[Hashable, ...] = ()
+    """Under a mixture, each of these studies probably passes eps, whatever the rest do."""
     is_heterogeneous: bool
 
     @property
@@ -124,9 +126,17 @@ class Judgement:
 
 
 def judge(
-    sampled: Sampled, eps: float, k: int, original: Hashable, sampler: many.Sampler
+    sampled: Sampled,
+    eps: float,
+    k: int,
+    original: Hashable,
+    sampler: many.Sampler,
+    known: Mapping[str, float] | None = None,
 ) -> Judgement:
-    """The verdict is the first row of the table in docs/one-effect.md that fits."""
+    """The verdict is the first row of the table in docs/one-effect.md that fits.
+
+    `known` are the `SHARES` of all studies at this eps and k, if a batch has counted them.
+    """
     every = sampled.studies
     witnesses = _Witnesses(sampled, sampler, _claimant(every, original))
     studies, has_original = witnesses.studies, witnesses.original is not None
@@ -134,16 +144,19 @@ def judge(
     if has_original and k > majority(count):
         # The original was one of the k, but most of the others must still agree.
         k -= 1
-    counted = witnesses.count(eps, k)
+    if known is None or has_original:
+        counted = witnesses.count(eps, k)
+    else:
+        counted = _Counted(dict(known), sampled.status)
     shares = counted.shares
     claim = float(every.estimate[witnesses.original]) if has_original else 0.0
-    direction = int(np.sign(claim)) or _leading_direction(studies, shares)
-    p = shares[SIDES[direction]]
+    lead = shares["pos"] - shares["neg"]
+    direction = int(np.sign(claim)) or evidence.leading_direction(studies, lead)
 
     against = own_classes(studies, eps)[SIDES[-direction]]
     opposed = np.flatnonzero(against >= SURE)
     found = Judgement(
-        kind="uncertain",
+        kind=kind_by_shares(shares, direction),
         eps=eps,
         k=k,
         count=count,
@@ -154,22 +167,31 @@ def judge(
         opposed=tuple(entry_labels(studies, opposed[np.argsort(studies.study[opposed])])),
         is_heterogeneous=is_heterogeneous(studies),
     )
-    if p >= LIKELY:
+    if found.kind == "replicates":
         return _question_support(found, every, studies)
-    if shares[SIDES[-direction]] >= LIKELY:
-        return replace(found, kind="reversed")
-    if shares["null"] >= LIKELY:
+    if found.kind == "no_effect":
         signs = witnesses.count(0.0, majority(count)).shares
         real_side = next((side for side, name in SIDES.items() if signs[name] >= CLEAR), 0)
-        return replace(found, kind="no_effect", real_side=real_side)
-    if p <= UNLIKELY:
-        conflict = shares["opposite"] >= LIKELY
-        return replace(found, kind="conflict" if conflict else "does_not_replicate")
+        return replace(found, real_side=real_side)
     # An original says which size of effect the others should be able to see.
     size = np.array([max(eps, abs(claim))])
-    if evidence.too_imprecise(studies, size, np.array([[k]])).item():
+    if found.kind == "uncertain" and evidence.too_imprecise(studies, size, np.array([[k]])).item():
         return replace(found, kind="too_weak")
     return found
+
+
+def kind_by_shares(shares: Mapping[str, float], direction: int) -> str:
+    """The probabilities alone give this kind. The studies' own evidence may then qualify it."""
+    p = shares[SIDES[direction]]
+    if p >= LIKELY:
+        return "replicates"
+    if shares[SIDES[-direction]] >= LIKELY:
+        return "reversed"
+    if shares["null"] >= LIKELY:
+        return "no_effect"
+    if p <= UNLIKELY:
+        return "conflict" if shares["opposite"] >= LIKELY else "does_not_replicate"
+    return "uncertain"
 
 
 def is_heterogeneous(studies: Studies) -> bool:
@@ -183,12 +205,6 @@ def _claimant(studies: Studies, original: Hashable) -> int | None:
     order = np.argsort(studies.study)
     entry = int(order[find_study(original, entry_labels(studies, order))])
     return entry if studies.estimate[entry] != 0 else None
-
-
-def _leading_direction(studies: Studies, shares: dict[str, float]) -> int:
-    """Where neither sign ever reaches k, the studies' own z-scores decide."""
-    lead = shares["pos"] - shares["neg"] or evidence.z_scores(studies).sum()
-    return 1 if lead >= 0 else -1
 
 
 def _question_support(found: Judgement, every: Studies, studies: Studies) -> Judgement:

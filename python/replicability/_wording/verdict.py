@@ -97,6 +97,7 @@ class _Sentences:
             f"The effect {_hedge(self.found.probability)}replicates{exception}.",
             f"{self._chance(self.side)}.",
             *self._minority(),
+            *self._borrowed(),
             *self._opposed(),
             *self._heterogeneity(self.side),
         ]
@@ -139,6 +140,11 @@ class _Sentences:
 
     def no_effect(self) -> list[str]:
         found, hedge = self.found, _hedge(self.found.shares["null"])
+        if found.with_effect:
+            lead = (
+                f"The effect {hedge}does not replicate: most studies have none of practical size."
+            )
+            return [lead, f"{self._chance('null')}.", *self._with_effect()]
         if found.original is not None:
             who = "the replications show" if self.subject else "the replication shows"
             lead = f"The effect {hedge}does not replicate: {who} none of practical size."
@@ -163,6 +169,7 @@ class _Sentences:
         return [
             f"The effect {_hedge(1 - self.found.probability)}does not replicate.",
             f"{self._chance(self.side)}{self._aside(self.other_side)}.",
+            *self._with_effect(),
         ]
 
     def too_weak(self) -> list[str]:
@@ -193,6 +200,19 @@ class _Sentences:
             for side in (self.other_side, "null")
             if (share := self.found.shares[side]) >= LIKELY
         ]
+
+    def _borrowed(self) -> list[str]:
+        if self.found.carrier is None:
+            return []
+        return [
+            f"Without study {quoted(self.found.carrier)} the rest do not show it, so this leans on "
+            "how often such effects are shared in the batch."
+        ]
+
+    def _with_effect(self) -> list[str]:
+        named = self.found.with_effect
+        who = "Study {} probably has" if len(named) == 1 else "Studies {} probably have"
+        return [f"{who.format(listing(named, MOST_NAMED))} one that matters."] if named else []
 
     def _opposed(self) -> list[str]:
         opposed = self.found.opposed

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from replicability._io import rows
-from replicability._models.batch_results import tally, with_list
+from replicability._io.output import write_text
+from replicability._models.batch_pass import Pass
 from replicability.genome._steps import Run, context
 
 TRIPLETS, BY_STUDY = "parts", "by_study"
@@ -25,6 +26,8 @@ class Receipt:
     triplets: int = 0
     """The bucket's rows made this many triplets, and so the part must have this many rows."""
     counts: dict[str, int] = field(default_factory=dict)
+    clear_effects: dict[str, int] = field(default_factory=dict)
+    has_digest: bool = False
 
 
 def part_name(kind: str, index: int) -> str:
@@ -35,12 +38,20 @@ def receipt_name(index: int) -> str:
     return f"receipts/{index:05}.json"
 
 
+def digest_name(index: int) -> str:
+    return f"digests/{index:05}.json"
+
+
 def names_of_parts(indices: Iterable[int]) -> list[str]:
     """The result names every file that these parts may write."""
     return [
         name
         for index in indices
-        for name in (receipt_name(index), *(part_name(kind, index) for kind in KINDS))
+        for name in (
+            receipt_name(index),
+            digest_name(index),
+            *(part_name(kind, index) for kind in KINDS),
+        )
     ]
 
 
@@ -51,7 +62,10 @@ def basis(run: Run, fit: dict[str, Any], index: int) -> dict[str, Any]:
 def receipt_of(run: Run, fit: dict[str, Any], index: int) -> Receipt | None:
     """The result is None if the part has to be scored."""
     facts = run.work.facts(receipt_name(index))
-    return Receipt(**facts) if facts and facts["basis"] == basis(run, fit, index) else None
+    if not facts or facts["basis"] != basis(run, fit, index):
+        return None
+    receipt = Receipt(**facts)
+    return None if run.digested and receipt.triplets and not receipt.has_digest else receipt
 
 
 def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
@@ -61,11 +75,9 @@ def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
         return
     batch, wanted = run.fitted(), run.wanted
     reduced = run.reduce(batch, run.bucket(index))
-    frame = pd.concat(batch.frames(reduced, None, wanted.analyses))
-    if wanted.fdr is not None:
-        is_headline = batch._analyses(wanted.analyses)[0] == "mixture" and "directional" in frame
-        own = frame["directional"] if is_headline else batch.mixture_probabilities(reduced)
-        frame = with_list(frame, {"mixture_probability": own.to_numpy()})
+    scoring = Pass(batch, reduced, wanted.analyses, digested=run.digested)
+    listed = {} if wanted.fdr is None else scoring.mixture_probabilities()
+    frame = pd.concat(scoring.frames(listed))
 
     tables: dict[str, Iterable[pd.DataFrame]] = {TRIPLETS: [frame]}
     if wanted.by_study is not None:
@@ -76,10 +88,15 @@ def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
         sealed |= run.work.seal(part_name(kind, index))
 
     counts = Counter(reduced.counts | reduced.omissions())
-    counts.update(tally(frame))
+    counts.update(scoring.counts)
     receipt = Receipt(
         basis=basis(run, fit, index),
         triplets=len(reduced.studies.triplets),
         counts=dict(counts),
+        clear_effects=scoring.clear_effects().to_plain(),
+        has_digest=run.digested,
     )
+    if run.digested:
+        write_text(run.work.path / digest_name(index), scoring.digest()._to_json())
+        sealed |= run.work.seal(digest_name(index))
     run.work.record(receipt_name(index), sealed, asdict(receipt))

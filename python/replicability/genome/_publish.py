@@ -7,6 +7,8 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,12 @@ import pyarrow.parquet
 from replicability._io import rows
 from replicability._io.marks import FORMAT_VERSION, MARK
 from replicability._io.output import atomic, real, remove_drafts
-from replicability._mixture.discovery import discovery_columns
+from replicability._models.batch_lists import PROBABILITY, list_columns, list_counts
 from replicability._models.batch_results import after_headline
+from replicability._models.clear_effects import ClearEffects
+from replicability._models.digest import Digest
 from replicability.genome._identity import Wanted
-from replicability.genome._parts import BY_STUDY, TRIPLETS, Receipt, part_name
+from replicability.genome._parts import BY_STUDY, TRIPLETS, Receipt, digest_name, part_name
 from replicability.genome._result import INCOMPLETE, SUMMARY, ResultFolder, has_rows
 from replicability.genome._steps import Run, context
 from replicability.genome._work import WorkFolder, checksum, write_json
@@ -35,9 +39,16 @@ class Scored:
     receipts: list[Receipt]
 
     def parts(self, kind: str) -> list[Path]:
+        return [self.run.work.path / part_name(kind, index) for index in self._filled()]
+
+    def digest(self) -> Digest:
+        """The run was `digested`. Only two digests are in memory at a time."""
+        paths = (self.run.work.path / digest_name(index) for index in self._filled())
+        return reduce(add, (Digest._from_json(path.read_text("utf-8")) for path in paths))
+
+    def _filled(self) -> list[int]:
         """An empty bucket has a receipt, but no files."""
-        filled = (index for index, receipt in enumerate(self.receipts) if receipt.triplets)
-        return [self.run.work.path / part_name(kind, index) for index in filled]
+        return [index for index, receipt in enumerate(self.receipts) if receipt.triplets]
 
     def check_rows(self, parts: list[Path]) -> None:
         if not has_rows(parts, sum(receipt.triplets for receipt in self.receipts)):
@@ -74,12 +85,13 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
     counts = Counter(run.staged.counts)
     for receipt in scored.receipts:
         counts.update(receipt.counts)
-    counts["discoveries"] = int(np.sum(listed.get("discovery", 0)))
+    clear = reduce(add, (ClearEffects.from_plain(one.clear_effects) for one in scored.receipts))
     described = context(run.fitted())
     summary = {
         MARK: FORMAT_VERSION,
         **described,
-        "counts": dict(sorted((+counts).items())),
+        "counts": dict(sorted((dict(+counts) | list_counts(listed)).items())),
+        "clear_effects": clear.to_plain(),
         "identity": work.manifest.identity,
         "files": names,
     }
@@ -114,10 +126,9 @@ def _read(part: Path, columns: list[str]) -> pa.Table:
 
 def _discoveries(parts: list[Path], fdr: float) -> dict[str, Any]:
     """q-values rank all triplets, so they come last."""
-    name = "mixture_probability"
-    own = [_read(part, [name])[name].to_numpy() for part in parts]
-    found = discovery_columns(np.concatenate(own), fdr)
-    return {column: values for column, values in found.items() if column != name}
+    names = [n for n in pyarrow.parquet.read_schema(parts[0]).names if n.startswith(PROBABILITY)]
+    own = {n: np.concatenate([_read(part, [n])[n].to_numpy() for part in parts]) for n in names}
+    return list_columns(own, fdr)
 
 
 def _assemble(parts: list[Path], result: Path, listed: dict[str, Any]) -> None:
@@ -132,8 +143,8 @@ def _assemble(parts: list[Path], result: Path, listed: dict[str, Any]) -> None:
             except OSError:
                 shutil.copy2(part, result)
             continue
-        table = _read(part, names)
-        for place, (column, values) in enumerate(listed.items(), after_headline(names) + 1):
+        table = _read(part, [name for name in names if name not in listed])
+        for place, (column, values) in enumerate(listed.items(), after_headline(names)):
             added = pa.array(values[start : start + len(table)], from_pandas=True)
             table = table.add_column(place, column, added)
         start += len(table)

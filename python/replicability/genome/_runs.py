@@ -7,21 +7,26 @@ Until it is complete, a run lives in `OUT.partial` (`_work`). It stages the rows
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from tqdm import tqdm
 
 from replicability._data.sources import Reduced, as_list
 from replicability._io import rows
 from replicability._io.output import check_destination, guard, real
 from replicability._mixture.discovery import check_fdr
+from replicability._models.digest import Digest
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
+from replicability._utils.folders import temporary_folder
 from replicability._utils.forks import check_polars
 from replicability.genome import _format_1 as format_1
 from replicability.genome import _steps as steps
+from replicability.genome._finding import find_scored, find_staged
 from replicability.genome._identity import Wanted, changes, identify, is_same_run
 from replicability.genome._parts import names_of_parts, receipt_of, score_part
 from replicability.genome._publish import Scored, destinations, publish
@@ -54,6 +59,10 @@ def score_to_parts(
     client: "Client | None" = None,
     overwrite: bool = False,
     on_sample: Callable[["BatchReplicabilityEstimator", Reduced], object] | None = None,
+    on_digest: Callable[
+        ["BatchReplicabilityEstimator", Digest, Callable[[pd.Index], list[Reduced]]], object
+    ]
+    | None = None,
 ) -> dict[str, Any]:
     """A run fits and scores `files` in bounded memory. Called again after a failure, it resumes.
 
@@ -78,6 +87,9 @@ def score_to_parts(
         that this package wrote are ever replaced, and never an input.
     on_sample : callable, optional
         Called near the end with the fitted estimator and a random part of the data.
+    on_digest : callable, optional
+        Called at the end with the fitted estimator, the `digest` of all triplets, and a function
+        that takes an index of ids and returns each one's data, as for `explain`.
 
     Returns
     -------
@@ -107,14 +119,30 @@ def score_to_parts(
         _begin(work, identity, overwrite)
 
         with _diagnosing(work):
-            run = _stage(work, estimator, files, wanted)
+            run = replace(_stage(work, estimator, files, wanted), digested=on_digest is not None)
             scored = _score(run, estimator, client)
             if on_sample is not None:
                 fitted = estimator.load(work.path / ESTIMATOR)
                 on_sample(fitted, run.reduce(fitted, run.sample(BUCKET_ROWS // 2)))
             summary = publish(scored, result)
+        if on_digest is not None:
+            fitted = estimator.load(work.path / ESTIMATOR)
+            fitted.n_jobs = estimator.n_jobs
+            on_digest(fitted, scored.digest(), partial(find_scored, run))
         work.discard()
         return summary
+
+
+def fit_and_find(
+    estimator: ManyEffects, files: Streamed, triplet: Any
+) -> tuple[ManyEffects, Reduced]:
+    """The estimator is fitted just as in a run, and comes with one triplet's data."""
+    check_polars()
+    wanted = Wanted(fdr=None, analyses=None, by_study=None)
+    with temporary_folder("replicability-") as folder:
+        run = _stage(WorkFolder.open(folder), estimator, files, wanted)
+        steps.fit(run, estimator, TRAINING_ROWS)
+        return run.fitted(), find_staged(run, triplet)
 
 
 def _finished_before(

@@ -50,6 +50,8 @@ class Run:
     wanted: Wanted
     staged: Staged
     n_jobs: int | None
+    digested: bool = False
+    """Each part also leaves its digest, which changes no result."""
 
     def bucket(self, index: int) -> pl.DataFrame:
         rows = read_bucket([self.work.path / name for name in self.staged.spills], index)
@@ -114,7 +116,9 @@ def fit(run: Run, estimator: ManyEffects, training_rows: int) -> dict[str, Any]:
         )
     batch.fit(reduced)
     if wanted.fdr is not None:
-        batch._prepare(reduced, None).request.require_single("The discovery list")
+        batch._prepare(reduced, None).request.require_one_k("The discovery list")
+    if run.digested:
+        batch._prepare(reduced, None).request.require_single("A batch's digest or report")
     if wanted.by_study is not None:
         batch._prepare(reduced, None).request.require_one_eps("The table by study")
     if wanted.fdr is not None or "mixture" in batch._analyses(wanted.analyses):

@@ -9,8 +9,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import ArrayLike
 from scipy import special
 
+from replicability._utils.errors import InputError
 from replicability._utils.types import Floats
 from replicability._utils.validation import check_choice
+from replicability._wording.explanation import Explanation
 from replicability._wording.scale import Scale
 from replicability.checks._spread import smoothed_cdf
 from replicability.plots import _style as style
@@ -25,8 +27,21 @@ MOST_NAMED = 6
 """More studies than this would need more colours than can be told apart."""
 
 
-def _eps(model: "ReplicabilityEstimator", eps: float | None) -> float:
+def _eps(model: "ReplicabilityEstimator | Explanation", eps: float | None) -> float:
     return float(model._thresholds(eps).flat[0])
+
+
+def _pooling(model: "ReplicabilityEstimator | Explanation") -> str:
+    return "mixture" if isinstance(model, Explanation) else "hierarchical"
+
+
+def _posterior(model: "ReplicabilityEstimator") -> xr.Dataset:
+    if isinstance(model, Explanation):
+        raise InputError(
+            "This plot needs draws, and the mixture keeps none. Use explain(X, triplet, "
+            "analysis='hierarchical')."
+        )
+    return model.draws("hierarchical")
 
 
 def _flat(draws: xr.DataArray) -> Floats:
@@ -42,7 +57,7 @@ def densities(
     model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
 ) -> Axes:
     """Curves show the posteriors of the studies', the generative and a new study's effects."""
-    threshold, posterior = _eps(model, eps), model.draws("hierarchical")
+    threshold, posterior = _eps(model, eps), _posterior(model)
     ax, scale = style.axes(ax), Scale.of(model.measure_)
     effects, beta, new = (_flat(posterior[name]) for name in ("beta_s", "beta", "beta_new"))
     ends = *np.quantile(effects, [0.002, 0.998], axis=0).ravel(), *np.quantile(new, [0.02, 0.98])
@@ -62,15 +77,20 @@ def densities(
 
 
 def table_by_k(
-    model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: float | None = None
+    model: "ReplicabilityEstimator | Explanation",
+    ax: Axes | None = None,
+    *,
+    eps: float | None = None,
 ) -> Axes:
     """A table gives the chance that k studies share a class, by analysis, for up to 13 k."""
     threshold, headline = _eps(model, eps), model._headline_k()
-    count = model._fitted().study_count
+    count = int(model.studies_["used"].sum())
     ks = np.union1d(np.linspace(2, count, MOST_KS).round().astype(int), [headline])
     ax = style.axes(ax, (style.SIZE[0], 1.2 + 0.26 * len(ks)))
     classes = list(style.CLASS_NAMES)
-    results = [model.probabilities(a, eps=threshold, k=ks) for a in ("independent", "hierarchical")]
+    results = [
+        model.probabilities(a, eps=threshold, k=ks) for a in ("independent", _pooling(model))
+    ]
     table = np.column_stack([result[name] for result in results for name in classes])
     shades = LinearSegmentedColormap.from_list("", ["#F7F7F7", style.BLUE])
     ax.pcolormesh(
@@ -106,7 +126,7 @@ def prior_posterior(
     model: "ReplicabilityEstimator", parameter: str = "beta", ax: Axes | None = None
 ) -> Axes:
     """Curves show the prior and the posterior of `beta`, `tau_beta`, `alpha` or `tau_alpha`."""
-    posterior = model.draws("hierarchical")
+    posterior = _posterior(model)
     check_choice(
         "parameter",
         parameter,
@@ -139,25 +159,34 @@ def prior_posterior(
 
 
 def eps_curves(
-    model: "ReplicabilityEstimator", ax: Axes | None = None, *, eps: ArrayLike | None = None
+    model: "ReplicabilityEstimator | Explanation",
+    ax: Axes | None = None,
+    *,
+    eps: ArrayLike | None = None,
 ) -> Axes:
     """The headline probabilities are drawn over a list of eps, by default all that matter."""
     fitted, k = _eps(model, None), model._headline_k()
     if eps is None:
-        reach = np.quantile(abs(model.posterior_["beta_new"]), 0.95)
+        if isinstance(model, Explanation):
+            reach = model.studies_[["effect_lower", "effect_upper"]].abs().max().max()
+        else:
+            reach = np.quantile(abs(model.posterior_["beta_new"]), 0.95)
         eps = np.linspace(0, max(reach, 1.3 * fitted), 40)
     pooled, alone = (
         model.probabilities(a, eps=np.ravel(eps), k=[k]).squeeze("k")
-        for a in ("hierarchical", "independent")
+        for a in (_pooling(model), "independent")
     )
     ax = style.axes(ax)
     curves = {
         f"{k} agree on an effect": pooled["directional"],
         "the same, each study alone": alone["directional"],
         f"{k} agree on no effect": pooled["null"],
-        "underlying effect matters": pooled["beta_non_null"],
-        "a new study has the effect": np.maximum(pooled["new_pos"], pooled["new_neg"]),
     }
+    if "beta_non_null" in pooled:
+        curves["underlying effect matters"] = pooled["beta_non_null"]
+        curves["a new study has the effect"] = (
+            pooled[["new_pos", "new_neg"]].to_array().max("variable")
+        )
     scale = Scale.of(model.measure_)
     if scale.is_transformed:
         effect_axis(ax, scale, min(*np.ravel(eps), fitted), max(*np.ravel(eps), fitted))

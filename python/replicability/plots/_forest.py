@@ -16,7 +16,8 @@ from replicability._models.one_fit import OneFit
 from replicability._utils.errors import InputError
 from replicability._utils.measures import COUNTS, GROUPS
 from replicability._utils.types import Floats
-from replicability._wording.phrases import median_and_interval
+from replicability._wording.explanation import Explanation
+from replicability._wording.phrases import median_and_interval, percent
 from replicability._wording.scale import Scale
 from replicability.plots import _style as style
 from replicability.plots._axis import band, effect_axis, effect_name
@@ -46,19 +47,23 @@ TICKS = 8
 class _Column:
     heading: str
     cells: Sequence[str]
-    """It has one for each row, the two summaries included."""
+    """It has one for each row, any summaries included."""
 
 
-def forest_size(fit: OneFit) -> tuple[float, float]:
+def forest_size(model: "ReplicabilityEstimator | Explanation") -> tuple[float, float]:
     """The figure grows with its rows and columns, so that the text stays legible."""
-    rows = min(len(fit.all_studies.study), MOST_ROWS) + 4
-    longest = max(len(style.label(name)) for name in fit.all_studies.labels)
-    counts = len(_count_columns(fit, fit.all_studies.to_frame(), GROUP_NAMES))
+    studies = model.studies_
+    rows = min(len(studies), MOST_ROWS) + 4
+    longest = max(len(style.label(name)) for name in studies.index)
+    if isinstance(model, Explanation):
+        rows, counts = rows - 2, 1
+    else:
+        counts = len(_count_columns(model._fitted(), studies, GROUP_NAMES))
     return 6.6 + 0.7 * counts + 0.06 * max(longest - 18, 0), 1.3 + 0.21 * rows
 
 
 def forest(
-    model: "ReplicabilityEstimator",
+    model: "ReplicabilityEstimator | Explanation",
     ax: Axes | None = None,
     *,
     eps: float | AnyRule | None = None,
@@ -67,11 +72,12 @@ def forest(
 ) -> Axes:
     """Each study has its own interval and its pooled one, above `beta` and a new study's effect.
 
-    A square's area grows with the study's precision, and the numbers are the study's own.
+    A square's area grows with the study's precision, and the numbers are the study's own. The
+    mixture has no `beta`, and each study has its probability of passing eps.
 
     Parameters
     ----------
-    model : a fitted ReplicabilityEstimator
+    model : a fitted ReplicabilityEstimator, or an Explanation
     ax : optional
     eps : optional, in place of the estimator's
     groups : two str, optional
@@ -79,8 +85,10 @@ def forest(
     sides : two str, optional
         What an effect on the left and on the right means, such as "Favours treatment".
     """
-    fit, scale = model._fitted(), Scale.of(model.measure_)
-    threshold = float(model._thresholds(eps).flat[0])
+    scale, threshold = Scale.of(model.measure_), float(model._thresholds(eps).flat[0])
+    if isinstance(model, Explanation):
+        return _of_mixture(model, ax, scale, threshold, sides)
+    fit = model._fitted()
     groups = GROUP_NAMES if groups is None else _two("groups", groups)
     sides = _sides(model, scale, groups) if sides is None else _two("sides", sides)
     studies = fit.all_studies.to_frame()
@@ -89,25 +97,57 @@ def forest(
     beta, new = (median_and_interval(fit.posterior[n].to_numpy()) for n in ("beta", "beta_new"))
     rows = np.array([*range(count), count + 0.4, count + 1.5], dtype=np.float64)
 
-    ax = style.axes(ax, forest_size(fit))
-    low, high = _limits(own, np.concatenate([beta, new, [-threshold, threshold]]))
-    effect_axis(ax, scale, low, high, TICKS)
-    bottom, top = rows[-1] + 0.8, HEADING_ROW - 0.6
-    band(ax, scale, threshold, top=(bottom + 0.6) / (bottom - top))
-    _draw_studies(ax, scale, used, own, studies["se"].to_numpy()[used], (low, high))
-    _draw_pooled(ax, scale, rows[used] + SHRUNK_OFFSET, fit)
+    effects = np.moveaxis(fit.posterior["beta_s"].to_numpy(), -1, 0)
+    pooled = np.array([median_and_interval(draws) for draws in effects])
+
+    ax = style.axes(ax, forest_size(model))
+    limits = _limits(own, np.concatenate([beta, new, [-threshold, threshold]]))
+    _draw_frame(ax, scale, limits, threshold, rows[-1])
+    _draw_studies(ax, scale, used, own, studies["se"].to_numpy()[used], limits)
+    _draw_pooled(ax, scale, used, pooled)
     _draw_summaries(ax, scale, rows[-2:], beta, new)
 
     numbers = np.full(count + 2, "not estimable", dtype=object)
     numbers[[*used, -2, -1]] = _written(scale, np.vstack([own, beta, new]), beta)
     names = [*map(style.label, studies.index), "Underlying effect", "A new study"]
-    heading = "SMD" if scale.measure.is_standardised else scale.noun.capitalize()
     left = [_Column("Study", names), *_count_columns(fit, studies, groups)]
-    _write_table(ax, rows, left, _Column(f"{heading}\n[95% interval]", list(numbers)))
-    ax.set_ylim(bottom, top)
+    _write_table(ax, rows, left, _Column(_heading(scale), list(numbers)), summaries=2)
     _label_sides(ax, scale, sides)
     ax.set_xlabel(_axis_name(model, scale), labelpad=18, **style.verbatim())
     return style.legend(ax, centred=True)
+
+
+def _of_mixture(
+    model: Explanation, ax: Axes | None, scale: Scale, eps: float, sides: Sequence[str] | None
+) -> Axes:
+    studies = model._studies_at(eps)
+    count, used = len(studies), np.flatnonzero(studies["used"])
+    own = _own_intervals(studies.iloc[used])
+    pooled = studies[["effect_mean", "effect_lower", "effect_upper"]].to_numpy()[used]
+
+    ax = style.axes(ax, forest_size(model))
+    limits = _limits(own, np.append(pooled, [-eps, eps]))
+    _draw_frame(ax, scale, limits, eps, count - 1)
+    _draw_studies(ax, scale, used, own, studies["se"].to_numpy()[used], limits)
+    _draw_pooled(ax, scale, used, pooled)
+
+    numbers, chances = np.full(count, "not estimable", dtype=object), np.full(count, "", object)
+    numbers[used] = _written(scale, own, own[np.ptp(own, axis=1).argmin()])
+    chances[used] = [percent(1 - null) for null in studies["study_null"].iloc[used]]
+    left = [
+        _Column("Study", [*map(style.label, studies.index)]),
+        _Column("Passes\neps", list(chances)),
+    ]
+    right = _Column(_heading(scale), list(numbers))
+    _write_table(ax, np.arange(count, dtype=np.float64), left, right, summaries=0)
+    _label_sides(ax, scale, _signs(scale) if sides is None else _two("sides", sides))
+    ax.set_xlabel(effect_name(scale), labelpad=18, **style.verbatim())
+    return style.legend(ax, centred=True)
+
+
+def _heading(scale: Scale) -> str:
+    name = "SMD" if scale.measure.is_standardised else scale.noun.capitalize()
+    return f"{name}\n[95% interval]"
 
 
 def _two(name: str, texts: Sequence[str]) -> Sequence[str]:
@@ -127,6 +167,10 @@ def _sides(model: "ReplicabilityEstimator", scale: Scale, groups: Sequence[str])
         return f"Lower with {fit.levels[1]}", f"Higher with {fit.levels[1]}"
     if fit.studies.has_rows and isinstance(model.predictor, str):
         return f"Falls with {model.predictor}", f"Rises with {model.predictor}"
+    return _signs(scale)
+
+
+def _signs(scale: Scale) -> tuple[str, str]:
     return ("Lower", "Higher") if scale.is_ratio else ("Negative", "Positive")
 
 
@@ -151,6 +195,15 @@ def _limits(own: Floats, summaries: Floats) -> tuple[float, float]:
     return ends.min() - margin, ends.max() + margin
 
 
+def _draw_frame(
+    ax: Axes, scale: Scale, limits: tuple[float, float], eps: float, last_row: float
+) -> None:
+    effect_axis(ax, scale, *limits, TICKS)
+    bottom, top = last_row + 0.8, HEADING_ROW - 0.6
+    band(ax, scale, eps, top=(bottom + 0.6) / (bottom - top))
+    ax.set_ylim(bottom, top)
+
+
 def _draw_studies(
     ax: Axes, scale: Scale, rows: Any, own: Floats, se: Floats, limits: tuple[float, float]
 ) -> None:
@@ -165,10 +218,9 @@ def _draw_studies(
             ax.plot(places, rows[is_cut], arrow, color="black", markersize=3.5, clip_on=False)
 
 
-def _draw_pooled(ax: Axes, scale: Scale, rows: Floats, fit: OneFit) -> None:
-    effects = fit.posterior["beta_s"].to_numpy()
-    ends = [median_and_interval(draws) for draws in np.moveaxis(effects, -1, 0)]
-    median, lower, upper = scale.natural(ends).T
+def _draw_pooled(ax: Axes, scale: Scale, rows: Any, intervals: Floats) -> None:
+    rows = rows + SHRUNK_OFFSET
+    median, lower, upper = scale.natural(intervals).T
     ax.hlines(rows, lower, upper, color=style.BLUE, linewidth=0.7)
     ax.plot(median, rows, "o", color=style.BLUE, markersize=2.2, label="with the others")
 
@@ -182,9 +234,9 @@ def _draw_summaries(ax: Axes, scale: Scale, rows: Floats, beta: Floats, new: Flo
     ax.hlines(rows[1], lower, upper, color=style.GREEN, linewidth=3.5)
 
 
-def _written(scale: Scale, intervals: Floats, beta: Floats) -> list[str]:
-    """All rows have the decimals that the underlying effect needs."""
-    width = float(np.ptp(scale.natural(beta)))
+def _written(scale: Scale, intervals: Floats, narrowest: Floats) -> list[str]:
+    """All rows have the decimals that the narrowest interval needs."""
+    width = float(np.ptp(scale.natural(narrowest)))
     cells = ("{} [{}, {}]".format(*scale.numbers(row, width)) for row in intervals)
     return [cell.replace("-", "\N{MINUS SIGN}") for cell in cells]
 
@@ -211,10 +263,12 @@ def _count_columns(fit: OneFit, studies: pd.DataFrame, groups: Sequence[str]) ->
     return found
 
 
-def _write_table(ax: Axes, rows: Floats, left: list[_Column], right: _Column) -> None:
+def _write_table(
+    ax: Axes, rows: Floats, left: list[_Column], right: _Column, summaries: int
+) -> None:
     """The names are the tick labels. The other columns are set from the axes outwards."""
-    count = len(rows) - 2
-    shown = [*range(count)[:: -(-count // MOST_ROWS)], count, count + 1]
+    count = len(rows) - summaries
+    shown = [*range(count)[:: -(-count // MOST_ROWS)], *range(count, len(rows))]
     font = {"fontsize": FONT_SIZE, **style.verbatim()}
 
     def write(text: str, row: float, edge: int, offset: float, align: str, **look: Any) -> Text:
@@ -231,7 +285,8 @@ def _write_table(ax: Axes, rows: Floats, left: list[_Column], right: _Column) ->
 
     def column(found: _Column, edge: int, offset: float) -> list[Text]:
         texts = [write(found.cells[row], rows[row], edge, offset, "right") for row in shown]
-        texts[-2].set_fontweight("bold")
+        if summaries:
+            texts[-summaries].set_fontweight("bold")
         return [heading(found.heading, edge, offset, "right"), *texts]
 
     names, *counts = left
@@ -239,7 +294,8 @@ def _write_table(ax: Axes, rows: Floats, left: list[_Column], right: _Column) ->
     for found in reversed(counts):
         offset += _width(column(found, 0, -offset)) + GAP
     ax.set_yticks(rows[shown], [names.cells[row] for row in shown], ha="left", **font)
-    ax.get_yticklabels()[-2].set_fontweight("bold")
+    if summaries:
+        ax.get_yticklabels()[-summaries].set_fontweight("bold")
     offset += _width(ax.get_yticklabels())
     ax.tick_params(axis="y", length=0, pad=offset)
     heading(names.heading, 0, -offset, "left")

@@ -11,6 +11,7 @@ from replicability._models.one_effect import OneEffect
 from replicability._utils.errors import InputError
 from replicability._utils.measures import MEASURES
 from replicability._utils.validation import check_choice
+from replicability._wording.explanation import Explanation
 from replicability._wording.phrases import Z_95, p_value
 from replicability._wording.scale import Scale
 from replicability.classical import meta_analysis, small_study_test
@@ -24,7 +25,7 @@ MARGIN = 0.05
 
 
 def funnel(
-    studies: "ReplicabilityEstimator | pd.DataFrame",
+    studies: "ReplicabilityEstimator | Explanation | pd.DataFrame",
     ax: Axes | None = None,
     *,
     measure: str | None = None,
@@ -36,13 +37,15 @@ def funnel(
 
     Parameters
     ----------
-    studies : a fitted ReplicabilityEstimator, or a table with the columns `estimate` and `se`
+    studies : a fitted ReplicabilityEstimator, an Explanation, or a table of `estimate` and `se`
     ax : optional
     measure : str, optional
         As in the estimator, whose own is the default.
     """
     if isinstance(studies, OneEffect):
         table, measure = studies._fitted().studies.to_frame(), measure or studies.measure_
+    elif isinstance(studies, Explanation):
+        table, measure = studies._job.studies.to_frame(), measure or studies.measure_
     else:
         table = as_frame(studies, "studies")
     if not {"estimate", "se"} <= set(table) or len(table[["estimate", "se"]].dropna()) < 2:

@@ -108,7 +108,7 @@ def _pictures(
             "credible interval, and the green bar is the prediction interval of a new study's "
             "true effect. Effects in the grey band are too small to matter.",
             lambda ax: plots.forest(model, ax, groups=groups, sides=sides),
-            forest_size(fit),
+            forest_size(model),
         )
     ]
     if fit.study_count >= LEAST_FOR_TREND:
