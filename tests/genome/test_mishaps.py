@@ -95,6 +95,9 @@ class Trial:
         self.events[action] += 1
         if path.name == "run.json":
             self.excuses.add("lost its run.json")
+        if is_live and path.parent.name.startswith("result"):
+            # A kill may come between the file's move and its check.
+            self.excuses |= {"missing or damaged", "lost its _run.json"}
 
     def add_foreign(self, is_live):
         places = [self.work, *(p for p in sorted(self.work.glob("[!.]*")) if p.is_dir()), self.out]

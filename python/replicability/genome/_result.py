@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from replicability._io.marks import FORMAT_VERSION, MARK, is_result
 from replicability._io.output import Stamp, check_not_input, check_replaceable, stamp
-from replicability.genome._work import read_json, write_json
+from replicability.genome._work import changed_meanwhile, read_json, write_json
 
 SUMMARY = "_run.json"
 """Readers of Parquet folders pass over names that start with an underscore."""
@@ -41,8 +41,7 @@ class ResultFolder:
         if exchange is not None and {MARK, "files"} <= set(exchange):
             summary, own = None, {INCOMPLETE, *exchange["files"]}
         elif summary is not None and {MARK, "identity", "counts"} <= set(summary):
-            # Version 0.1.0 listed no files.
-            own = {SUMMARY, *(summary.get("files") or _marked_parts(path))}
+            own = {SUMMARY, *_listed(path, summary)}
         elif any(path.iterdir()):
             raise FileExistsError(
                 f"{path} is a folder that holds no result of replicability, or has lost its "
@@ -66,11 +65,7 @@ class ResultFolder:
             raise FileExistsError(f"{self.path} exists. Choose another name, or add --overwrite.")
 
     def is_whole(self) -> bool:
-        """A finished run still has each of its files, and a row for each of its triplets."""
-        assert self.summary is not None
-        parts = (part for part in self.path.glob(PARTS) if part.name in self.own)
-        has_files = self.own.issuperset(self.summary.get("files", ()))
-        return has_files and has_rows(parts, self.summary["counts"]["triplets"])
+        return _is_whole(self.path)
 
     def check_unchanged(self) -> None:
         now = self.open(self.path)
@@ -81,11 +76,17 @@ class ResultFolder:
             )
 
     def replace(self, source: Path, names: list[str]) -> None:
-        """The files of these `names` move in from `source`. Other people's files stay put."""
+        """The files of these `names` move in from `source`. Other people's files stay put.
+
+        They are counted once more on arrival, and the move is completed only if they are whole.
+        """
         self.check_unchanged()
         if not self.path.is_dir():
             self.path.unlink(missing_ok=True)
             source.rename(self.path)
+            if not _is_whole(self.path):
+                self.path.rename(source)
+                raise changed_meanwhile(source.parent)
             return
         earlier = self.open(self.path).own
         for name in {*names, INCOMPLETE} - earlier:
@@ -100,11 +101,23 @@ class ResultFolder:
             (self.path / name).unlink()
         for name in names:
             shutil.move(source / name, self.path / name)
+        if not _is_whole(self.path):
+            raise changed_meanwhile(source.parent)
         (self.path / INCOMPLETE).unlink()
 
 
-def _marked_parts(folder: Path) -> list[str]:
-    return [part.name for part in folder.glob(PARTS) if is_result(part)]
+def _listed(folder: Path, summary: dict[str, Any]) -> list[str]:
+    """Version 0.1.0 listed no files, so its parts are known by their marks."""
+    return summary.get("files") or [part.name for part in folder.glob(PARTS) if is_result(part)]
+
+
+def _is_whole(folder: Path) -> bool:
+    """A finished run has each of its files, and a row for each of its triplets."""
+    if (summary := read_json(folder / SUMMARY)) is None:
+        return False
+    files = [folder / name for name in _listed(folder, summary)]
+    parts = (file for file in files if file.match(PARTS))
+    return all(map(Path.is_file, files)) and has_rows(parts, summary["counts"]["triplets"])
 
 
 def has_rows(parts: Iterable[Path], rows: int) -> bool:

@@ -98,10 +98,7 @@ class WorkFolder:
         return any(checksum(self.path / name) != own for name, own in self.trusted.items())
 
     def changed_meanwhile(self) -> OSError:
-        return OSError(
-            f"Files in {self.path} were removed or changed during the run. Repeat the command, "
-            "which redoes them."
-        )
+        return changed_meanwhile(self.path)
 
     def record(self, receipt: str, sealed: dict[str, str], facts: Mapping[str, Any]) -> None:
         """A step has written the `sealed` files. Its `facts` must be of JSON's types."""
@@ -153,6 +150,13 @@ class WorkFolder:
             # The folder may be the user's link to another disk.
             with suppress(OSError):
                 self.path.rmdir()
+
+
+def changed_meanwhile(folder: Path) -> OSError:
+    return OSError(
+        f"Files in {folder} were removed or changed during the run. Repeat the command, which "
+        "redoes them."
+    )
 
 
 @contextmanager
