@@ -1,7 +1,6 @@
 """The scored parts become the result, if every row that went in has come out."""
 
 import json
-import os
 import secrets
 import shutil
 from collections import Counter
@@ -99,8 +98,6 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
     for name, path in destinations(run.wanted).items():
         _publish_table(work, path, TABLES[name](scored), described)
     if isinstance(out, ResultFolder):
-        # Writing the other files may have taken long.
-        scored.check_rows(assembled)
         write_json(folder / SUMMARY, summary)
         out.replace(folder, names)
     else:
@@ -138,10 +135,9 @@ def _assemble(parts: list[Path], result: Path, listed: dict[str, Any]) -> None:
     names, start = min(own_names, key=len), 0
     for part, own in zip(parts, own_names, strict=True):
         if own == names and not listed:
-            try:
-                os.link(part, result / part.name)
-            except OSError:
-                shutil.copy2(part, result)
+            # A link would let harm to the work folder reach the published result.
+            with atomic(result / part.name) as draft:
+                shutil.copyfile(part, draft)
             continue
         table = _read(part, [name for name in names if name not in listed])
         for place, (column, values) in enumerate(listed.items(), after_headline(names)):

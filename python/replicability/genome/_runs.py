@@ -28,13 +28,14 @@ from replicability.genome import _format_1 as format_1
 from replicability.genome import _steps as steps
 from replicability.genome._finding import find_scored, find_staged
 from replicability.genome._identity import Wanted, changes, identify, is_same_run
+from replicability.genome._long_file import LongFile
 from replicability.genome._parts import names_of_parts, receipt_of, score_part
 from replicability.genome._publish import Scored, destinations, publish
 from replicability.genome._result import ResultFolder
 from replicability.genome._steps import ESTIMATOR, FITTED, STAGED, Run, Staged
 from replicability.genome._streamed import Streamed
 from replicability.genome._study_files import StudyFiles
-from replicability.genome._table_files import LongFile, WideFiles
+from replicability.genome._wide_files import WideFiles
 from replicability.genome._work import WorkFolder, checksum, locked
 
 if TYPE_CHECKING:
@@ -180,12 +181,13 @@ def _check_destinations(
 def _begin(work: WorkFolder, identity: dict[str, Any], overwrite: bool) -> None:
     manifest = work.manifest
     if manifest.identity is not None and (changed := changes(manifest.identity, identity)):
-        if not (overwrite or manifest.was_refused):
+        is_corrected = changed == ["inputs"]
+        if not (overwrite or (is_corrected and manifest.was_refused)):
             raise FileExistsError(
                 f"{work.path} holds an unfinished run with other {', '.join(changed)}. Repeat "
                 "those to resume it, or add --overwrite to start again."
             )
-        if changed == ["inputs"] and manifest.format_1_buckets is None:
+        if is_corrected and manifest.format_1_buckets is None:
             # A part whose rows and fit turn out to be as they were is not scored again.
             work.remove([STAGED, FITTED])
         else:
