@@ -31,7 +31,12 @@ def run_command(words, sizes, halt, pipe):
             pipe.send(None)
             pipe.recv()
 
-    sys.addaudithook(watch)
+    def identify(*arguments):
+        """The count begins with the first thing that a run does under its lock."""
+        sys.addaudithook(watch)
+        return real(*arguments)
+
+    real, runs.identify = runs.identify, identify
     code = main(words)
     pipe.send((code, sys.stderr.getvalue(), next(steps)))
     halt = None

@@ -139,8 +139,7 @@ class Trial:
         for _ in range(self.chance.randint(1, 3)):
             with running(self.words, self.chance.randrange(self.changes)) as run:
                 if run.ending is None and self.chance.random() < 0.5:
-                    if any(self.out.parent.glob(".*.lock")):
-                        self.start_second_run()
+                    self.start_second_run()
                     self.meddle(is_live=True)
                     if self.chance.random() < 0.6:
                         run.finish()
