@@ -1,0 +1,125 @@
+"""Long and wide files give what the table in memory gives, and are refused for the same faults."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from replicability import BatchReplicabilityEstimator
+from replicability._io import delimited
+from replicability.datasets import simulate_eqtl
+from replicability.genome import LongFile, WideFiles
+
+BATCH = BatchReplicabilityEstimator(0.1, outcome="estimate", se="se")
+TABLE = simulate_eqtl(12, summary=True, random_state=0)[["triplet", "study", "estimate", "se"]]
+TABLE = TABLE.assign(study="é" + TABLE.study.astype(str), triplet="g" + TABLE.triplet.astype(str))
+TEXT = TABLE.to_csv(index=False)
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
+
+
+def entries(reduced):
+    s = reduced.studies.usable()
+    table = pd.DataFrame({"estimate": s.estimate, "se": s.se})
+    return table.set_index([s.triplets[s.triplet].astype(str), s.labels[s.study].astype(str)])
+
+
+def assert_same(reduced, expected):
+    pd.testing.assert_frame_equal(entries(reduced).sort_index(), entries(expected).sort_index())
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (TEXT.replace(",", ";").replace(".", ","), ["--decimal", ","]),
+        (TEXT.replace(",", "\t"), ["--encoding", "utf-16"]),
+        ("Title\n\n" + TEXT.replace(",", " , ").replace("\n", "\n,,,\n"), ["--encoding", "cp1252"]),
+    ],
+)
+def test_streaming_changes_no_result(command, tmp_path, text, options):
+    (tmp_path / "clean.csv").write_text(TEXT, "utf-8")
+    (tmp_path / "saved.csv").write_text(text, options[1] if "--encoding" in options else "utf-8")
+
+    def run(name, *words):
+        out = tmp_path / "out.csv"
+        command("batch", tmp_path / name, *words, "--eps", 0.1, "--out", out, "--overwrite")
+        return pd.read_csv(out, index_col="triplet").sort_index()
+
+    clean = run("clean.csv")
+    pd.testing.assert_frame_equal(run("saved.csv", *options), clean)
+    pd.testing.assert_frame_equal(run("saved.csv", *options, "--stream"), clean)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("g1,Total,1,1", "'Total' in column 'study', line {} looks like a summary"),
+        (f"g99,{TABLE.study[0].upper()},1,1", "differ only in case"),
+        (f"g1,{TABLE.study[0]},1,1", "line {} repeats it"),
+        ("g99,a,high,1", "'high' in column 'estimate', line {}"),
+        ("g99,a,1,-1", "line {}), but se must be positive"),
+    ],
+)
+def test_streaming_changes_no_refusal(command, tmp_path, row, message):
+    (path := tmp_path / "long.csv").write_text(TEXT + row, "utf-8")
+    words = "batch", path, "--eps", 0.1, "--out", tmp_path / "out.csv"
+    for more in (), ("--stream",):
+        assert message.format(len(TABLE) + 2) in command(*words, *more, code=2)
+
+
+def test_other_containers(tmp_path):
+    TABLE.to_parquet(tmp_path / "t.parquet")
+    TABLE.to_excel(tmp_path / "t.xlsx", startrow=2)
+    for name in ("t.parquet", "t.xlsx"):
+        assert_same(BATCH.reduce(LongFile(tmp_path / name)), BATCH.reduce(TABLE))
+
+
+def test_text_predictor_and_covariate(tmp_path):
+    rows = simulate_eqtl(3, [30, 30], random_state=0)
+    rows = rows.assign(x=np.where(rows.x > 0, "carrier", "Other"), sex=np.resize([*"fm"], len(rows)))
+    rows.to_csv(tmp_path / "rows.csv")
+    batch = BatchReplicabilityEstimator(0.1, outcome="y", covariates=["sex"])
+    reduced = batch.reduce(LongFile(tmp_path / "rows.csv"))
+    assert_same(reduced, batch.reduce(rows))
+    assert reduced.counts["triplets that compare 'Other' with the baseline 'carrier'"] == 3
+
+
+def test_wide_files_in_any_order_equal_the_long_table(tmp_path):
+    table = TABLE.replace({"triplet": {"g3": "."}})
+    table.loc[0, "se"] = 0
+    paths = tmp_path / "estimate.csv", tmp_path / "se.csv"
+    for seed, path in enumerate(paths):
+        wide = table.pivot(index="triplet", columns="study", values=path.stem)
+        wide = wide.sample(frac=1, random_state=seed).sample(frac=1, axis=1, random_state=seed)
+        wide.to_csv(path, sep=";", decimal=",", encoding="cp1252")
+    files, roles = WideFiles(*paths, decimal=",", encoding="cp1252"), BATCH._roles()
+    streamed = files.reduce_rows(pl.concat(files.batches(roles, Counter())), roles, 1)
+    expected = BATCH.reduce(table)
+    for reduced in (BATCH.reduce(files), streamed):
+        assert_same(reduced, expected)
+        assert reduced.account() == expected.account()
+    assert expected.account().lines[table.study[0]].left_out == {
+        "no id": 1,
+        "standard error of 0": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,A,B\ng,1,-1\n", "negative error for study 'B'"),
+        ("id,A,B,\ng,1,1,1\n", "Column 4 .* has no name"),
+        ("id,A,B\ng,1,1\ng,1,1\n", "Row 'g' .* exactly once"),
+        ("id,A,a\ng,1,1\n", "only in case"),
+        ("id,A,B\n", "no rows"),
+    ],
+)
+def test_faults_of_wide_files_are_named(tmp_path, text, message):
+    for name in "bs":
+        (tmp_path / name).write_text(text)
+    with pytest.raises(ValueError, match=message):
+        BATCH.reduce(WideFiles(tmp_path / "b", tmp_path / "s"))
