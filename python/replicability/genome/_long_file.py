@@ -80,7 +80,7 @@ class LongFile(Streamed):
         cells.check_studies(pd.Series(first_rows[study].to_list(), lines, name=study))
 
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
-        texts = [name for name, kind in rows.schema.items() if kind == pl.String]
+        texts = [*self.key(roles), str(roles.study)]
         # Codes in the order of the texts sort as those do, and much faster.
         coded = rows.with_columns(
             pl.col(name).cast(pl.Enum(rows[name].unique().drop_nulls().sort())) for name in texts
