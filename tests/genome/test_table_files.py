@@ -78,14 +78,22 @@ def test_other_containers(tmp_path):
         assert_same(BATCH.reduce(LongFile(tmp_path / name)), BATCH.reduce(TABLE))
 
 
+def test_wide_parquet_has_its_ids_in_the_index(tmp_path):
+    table = TABLE.assign(triplet=TABLE.triplet.str[1:].astype(int) ** 2)
+    paths = tmp_path / "estimate.parquet", tmp_path / "se.parquet"
+    for path in paths:
+        table.pivot(index="triplet", columns="study", values=path.stem).to_parquet(path)
+    assert_same(BATCH.reduce(WideFiles(*paths)), BATCH.reduce(table))
+
+
 def test_text_predictor_and_covariate(tmp_path):
     rows = simulate_eqtl(3, [30, 30], random_state=0)
-    rows = rows.assign(x=np.where(rows.x > 0, "carrier", "Other"), sex=np.resize([*"fm"], len(rows)))
+    rows = rows.assign(x=np.where(rows.x > 0, "carrier", "None"), sex=np.resize([*"fm"], len(rows)))
     rows.to_csv(tmp_path / "rows.csv")
     batch = BatchReplicabilityEstimator(0.1, outcome="y", covariates=["sex"])
     reduced = batch.reduce(LongFile(tmp_path / "rows.csv"))
     assert_same(reduced, batch.reduce(rows))
-    assert reduced.counts["triplets that compare 'Other' with the baseline 'carrier'"] == 3
+    assert reduced.counts["triplets that compare 'None' with the baseline 'carrier'"] == 3
 
 
 def test_wide_files_in_any_order_equal_the_long_table(tmp_path):
@@ -115,6 +123,7 @@ def test_wide_files_in_any_order_equal_the_long_table(tmp_path):
         ("id,A,B,\ng,1,1,1\n", "Column 4 .* has no name"),
         ("id,A,B\ng,1,1\ng,1,1\n", "Row 'g' .* exactly once"),
         ("id,A,a\ng,1,1\n", "only in case"),
+        ("id,A,B\ng,1,1\nTotal,1,1\n", "sums up the others"),
         ("id,A,B\n", "no rows"),
     ],
 )

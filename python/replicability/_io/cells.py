@@ -15,7 +15,7 @@ from replicability._utils.errors import InputError
 from replicability._utils.messages import listing
 from replicability._utils.types import Ints
 
-MISSING = ("", ".", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>")
+MISSING = ("", ".", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "<na>")
 COMMONLY_MISSING = ("", ".", "NA", "#NA", "N/A", "NaN", "nan", "-nan", "null")
 """These spellings of `MISSING` are recognised without slowing the reader."""
 _TOTAL = r"(grand |sub)?totals?:?|sum|mean|average|overall|pooled|combined|all( studies| sites)?"
@@ -132,7 +132,11 @@ def _plain(cells: Any) -> Any:
 def _tidy(cells: Any) -> Any:
     cells = pc.replace_substring_regex(cells, r"^\s*[\x{2212}\x{2013}]", "-")
     cells = pc.utf8_trim_whitespace(_one_spelling(cells))
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
+    lower = pc.utf8_lower(cells)
+    # Among numbers None is Python's missing value, but among texts it is a level, as of a dose.
+    has_numbers = pc.any(pc.match_substring_regex(cells, _ANY_NUMBER)).as_py()
+    missing = [*MISSING, "none"] if has_numbers else MISSING
+    return pc.if_else(pc.is_in(lower, pa.array(missing)), None, cells)
 
 
 def _fits(cells: Any, mark: str) -> Any:

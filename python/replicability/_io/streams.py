@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from replicability._data import columns as series
 from replicability._io import cells, delimited
 from replicability._io.header import Header, position
-from replicability._io.text import Head
+from replicability._io.text import Head, check_lines
 from replicability._io.workbooks import Sheet, read_sheet
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_rows
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 BATCH_ROWS = 1 << 17
+MANY_ROWS = 5_000_000
+"""A text file with more has its lines counted, so that one past the limit is refused in time."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Stream:
     rows: int
     """It is an estimate for a text file."""
     sheet: Sheet | None = None
+    stored: Sequence[str] = ()
+    """Parquet stores the columns of `layout` under these names."""
 
     @classmethod
     def open(
@@ -95,8 +99,8 @@ class Stream:
                 from pyarrow import parquet
 
                 with parquet.ParquetFile(path) as file:
-                    names, rows = file.schema_arrow.names, file.metadata.num_rows
-                return cls(path, dialect, Header(0, names), rows)
+                    names, rows = _index_first(file.schema_arrow), file.metadata.num_rows
+                return cls(path, dialect, Header(0, names), rows, stored=names)
             if path.suffix.lower() in WORKBOOKS:
                 sheet = read_sheet(path, wanted, dialect.sheet)
                 return cls(path, dialect, sheet.header, len(sheet.rows), sheet)
@@ -192,8 +196,9 @@ class Stream:
         if self.is_parquet:
             check_rows(self.rows, self.path)
         for batch in batches:
+            if rows <= MANY_ROWS < rows + len(batch.lines) and not self.is_parquet:
+                check_lines(self.path)
             rows += len(batch.lines)
-            check_rows(rows, self.path)
             parts.append(batch)
         if not parts:
             raise InputError(f"{self.path} has a header but no rows.")
@@ -233,8 +238,7 @@ class Stream:
 
         row, buffer = 1, delimited.BLOCK_BYTES
         with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=buffer) as file:
-            stored = file.schema_arrow.names
-            names = {i: stored[i] for i in wanted}
+            names = {i: self.stored[i] for i in wanted}
             for batch in file.iter_batches(BATCH_ROWS, columns=list(names.values())):
                 yield {i: batch[n] for i, n in names.items()}, np.arange(row, row + len(batch))
                 row += len(batch)
@@ -244,6 +248,16 @@ def as_polars(columns: Mapping[str, Any]) -> "pl.DataFrame":
     import polars as pl
 
     return pl.DataFrame({name: pl.Series(name, values) for name, values in columns.items()})
+
+
+def _index_first(schema: Any) -> list[str]:
+    """pandas stores an index last. It leads here, as in CSV, unless it only numbers the rows."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in index if name in schema.names]
+    unnamed = [name for name in index if name.startswith("__index_level_")]
+    numbering = [name for name in unnamed if pa.types.is_integer(schema.field(name).type)]
+    ids = [name for name in index if name not in numbering]
+    return ids + [name for name in schema.names if name not in index]
 
 
 def _without_empty_rows(batch: Batch) -> Batch:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from replicability._io.cells import is_number
 from replicability._io.header import SEARCHED_LINES, Header, find_header
+from replicability._utils.limits import check_rows
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 COMPRESSIONS = {".gz": "gzip", ".bgz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
@@ -27,6 +28,15 @@ NOTE = "##"
 
 def open_bytes(path: Path) -> Any:
     return pa.input_stream(path, compression=COMPRESSIONS.get(path.suffix.lower()))
+
+
+def check_lines(path: Path) -> None:
+    """They are counted in constant memory."""
+    lines = 0
+    with open_bytes(path) as file:
+        while block := file.read(SAMPLED_CHARACTERS):
+            lines += block.count(b"\n")
+            check_rows(lines, path)
 
 
 def split(line: str, separator: str, is_padded: bool = False) -> list[str]:

@@ -179,3 +179,5 @@ def _rows(stream: Stream, labels: list[str]) -> Iterator[pl.DataFrame]:
         yield rows.with_columns(pl.when(pl.col(ID) != NOT_AN_ID).then(ID))
     if batch is None:
         raise InputError(f"{stream.path} has a header but no rows.")
+    if (last := str(ids[-1].as_py())).casefold().rstrip(":") in ("total", "totals", "grand total"):
+        raise InputError(f"The last row of {stream.path}, {last!r}, sums up the others. Remove it.")
