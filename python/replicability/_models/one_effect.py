@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from replicability._data.correlation import check_correlation, for_labels
+from replicability._data.guards import check_studies
 from replicability._data.prior_table import resolve
 from replicability._data.sources import Reduced, as_list
 from replicability._data.studies import Studies, find_study
@@ -136,6 +137,7 @@ class OneEffect(Model[OneFit]):
         require_two(studies, reduced.studies)
         measure = _measure(self.measure, recipe, self.eps, studies)
         refuse_ambiguous(self.eps, measure)
+        check_studies(reduced, self._roles().allow, measure)
         eps, k = _thresholds(self.eps, measure, studies), _headline_k(self.k, studies)
         warn_of_minority(np.array(k), len(studies.study))
         if self.original is not None:
