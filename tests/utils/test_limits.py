@@ -135,4 +135,4 @@ def test_a_stray_cell_in_a_workbooks_far_corner(tmp_path, command):
     book.active["XFD1048576"] = 1
     book.save(tmp_path / "stray.xlsx")
     with capped():
-        assert "limit exceeded" in command("fit", tmp_path / "stray.xlsx", "--eps", 1, code=2)
+        assert "a stray one" in command("fit", tmp_path / "stray.xlsx", "--eps", 1, code=2)
