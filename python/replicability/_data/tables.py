@@ -8,7 +8,7 @@ import pandas as pd
 
 from replicability import _core
 from replicability._data import columns
-from replicability._data.account import Account
+from replicability._data.account import Account, Line
 from replicability._data.guards import check_ratio_column
 from replicability._data.sources import (
     Layout,
@@ -20,7 +20,7 @@ from replicability._data.sources import (
     from_estimates,
     from_fits,
 )
-from replicability._data.studies import Studies
+from replicability._data.studies import REASONS, Studies
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.messages import listing, quoted
@@ -70,7 +70,8 @@ def reduce_table(X: Any, y: Any, roles: Roles, threads: int) -> Reduced:
     outcome = _outcome(table, X, y, roles.outcome)
     if roles.se is None and roles.variance is None:
         studies, names = _from_rows(table, outcome, roles, entry, layout, threads)
-        return Reduced(studies, len(entry) - int(studies.n.sum()), names, eps)
+        recorded = recorded if roles.triplet else _incomplete_rows(entry, studies)
+        return Reduced(studies, len(entry) - int(studies.n.sum()), names, eps, recorded=recorded)
     check_ratio_column(roles.outcome or getattr(y, "name", None), outcome, roles.allow)
     studies = _from_summaries(table, outcome, roles, entry, layout)
     missing = np.isnan(studies.estimate) | np.isnan(studies.se)
@@ -177,6 +178,28 @@ def study_rows(X: Any, y: Any, roles: Roles) -> dict[Hashable, Floats]:
     x, _, covariates = _regressors(table, outcome, roles)
     rows = pd.DataFrame(np.column_stack([outcome, x, *covariates]), study)[study >= 0].dropna()
     return {labels[int(part.index[0])]: part.to_numpy() for _, part in rows.groupby(level=0)}
+
+
+def _incomplete_rows(entry: Ints, studies: Studies) -> Account:
+    account, read = Account(), np.bincount(entry[entry >= 0], minlength=len(studies.study))
+    for label, rows in zip(studies.labels[studies.study], read - studies.n, strict=True):
+        account.leave_out(label, "missing value", rows)
+    return account
+
+
+def account_of_rows(reduced: Reduced) -> Account:
+    """With one effect the account is of individuals, where a batch's is of regressions."""
+    studies = reduced.studies
+    if not studies.has_rows or len(studies.triplets) > 1:
+        return reduced.account()
+    account = Account.total([reduced.recorded])
+    entries = zip(studies.labels[studies.study], studies.n, studies.reason, strict=True)
+    for label, complete, reason in entries:
+        if reason:
+            account.leave_out(label, REASONS[reason], complete)
+        else:
+            account.lines[str(label)].add(Line(usable=int(complete), joined=int(complete)))
+    return account
 
 
 def _studies(table: _Table, column: Hashable) -> tuple[Ints, pd.Index]:

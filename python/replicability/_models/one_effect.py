@@ -15,6 +15,7 @@ from replicability._data.guards import check_studies
 from replicability._data.prior_table import resolve
 from replicability._data.sources import Reduced, as_list
 from replicability._data.studies import Studies, find_study
+from replicability._data.tables import account_of_rows
 from replicability._engines import native
 from replicability._engines.problems import TOO_WIDE, Problems, too_wide
 from replicability._engines.sampling import RHAT_LIMIT, Posterior, sample_until_precise
@@ -95,6 +96,11 @@ class OneEffect(Model[OneFit]):
         return self._fitted().all_studies.to_frame()
 
     @property
+    def account_(self) -> dict[str, dict[str, Any]] | None:
+        account = self._fitted().account
+        return None if account is None else account.to_json()
+
+    @property
     def levels_(self) -> tuple[str, ...]:
         return self._fitted().levels
 
@@ -169,6 +175,7 @@ class OneEffect(Model[OneFit]):
                 studies=studies,
                 levels=reduced.levels,
                 rows_dropped=reduced.rows_dropped,
+                account=account_of_rows(reduced),
                 given_priors=given_priors,
                 prior_table=prior_table,
                 posterior=label_draws(posterior.draws, studies),

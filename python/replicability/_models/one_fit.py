@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from replicability._data.account import Account
 from replicability._data.correlation import for_labels
 from replicability._data.prior_table import PriorTable, resolve
 from replicability._data.studies import Studies
@@ -51,6 +52,8 @@ class OneFit(Fit):
     """The usable studies carry the correlation of their errors."""
     levels: tuple[str, ...]
     rows_dropped: int
+    account: Account | None
+    """A fit that was saved in format 1 has none."""
     given_priors: Priors
     """A refit to fewer studies scales the unset fields again."""
     prior_table: PriorTable
@@ -96,6 +99,7 @@ class OneFit(Fit):
         return super().to_saved() | {
             "studies_": self.all_studies.to_frame(),
             "levels_": self.levels,
+            "account_": self.account and self.account.to_json(),
             "given_priors_": self.given_priors,
             "priors_": self.priors,
             "posterior_": self.posterior,
@@ -124,6 +128,7 @@ class OneFit(Fit):
             studies=studies,
             levels=saved["levels_"],
             rows_dropped=diagnostics["rows_dropped"],
+            account=Account.from_json(saved["account_"]) if saved.get("account_") else None,
             given_priors=saved.get("given_priors_", settings["priors"] or Priors()),
             prior_table=resolve(priors, studies),
             posterior=saved["posterior_"],
