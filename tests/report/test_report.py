@@ -55,6 +55,8 @@ def other_plots():
     )
     batch = BatchReplicabilityEstimator(0.1, se="se", outcome="estimate", random_state=0)
     result = batch.fit_transform(table)
+    digest = batch.digest(table)
+    yield from (plot(digest) for plot in (plots.sharing, plots.patterns, plots.discovery_curve))
     yield plots.probability_distribution(result)
     yield plots.effect_against_effect(batch.reduce(table), HOSTILE[0], HOSTILE[2], result=result)
 
@@ -173,15 +175,6 @@ def test_real_reports_tell_the_right_story(shared, command, tmp_path, file, opti
         story
         in re.search('id="verdict"[^>]*>(.*)</p>', (tmp_path / "r.html").read_text("utf-8"))[1]
     )
-
-
-@pytest.mark.parametrize("route", [[], ["--stream"]])
-def test_batch_command_writes_a_report(command, tmp_path, route):
-    simulate_eqtl(150, summary=True, random_state=0).to_csv(tmp_path / "t.csv", index=False)
-    options = "--se", "se", "--eps", 0.1, "--fdr", 0.05, "--out", tmp_path / "o.parquet"
-    command("batch", tmp_path / "t.csv", *options, *route, "--report", tmp_path / "r.html")
-    listed = pd.read_parquet(tmp_path / "o.parquet").discovery.sum()
-    assert f"false discovery rate, has {listed}." in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_methods_say_what_was_done():

@@ -65,8 +65,7 @@ def check_dialect(options: Namespace, paths: Sequence[Path]) -> None:
 
 @cache
 def _defaults(command: str) -> Namespace:
-    required = ["--out", "out"] if command == "batch" else []
-    return build_parser().parse_args([command, "file", *required])
+    return build_parser().parse_args([command, "file"])
 
 
 def _refuse(options: Namespace, names: Iterable[str], why: str) -> None:

@@ -84,12 +84,22 @@ def build_parser() -> ArgumentParser:
         "on one scale, or scales them from each triplet alone",
     )
     batch.add_argument(
-        "--fdr", type=_number, help="add the discovery list at this rate, such as 0.05"
+        "--fdr", type=_number, help="add a discovery list for each eps at this rate, such as 0.05"
+    )
+    batch.add_argument(
+        "--explain",
+        nargs="+",
+        metavar="ID",
+        help="show one triplet in full, by a word for each part of its id; --report is then about "
+        "it, and --out is optional",
+    )
+    batch.add_argument(
+        "--figure", type=Path, metavar="FILE", help="its forest plot, as .svg, .pdf or .png"
     )
     _add_columns(batch)
     _add_genome(batch)
     _add_model(batch)
-    _add_files(batch, "the results, as .parquet or .csv", required=True)
+    _add_files(batch, "the results, as .parquet or .csv")
 
     _add_pairs(commands)
     _add_meta(commands)
@@ -325,11 +335,9 @@ def _add_checks(parser: ArgumentParser) -> None:
     )
 
 
-def _add_files(parser: ArgumentParser, result: str, required: bool = False) -> Any:
+def _add_files(parser: ArgumentParser, result: str) -> Any:
     group = parser.add_argument_group("files")
-    group.add_argument(
-        "--out", type=Path, metavar="FILE", required=required, help=f"write {result}"
-    )
+    group.add_argument("--out", type=Path, metavar="FILE", help=f"write {result}")
     group.add_argument("--overwrite", action="store_true", help="replace a file that exists")
     group.add_argument(
         "--decimal", choices=(".", ","), metavar="MARK", help="where the file leaves it in doubt"

@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from replicability._cli import applicable, inputs
+from replicability._cli import applicable, explain, inputs
 from replicability._cli.terminal import say
 from replicability._data.correlation import CorrelationSource
 from replicability._data.sources import Reduced
@@ -23,6 +24,8 @@ from replicability._models.batch_lists import list_columns, list_counts
 from replicability._models.batch_pass import Pass
 from replicability._models.clear_effects import ClearEffects
 from replicability._models.computed import reduce_computed
+from replicability._models.digest import Digest
+from replicability._models.explain import find_each, single_out
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
 from replicability._utils.threads import thread_count
@@ -38,26 +41,11 @@ if TYPE_CHECKING:
     from replicability.genome import LongFile, StudyFiles, WideFiles
 
 
-@dataclass(frozen=True)
-class Sample:
-    """A report describes these data under this fitted batch."""
-
-    batch: "BatchReplicabilityEstimator"
-    data: Reduced
-
-
-@dataclass(frozen=True)
-class Outcome:
-    summary: dict[str, Any]
-    """It holds the settings, priors and counts, as a run's `_run.json` does."""
-    sample: Sample | None
-    """A run in parts has none unless a report was asked for and the run was not finished before."""
-
-
 def run(options: Namespace) -> None:
     eps = options.eps_column or inputs.threshold(options)
+    explain.check_options(options)
     inputs.check_report(options)
-    if options.report and isinstance(eps, list):
+    if _reports_all(options) and isinstance(eps, list):
         raise InputError("A batch's report takes one --eps; its slider shows others.")
     if options.fdr is not None:
         check_fdr(options.fdr)
@@ -72,32 +60,52 @@ def run(options: Namespace) -> None:
     model = ManyEffects(eps, triplet=triplet, original=options.original, **columns, **settings)
     # Runs and the report use nothing that scikit-learn adds, and it is slow to import.
     batch = cast("BatchReplicabilityEstimator", model)
-    files = _streamed(options)
-    if files is None:
-        outcome = _in_memory(batch, options, columns)
-    else:
-        outcome = _in_parts(batch, files, options)
-
-    summary, sample = outcome.summary, outcome.sample
-    counts = dict(summary["counts"])
     has_rows = "predictor" in columns and not (options.wide or _named_files(options))
     measure = inputs.implied_measure(options, has_rows)
+    files = _streamed(options)
+    if files is None:
+        summary = _in_memory(batch, options, columns, measure)
+    else:
+        summary = _in_parts(batch, files, options, measure)
+    if summary is not None:
+        _summarise(summary, eps, Scale.of(measure), options)
+
+
+def _summarise(summary: dict[str, Any], eps: object, scale: Scale, options: Namespace) -> None:
+    """`summary` holds the settings, priors and counts, as a run's `_run.json` does."""
     clear = ClearEffects.from_plain(summary.get("clear_effects", {}))
     if clear.are_hidden:
-        least = min(_shared_eps(eps, Scale.of(measure)), default=None)
-        say(hidden_effects_note(clear, least, Scale.of(measure)), "")
+        say(hidden_effects_note(clear, min(_shared_eps(eps, scale), default=None), scale), "")
+    counts = dict(summary["counts"])
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
-    say(*_eps_notes(eps, Scale.of(measure)), *_notes(summary))
-    if options.report:
-        from replicability.report import batch_report
+    say(*_eps_notes(eps, scale), *_notes(summary))
 
-        if sample is None:
-            raise InputError(
-                "This run was finished before. Add --overwrite to redo it with a report."
-            )
-        page = batch_report(sample.batch, sample.data, counts=summary["counts"], measure=measure)
-        write_text(options.report, page)
+
+def _reports_all(options: Namespace) -> bool:
+    return bool(options.report and not options.explain)
+
+
+def _write_report(
+    options: Namespace,
+    measure: str | None,
+    batch: ManyEffects,
+    digest: Digest,
+    find: Callable[[pd.Index], list[Reduced]],
+    summary: dict[str, Any],
+) -> None:
+    from replicability.report._batch import report_of
+    from replicability.report._findings import Findings
+
+    found = Findings(
+        batch=batch,
+        digest=digest,
+        find=find,
+        counts=summary["counts"],
+        measure=measure,
+        fdr=options.fdr,
+    )
+    write_text(options.report, report_of(found))
 
 
 def _eps_notes(eps: object, scale: Scale) -> Iterator[str]:
@@ -199,9 +207,15 @@ def _in_parts(
     batch: "BatchReplicabilityEstimator",
     files: "StudyFiles | WideFiles | LongFile",
     options: Namespace,
-) -> Outcome:
-    from replicability.genome import score_to_parts
+    measure: str | None,
+) -> dict[str, Any] | None:
+    """The result is the summary, if there is an --out."""
+    from replicability.genome._runs import fit_and_find, score_to_parts
 
+    if options.explain:
+        explain.show(*fit_and_find(batch, files, options.explain), measure, options)
+    if options.out is None:
+        return None
     try:
         cluster = (
             import_module("distributed").Client(options.scheduler)
@@ -210,10 +224,12 @@ def _in_parts(
         )
     except ImportError:
         raise ImportError("--scheduler needs Dask: install replicability[dask].") from None
-    samples: list[Sample] = []
+    is_reported = False
 
-    def keep(fitted: "BatchReplicabilityEstimator", data: Reduced) -> None:
-        samples.append(Sample(fitted, data))
+    def report(*found: Any) -> None:
+        nonlocal is_reported
+        _write_report(options, measure, *found)
+        is_reported = True
 
     with cluster as client:
         summary = score_to_parts(
@@ -225,20 +241,31 @@ def _in_parts(
             by_study=options.by_study,
             client=client,
             overwrite=options.overwrite,
-            on_sample=keep if options.report else None,
+            on_digest=report if _reports_all(options) else None,
         )
-    return Outcome(summary, next(iter(samples), None))
+    if _reports_all(options) and not is_reported:
+        raise InputError("This run was finished before. Add --overwrite to redo it with a report.")
+    return summary
 
 
 def _in_memory(
-    batch: "BatchReplicabilityEstimator", options: Namespace, columns: dict[str, Any]
-) -> Outcome:
-    check_destination(options.out, rows.SUFFIXES, options.overwrite)
-    if options.by_study:
-        check_destination(options.by_study, rows.SUFFIXES, options.overwrite)
+    batch: "BatchReplicabilityEstimator",
+    options: Namespace,
+    columns: dict[str, Any],
+    measure: str | None,
+) -> dict[str, Any] | None:
+    """The result is the summary, if there is an --out."""
+    for path in filter(None, (options.out, options.by_study)):
+        check_destination(path, rows.SUFFIXES, options.overwrite)
     reduced = _read(batch, options, columns)
+    chosen = single_out(reduced, options.explain) if options.explain else None
     batch.fit(reduced)
-    scoring = Pass(batch, reduced, options.analysis)
+    if chosen is not None:
+        explain.show(batch, chosen, measure, options)
+    if options.out is None:
+        return None
+
+    scoring = Pass(batch, reduced, options.analysis, digested=_reports_all(options))
     listed = {}
     if options.fdr is not None:
         listed = list_columns(scoring.mixture_probabilities(), options.fdr)
@@ -250,7 +277,11 @@ def _in_memory(
     say(*level_note(reduced.levels))
     counts = reduced.omissions() | scoring.counts | list_counts(listed)
     found = {"counts": counts, "clear_effects": scoring.clear_effects().to_plain()}
-    return Outcome(context | found, Sample(batch, reduced))
+    summary = context | found
+    if _reports_all(options):
+        find = partial(find_each, reduced)
+        _write_report(options, measure, batch, scoring.digest(), find, summary)
+    return summary
 
 
 def _read(

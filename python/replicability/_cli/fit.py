@@ -19,7 +19,7 @@ from replicability._models.verdict import LEAST_FOR_TREND
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._wording import notes
-from replicability._wording.answers import results_sentence, tell
+from replicability._wording.answers import Story, results_sentence, tell
 from replicability._wording.scale import Scale
 from replicability._wording.verdict import verdict_of
 from replicability.checks import predictive_check
@@ -49,7 +49,7 @@ def run(options: Namespace) -> None:
         size = VALUES_PER_PAIR * model.eps_.size * model.posterior_.sizes["study"] ** 2
         check_size(size, "The table of every probability", "Use --save in place of --out.")
 
-    _answer(model)
+    say_answers(model)
     sections = []
     for section in checks.sections(model, table, options):
         say("", section.title)
@@ -105,16 +105,20 @@ def _label(text: str | None, labels: "pd.Series[Any] | pd.Index") -> Hashable:
     return next((label for label in labels.unique().tolist() if str(label) == text), text)
 
 
-def _answer(model: "ReplicabilityEstimator") -> None:
+def say_story(story: Story) -> None:
+    say(story.verdict, "")
+    if story.caveat:
+        say(story.caveat, "")
+    for number, facet in enumerate(story.facets, 1):
+        say(f"{number}. {facet.question}")
+        say(facet.answer, indent=3)
+    say("")
+
+
+def say_answers(model: "ReplicabilityEstimator") -> None:
     thresholds, fit = model.eps_.ravel().tolist(), model._fitted()
     for story in tell(model, thresholds):
-        say(story.verdict, "")
-        if story.caveat:
-            say(story.caveat, "")
-        for number, facet in enumerate(story.facets, 1):
-            say(f"{number}. {facet.question}")
-            say(facet.answer, indent=3)
-        say("")
+        say_story(story)
     say(results_sentence(model), "")
     say(*notes.data_notes(model), *(notes.eps_note(model, eps) for eps in thresholds))
     say(notes.classical_note(model))

@@ -22,9 +22,11 @@ _BY_CONTENT = (
     rb"(?s)\A\x89HDF.*format_version.*ReplicabilityEstimator",
 )
 """These match CSV, JSON, a report, a figure and a saved estimator."""
+_BATCH = rb"Which |Does the effect of "
+"""The titles of a batch's reports start so."""
 _BY_COMMAND = {
-    "fit": rb"\Aformat_version,analysis,quantity,|\A\{|\A<!doctype(?s:.*?)<title>(?!Which effects)",
-    "batch": rb"\A<!doctype(?s:.*?)<title>Which effects",
+    "fit": rb"\Aformat_version,analysis,quantity,|\A\{|\A<!doctype(?s:.*?)<title>(?!%s)" % _BATCH,
+    "batch": rb"\A<!doctype(?s:.*?)<title>(%s)" % _BATCH,
     "meta": rb'\A[^\n]*,"partial_conjunction_p"',
     "pairs": rb'\A[^\n]*,"sceptical_p"',
 }

@@ -71,7 +71,7 @@ class Pass:
         """The pass was made `digested`. If no frames were taken, the triplets are scored now."""
         assert self._digester is not None
         if not self.counts:
-            deque(self._chunks(), maxlen=0)
+            deque(self.frames({}), maxlen=0)
         return self._digester.finish(self._listed_by)
 
     def _chunks(self) -> Iterator[Chunk]:

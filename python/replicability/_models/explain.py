@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -80,6 +80,11 @@ def single_out(reduced: Reduced, triplet: Any) -> Reduced:
     return take(reduced, positions)
 
 
+def find_each(reduced: Reduced, ids: pd.Index) -> list[Reduced]:
+    """The `ids` are all among the triplets, and each gets its own data."""
+    return [take(reduced, np.array([at])) for at in positions_of(ids, reduced.studies.triplets)]
+
+
 def batch_measure(batch: ManyEffects, data: Reduced, stated: str | None) -> str | None:
     """The measure is the stated one, or the one that the batch's eps implies."""
     measure = resolve_measure(stated, None, batch.eps, data.studies.has_rows)
@@ -134,7 +139,7 @@ class MixtureEffect:
     measure_: str | None
 
     @classmethod
-    def _of(cls, batch: ManyEffects, data: Reduced, measure: str | None) -> Any:
+    def _of(cls, batch: ManyEffects, data: Reduced, measure: str | None) -> Self:
         """A copy of the batch keeps the answers from changing with its settings."""
         batch._mixture()
         return cls(copy(batch), data, _answerable(batch, data), batch_measure(batch, data, measure))

@@ -15,17 +15,26 @@ ANALYSES = {
     "independent": "takes each study alone",
     "prior": "ignores the data",
 }
-WHICH_ANALYSIS = (
-    "The mixture analysis says which of many tests, most of them null, replicate in these studies; "
-    "the hierarchical analysis says what an effect that is presumed to exist is like in general, "
-    "and in a new study."
-)
+KINDS = {
+    "replicates": ("replicates", "replicate"),
+    "no_effect": ("shows no effect of practical size", "show no effect of practical size"),
+    "does_not_replicate": ("does not replicate", "do not replicate"),
+    "reversed": ("is reversed", "are reversed"),
+    "conflict": ("has studies that conflict", "have studies that conflict"),
+    "rests_on_one_study": ("rests on one study", "rest on one study"),
+    "rests_on_small_studies": ("rests on small studies", "rest on small studies"),
+    "too_weak": ("is too weak to say", "are too weak to say"),
+    "uncertain": ("is uncertain", "are uncertain"),
+    "no_verdict": ("has no verdict", "have no verdict"),
+}
+"""A kind of verdict is said of one effect, and of several."""
+KIND_NAMES = {kind: kind.replace("_", " ") for kind in KINDS}
 _WHY_NONE = {
     CorrelationSource.OFF: "as was asked",
     CorrelationSource.ROWS: "since each study has rows of its own",
     CorrelationSource.TOO_MANY_STUDIES: f"since there are over {MAX_CORRELATED} studies",
     CorrelationSource.TOO_FEW_NULLS: (
-        f"since estimating one takes {LEAST_NULLS} triplets that look null in two studies. If "
+        f"since estimating one takes {LEAST_NULLS} {{noun}}s that look null in two studies. If "
         "studies share people, give their correlation"
     ),
     CorrelationSource.NOT_CLEAR: "since the data show none clearly",
@@ -34,6 +43,19 @@ _WHY_NONE = {
 
 def analysis_note(analysis: str) -> str:
     return f"The analysis is {analysis}: it {ANALYSES[analysis]}."
+
+
+def verdict_counts(kinds: "pd.Series[str]") -> str:
+    """The effects that replicate come first, even if there are none."""
+    counts = kinds.value_counts().reindex(list(KINDS), fill_value=0)
+    found, rest = counts["replicates"], counts.drop("replicates")
+    subject = f"{found or 'None'} of the {len(kinds)} effect{'s' * (len(kinds) > 1)}"
+    headline = f"{subject} {KINDS['replicates'][int(found > 1)]}."
+    parts = [f"{count} {KINDS[str(kind)][count > 1]}" for kind, count in rest.items() if count]
+    if not parts:
+        return headline
+    others = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return f"{headline} Of {'the others' if found else 'them'}, {others}."
 
 
 def hidden_effects_note(clear: ClearEffects, eps: float | None, scale: Scale) -> str:
@@ -55,10 +77,12 @@ def hidden_effects_note(clear: ClearEffects, eps: float | None, scale: Scale) ->
     )
 
 
-def correlation_note(matrix: pd.DataFrame | None, source: CorrelationSource) -> str:
+def correlation_note(
+    matrix: pd.DataFrame | None, source: CorrelationSource, noun: str = "triplet"
+) -> str:
     """The note says which correlation of the errors was applied, or why none was."""
     if matrix is None or len(matrix) < 2:
-        reason = _WHY_NONE.get(source, "since there is one study")
+        reason = _WHY_NONE.get(source, "since there is one study").format(noun=noun)
         return f"No correlation between the studies' errors was applied, {reason}."
     origin = "estimated from the data" if source is CorrelationSource.ESTIMATED else "as given"
     first, second = np.triu_indices(len(matrix), 1)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from replicability._data.sources import Reduced
 from replicability._engines.evidence import LIKELY
-from replicability._models.explain import MixtureEffect, as_one_effect, take
+from replicability._models.explain import MixtureEffect, OneT, as_one_effect, batch_measure
 from replicability._models.many_effects import ManyEffects
 from replicability._models.one_effect import OneEffect
 from replicability._models.verdict import SHARES, SIDES, Sampled, judge
@@ -22,7 +22,6 @@ from replicability._wording.verdict import Verdict, word
 from replicability.thresholds import AnyRule
 
 WHERE = "In which studies does the effect matter?"
-NO_VERDICT = "no_verdict"
 INTERVALS = ("estimate", "lower", "upper", "new_lower", "new_upper", "tau")
 
 
@@ -73,33 +72,48 @@ class Explanation(MixtureEffect):
         return Story(str(word(found, scale)), facets)
 
 
+def explain(
+    batch: ManyEffects, data: Reduced, analysis: str, measure: str | None, kind: type[OneT]
+) -> OneT | Explanation:
+    """`data` has one triplet. Any analysis but the mixture is a fit of this `kind`."""
+    if analysis == "mixture":
+        return Explanation._of(batch, data, measure)
+    return as_one_effect(batch, data, measure, kind)
+
+
+def first_verdict(model: OneEffect | Explanation) -> Verdict:
+    return word(model._judge(float(model.eps_.flat[0])), Scale.of(model.measure_))
+
+
 def verdict_tables(
-    batch: ManyEffects, data: Reduced, measure: str | None, steps: Sequence[float] = (1.0,)
+    batch: ManyEffects, each: Sequence[Reduced], measure: str | None, steps: Sequence[float]
 ) -> list[pd.DataFrame]:
-    """Each multiple of eps has a table, as the estimator's `verdicts` documents it."""
-    batch = batch._on_native()
+    """Each multiple of eps has a table of the triplets, as the estimator's `verdicts` has it."""
+    by_triplet = [_rows(batch._on_native(), data, measure, steps) for data in each]
+    first, *others = (data.studies.triplets for data in each)
+    columns = ["n_studies", *INTERVALS, "probability", "kind", "converged", "verdict"]
+    return [
+        pd.DataFrame(rows, first.append(others), columns) for rows in zip(*by_triplet, strict=True)
+    ]
+
+
+def _rows(
+    batch: ManyEffects, data: Reduced, measure: str | None, steps: Sequence[float]
+) -> list[dict[str, object]]:
     job = batch._prepare(data, None)
     job.request.require_single("The table of verdicts")
-    # The batch's own probabilities are used, so that the table agrees with its rows.
-    known = [
-        {name: found[name].values.ravel()[place] for name in SHARES}
-        for chunk in batch._chunks(job, ["hierarchical"])
-        for found in [chunk.leading.probabilities]
-        for place in range(len(chunk.positions))
-    ]
-    tables: list[list[dict[str, object]]] = [[] for _ in steps]
-    for position, shares in enumerate(known):
-        try:
-            model = as_one_effect(batch, take(data, np.array([position])), measure, OneEffect)
-            effect = _effect(model)
-            rows = [effect | _verdict(model, step, shares) for step in steps]
-        except InputError as error:
-            empty = dict.fromkeys((*INTERVALS, "probability"), np.nan)
-            rows = [empty | {"kind": NO_VERDICT, "verdict": str(error)}] * len(steps)
-        for table, row in zip(tables, rows, strict=True):
-            table.append({"n_studies": job.studies.counts[position], **row})
-    columns = ["n_studies", *INTERVALS, "probability", "kind", "verdict"]
-    return [pd.DataFrame(table, job.studies.triplets, columns) for table in tables]
+    measure, own = batch_measure(batch, data, measure), {"n_studies": len(job.studies.study)}
+    # The batch's own probabilities decide, so that the table agrees with its rows.
+    (chunk,) = batch._chunks(job, ["hierarchical"])
+    shares = {name: chunk.leading.probabilities[name].values.item() for name in SHARES}
+    try:
+        model = as_one_effect(batch, data, measure, OneEffect)
+        effect = _effect(model)
+        return [own | effect | _verdict(model, step, shares) for step in steps]
+    except InputError as error:
+        undefined = dict.fromkeys((*INTERVALS, "probability"), np.nan)
+        reason = {"kind": "no_verdict", "converged": False, "verdict": str(error)}
+        return [own | undefined | reason] * len(steps)
 
 
 def _effect(model: OneEffect) -> dict[str, object]:
@@ -116,4 +130,9 @@ def _verdict(model: OneEffect, step: float, shares: dict[str, float]) -> dict[st
     sampler = model._sampler(fit.seed)
     found = judge(Sampled.of(fit), eps, model._headline_k(), model.original, sampler, known)
     verdict = word(found, Scale.of(model.measure_))
-    return {"probability": verdict.probability, "kind": verdict.kind, "verdict": verdict.text}
+    return {
+        "probability": verdict.probability,
+        "kind": verdict.kind,
+        "converged": verdict.converged,
+        "verdict": verdict.text,
+    }

@@ -61,7 +61,13 @@ def score_to_parts(
     overwrite: bool = False,
     on_sample: Callable[["BatchReplicabilityEstimator", Reduced], object] | None = None,
     on_digest: Callable[
-        ["BatchReplicabilityEstimator", Digest, Callable[[pd.Index], list[Reduced]]], object
+        [
+            "BatchReplicabilityEstimator",
+            Digest,
+            Callable[[pd.Index], list[Reduced]],
+            dict[str, Any],
+        ],
+        object,
     ]
     | None = None,
 ) -> dict[str, Any]:
@@ -89,8 +95,8 @@ def score_to_parts(
     on_sample : callable, optional
         Called near the end with the fitted estimator and a random part of the data.
     on_digest : callable, optional
-        Called at the end with the fitted estimator, the `digest` of all triplets, and a function
-        that takes an index of ids and returns each one's data, as for `explain`.
+        Called at the end with the fitted estimator, the `digest` of all triplets, a function that
+        takes an index of ids and returns each one's data for `explain`, and the summary.
 
     Returns
     -------
@@ -129,7 +135,7 @@ def score_to_parts(
         if on_digest is not None:
             fitted = estimator.load(work.path / ESTIMATOR)
             fitted.n_jobs = estimator.n_jobs
-            on_digest(fitted, scored.digest(), partial(find_scored, run))
+            on_digest(fitted, scored.digest(), partial(find_scored, run), summary)
         work.discard()
         return summary
 

@@ -20,6 +20,7 @@ COLOURS = (BLUE, ORANGE, GREEN, RED, PINK, SKY, "black")
 DASHES = ("-", "--", "-.", ":")
 CLASS_COLOURS = {"pos": BLUE, "null": "#B0B0B0", "neg": RED}
 CLASS_NAMES = {"pos": "above eps", "null": "within ±eps", "neg": "below \N{MINUS SIGN}eps"}
+CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
 SIZE = (7.0, 3.8)
 LONGEST_LABEL = 30
 """A longer label would leave too little room for the plot."""
@@ -54,17 +55,17 @@ def verbatim() -> dict[str, Any]:
     }
 
 
-def label(value: Any) -> str:
+def label(value: Any, longest: int = LONGEST_LABEL) -> str:
     text = "".join(c if c.isprintable() else " " for c in str(value))
-    half = LONGEST_LABEL // 2
-    return text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
+    half = longest // 2
+    return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
 
 
-def name_rows(ax: Axes, names: Sequence[Any]) -> None:
+def name_rows(ax: Axes, names: Sequence[Any], longest: int = LONGEST_LABEL) -> None:
     """Row i stands at y = i, counting from the top."""
     shown = range(len(names))[:: -(-len(names) // MOST_LABELS)]
     size = 9 if len(names) < 20 else 8
-    ax.set_yticks(shown, [label(names[row]) for row in shown], fontsize=size, **verbatim())
+    ax.set_yticks(shown, [label(names[row], longest) for row in shown], fontsize=size, **verbatim())
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
 

@@ -1,209 +1,220 @@
 """This is the report on a batch."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
-from itertools import combinations, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from replicability import plots
-from replicability._data.studies import stable_keys
-from replicability._models.batch_results import tally
+from replicability._data.sources import Reduced
+from replicability._mixture.discovery import check_fdr
+from replicability._models.batch_lists import list_columns, list_counts
+from replicability._models.batch_pass import Pass
+from replicability._models.digest import PROBABLE
+from replicability._models.explain import batch_measure, find_each
+from replicability._models.one_effect import OneEffect
 from replicability._utils.errors import InputError
-from replicability._utils.messages import SURE, short
-from replicability._wording.answers import QUESTIONS, Facet, Story
-from replicability._wording.batch import WHICH_ANALYSIS, analysis_note, correlation_note
-from replicability._wording.scale import Scale
-from replicability.priors import Priors
-from replicability.report._page import STEPS, picture, prior_rows, render, software
+from replicability._utils.messages import SURE
+from replicability._wording.answers import Story
+from replicability._wording.explanation import explain, first_verdict
+from replicability.plots._digest import pattern_bars, sharing_size
+from replicability.plots._forest import forest_size
+from replicability.plots._style import SIZE, tall
+from replicability.report import _listing as listing
+from replicability.report._batch_methods import learned_from, methods, notes
+from replicability.report._few import few_report
+from replicability.report._findings import Findings
+from replicability.report._page import Picture, Section, picture, prior_rows, render
 
 if TYPE_CHECKING:
     from replicability import BatchReplicabilityEstimator
 
-SAMPLED_ENTRIES = 16_000
-"""Every stop of the slider scores the sample twice, so it holds only this many studies."""
-LEAST_SAMPLED = 200
-"""Fewer triplets would give no useful shares, however many studies each has."""
-MOST_PAIRS = 3
-"""These are all the pairs of three studies. More pictures would crowd the page."""
+FOREST_ROWS = 60
+"""The forest plots together have about this many rows."""
+LEAST_FORESTS, MOST_FORESTS = 3, 6
+MOST_NAMED = 3
 
 
 def batch_report(
     batch: "BatchReplicabilityEstimator",
     X: Any,
     y: Any = None,
-    title: str = "Which effects replicate?",
+    title: str | None = None,
     counts: Mapping[str, int] | None = None,
     measure: str | None = None,
+    *,
+    fdr: float | None = 0.05,
 ) -> str:
-    """The page comes as HTML. It describes a large batch from a random sample of its triplets.
+    """The page comes as HTML. Its counts are of all triplets, and it names the best.
 
-    `counts` are those of a whole run of which X may be a part, as the command prints them.
-    With a `measure`, as in `ReplicabilityEstimator`, eps is also stated on its natural scale.
+    Under 100 effects get one table, with each one's estimate and verdict. A batch that has a
+    mixture gets the discovery list at the rate `fdr`, unless that is None. With a `measure`, as in
+    `ReplicabilityEstimator`, effects are on their natural scale. `counts` may add to the
+    counts of what was read.
     """
-    whole = batch.reduce(X, y)
-    most = max(int(SAMPLED_ENTRIES / max(whole.studies.counts.mean(), 1)), LEAST_SAMPLED)
-    chosen = np.sort(np.argsort(stable_keys(whole.studies.triplets))[:most])
-    sample = replace(
-        whole,
-        studies=whole.studies.select(chosen),
-        notes=None,
-        eps=None if whole.eps is None else whole.eps[chosen],
+    reduced = batch._checked(X, y)
+    scoring = Pass(batch, reduced, [batch.analysis], digested=True)
+    fdr = check_fdr(fdr) if fdr is not None and batch._fitted().has_mixture else None
+    listed = {} if fdr is None else list_columns(scoring.mixture_probabilities(), fdr)
+    digest = scoring.digest()
+    read = reduced.counts | reduced.omissions() | dict(counts or {})
+    found = Findings(
+        batch=batch,
+        digest=digest,
+        find=partial(find_each, reduced),
+        counts=read | scoring.counts | list_counts(listed),
+        measure=batch_measure(batch, reduced, measure),
+        fdr=fdr,
     )
-    analysis = "mixture" if batch.analysis_ == "mixture" else "hierarchical"
-    fitted = batch.probabilities(sample, analysis=analysis)
-    if fitted["directional"].ndim > 1:
-        raise InputError("A batch's report takes one eps and one k; its slider shows other eps.")
-    found = dict(counts or whole.counts | whole.omissions())
-    total = found.pop("triplets", len(whole.studies.triplets))
+    return report_of(found, title)
 
-    scale = Scale.of(measure)
-    eps, stories, labels = fitted["eps"].to_numpy(), {}, []
-    if np.ptp(eps) == 0:
-        eps = np.asarray(eps.flat[0])
-    for step in STEPS:
-        moved = pd.Series(step * eps, sample.studies.triplets) if eps.ndim else step * eps
-        pooled, alone = (
-            batch.probabilities(sample, analysis=a, eps=moved) for a in (analysis, "independent")
-        )
-        label = f"{step:g} times each triplet's own" if eps.ndim else _label(step * eps, scale)
-        stories[label] = _story(
-            pooled, alone, total, found.get("discoveries") if step == 1 else None
-        )
-        labels.append(label)
-    start = labels[STEPS.index(1)]
 
-    sampled = f" in a random {len(chosen):,} triplets" if len(chosen) < total else ""
+def report_of(found: Findings, title: str | None = None) -> str:
+    digest = found.digest
+    noun = "effect" if found.groups is None else found.group_noun
+    title = f"Which {noun}s replicate?" if title is None else title
+    if found.is_few and digest.analysis != "mixture":
+        return few_report(found, title)
+    has_priors = digest.analysis in ("hierarchical", "prior")
+    return render(
+        _stories(found),
+        found.eps_label(1),
+        title=title,
+        warning=found.warning,
+        listing=_listing(found),
+        sections=[*_patterns(found), *_over_eps(found), *_forests(found)],
+        notes=notes(found),
+        tables={"Priors": prior_rows(found.batch.priors_, found.noun)} if has_priors else {},
+        methods=methods(found),
+    )
+
+
+def _stories(found: Findings) -> dict[str, Story]:
+    """Each stop of the slider has a headline. Only the chosen eps has a list that was written."""
+    digest, noun = found.digest, found.noun
+    table = digest.over_eps(found.fdr or 0.05)
+
+    def sure(count: int) -> str:
+        return (
+            f"The effect replicates, with probability at least {SURE:.0%}, in {count:,} of the "
+            f"{digest.total:,} {noun}s."
+        )
+
+    stories = {}
+    for step in table.index if len(table) else [1.0]:
+        if step == 1:
+            count = int(digest.patterns["sure"]["shared"])
+            sentences = [*_headline(found), sure(count)]
+        else:
+            sentences = [sure(table["sure"][step])]
+            if found.fdr is not None and found.groups is None and "discoveries" in table:
+                length = table["discoveries"][step]
+                sentences.insert(
+                    0, f"About {length:,} {noun}s would be discoveries at {found.rate}."
+                )
+        caveat = " ".join([found.criterion(step), *_terms(found)])
+        stories[found.eps_label(step)] = Story(" ".join(sentences), [], caveat)
+    return stories
+
+
+def _headline(found: Findings) -> list[str]:
+    if found.groups is not None:
+        ids, noun = found.groups.index, found.group_noun
+        count, total = int(found.groups["discovery"].sum()), len(ids)
+    elif found.discoveries is not None:
+        ids, noun = found.digest.top.index, found.noun
+        count, total = found.discoveries, found.digest.total
+    else:
+        return []
+    if count == 0:
+        return [f"None of the {total:,} {noun}s is a discovery at {found.rate}."]
+    named = ", ".join(map(listing.name_of, ids[: min(count, MOST_NAMED)]))
+    are = "is a discovery" if count == 1 else "are discoveries"
+    lead = ": " if count <= MOST_NAMED else ", led by "
+    return [f"{count:,} of the {total:,} {noun}s {are} at {found.rate}{lead}{named}."]
+
+
+def _terms(found: Findings) -> list[str]:
+    """The error rate holds for what was counted, and for the prior as it was learned."""
+    if found.fdr is None:
+        return []
+    prior = f"The prior was learned {learned_from(found.batch, found.noun)}."
+    if found.groups is not None:
+        group = found.group_noun
+        return [f"A {group} does if one of its triplets does, and the rate counts {group}s.", prior]
+    if found.is_few:
+        return [prior]
+    return ["The rate counts triplets: among the genes that they name, more may be false.", prior]
+
+
+def _listing(found: Findings) -> listing.Listing:
+    digest, groups = found.digest, found.groups
+    if groups is None:
+        return listing.of_triplets(digest, found.scale, found.noun, found.discoveries)
+    effects = groups.iloc[:, list(groups.columns).index("lead") + 1 :]
+    return listing.of_groups(groups, effects, found.scale, digest.eps, found.group_noun)
+
+
+def _patterns(found: Findings) -> list[Section]:
+    digest, noun = found.digest, found.noun
+    sure, expected = digest.patterns["sure"], digest.patterns["expected"]
+    text = (
+        f"With probability at least {SURE:.0%}, the effect is shared by {found.enough} in "
+        f"{sure['shared']:,} {noun}s, and specific to one study in {sure['specific']:,}. "
+        f"Two studies have opposite effects in {sure['opposite']:,}. "
+        "With those that are too weak to name, the expected numbers are "
+        f"{expected['shared']:,.0f}, {expected['specific']:,.0f} and {expected['opposite']:,.0f}."
+    )
     pictures = [
         picture(
-            f"The probability that enough studies have an effect in one direction{sampled}.",
-            partial(plots.probability_distribution, fitted),
+            f"The {noun}s of each pattern with probability at least {SURE:.0%}, and in brackets "
+            f"{PROBABLE:.0%}. An effect can be both shared and opposite.",
+            partial(plots.patterns, digest),
+            tall(len(pattern_bars(digest))),
         )
     ]
-    for first, second in islice(combinations(sample.studies.labels, 2), MOST_PAIRS):
-        draw = partial(plots.effect_against_effect, sample, first, second, result=fitted)
-        pictures.append(
-            picture(
-                f"The estimates of {first} and {second}{sampled}. On the diagonal they are equal.",
-                draw,
-                (5.0, 4.6),
-            )
+    if digest.sharing is not None:
+        caption = (
+            "Of the effects that pass eps in the row's study, the expected share that pass it with "
+            "the same sign in the column's. Studies that share most stand together."
         )
-    if counts is None:
-        seen = tally(pd.DataFrame({name: fitted[name] for name in ("status", "directional")}))
-        found |= {name + sampled: count for name, count in seen.items() if name != "triplets"}
-    error = fitted["directional_mcse"].max()
-    diagnostics = {f"Largest Monte Carlo error of the headline{sampled}": f"{error:.2g}"}
-    tables = {"Diagnostics": diagnostics}
-    if analysis == "hierarchical":
-        diagnostics[f"Largest R-hat{sampled}"] = f"{fitted['rhat'].max():.3f}"
-        tables["Priors"] = prior_rows(batch.priors_)
-    return render(
-        stories,
-        start,
-        title=title,
-        pictures=pictures,
-        notes=[
-            f"{total:,} triplets in {len(whole.studies.labels)} studies.",
-            f"{analysis_note(analysis)} {WHICH_ANALYSIS}",
-            *(f"{name[0].upper()}{name[1:]}: {n:,}." for name, n in sorted(found.items())),
-        ],
-        tables=tables,
-        methods=_methods(batch, analysis, total, start, "discoveries" in found),
-    )
+        size = sharing_size(len(digest.sharing))
+        pictures.append(picture(caption, partial(plots.sharing, digest), size))
+    return [Section("Shared, specific and opposite effects", text, pictures)]
 
 
-def _label(eps: float, scale: Scale) -> str:
-    return scale.eps_label(float(eps)) if scale.is_transformed else short(eps)
+def _over_eps(found: Findings) -> list[Section]:
+    if found.digest.ladder is None:
+        return []
+    caption = f"How the number of {found.noun}s that replicate depends on eps."
+    draw = partial(plots.discovery_curve, found.digest, fdr=found.fdr, measure=found.measure)
+    return [Section("Other values of eps", "", [picture(caption, draw, (SIZE[0], 3.0))])]
 
 
-def _story(pooled: xr.Dataset, alone: xr.Dataset, total: int, discoveries: int | None) -> Story:
-    size = pooled.sizes["triplet"]
-
-    def share(chosen: xr.DataArray) -> str:
-        count = int(chosen.sum())
-        return (
-            f"about {count / size:.1%} of triplets"
-            if size < total
-            else f"{count:,} of the {total:,} triplets"
-        )
-
-    def sure(result: xr.Dataset, *names: str) -> str:
-        likeliest = np.fmax.reduce([result[name].to_numpy() for name in names])
-        return share((likeliest >= SURE) & (result["status"] == "ok"))
-
-    def answer(
-        result: xr.Dataset,
-        effects: tuple[str, ...],
-        null: str,
-        claim: str,
-        denial: str = "on no effect",
-    ) -> str:
-        return (
-            f"With probability at least {SURE:.0%}, {claim} in {sure(result, *effects)} "
-            f"({denial}: {sure(result, null)})."
-        )
-
-    verdict = (
-        f"The effect replicates, with probability at least {SURE:.0%}, in "
-        f"{sure(pooled, 'directional')}. "
-        f"The studies agree that there is no effect in {sure(pooled, 'null')}."
-    )
-    if (weak := pooled["status"] == "weak_evidence").any():
-        verdict += f" The evidence is too weak to say, or rests on one study, in {share(weak)}."
-    if discoveries is not None:
-        verdict += (
-            f" The discovery list, which controls the false discovery rate, has {discoveries:,}."
-        )
-    if size < total:
-        verdict += f" Shares are from a random {size:,} of the {total:,} triplets."
-    one_by_one = answer(alone, ("directional",), "null", "they agree on an effect")
-    if "beta_pos" not in pooled:
-        return Story(verdict, [Facet(QUESTIONS[0], one_by_one)])
-    answers = (
-        one_by_one,
-        answer(pooled, ("beta_pos", "beta_neg"), "beta_null", "it matters", "it does not"),
-        answer(pooled, ("val_pos", "val_neg"), "val_null", "they all agree on an effect"),
-        answer(pooled, ("new_pos", "new_neg"), "new_null", "it would agree on an effect"),
-    )
-    return Story(verdict, [Facet(*pair) for pair in zip(QUESTIONS, answers, strict=True)])
-
-
-def _methods(
-    batch: "BatchReplicabilityEstimator", analysis: str, total: int, eps: str, listed: bool
-) -> str:
-    enough = (
-        "a majority of its usable studies" if batch.k is None else f"at least {batch.k} studies"
-    )
-    mixture = (
-        "a mixture prior over no effect, multivariate normal effects and effects in subsets of the "
-        "studies, learned from the triplets by marginal likelihood"
-    )
-    if analysis == "mixture":
-        model = f"The probabilities are those of the posterior under {mixture}."
-        the_list = "The discovery list used their q-values."
+def _forests(found: Findings) -> list[Section]:
+    count = int(np.clip(FOREST_ROWS // len(found.digest.specific_to), LEAST_FORESTS, MOST_FORESTS))
+    if found.groups is None:
+        ids = found.digest.top.index[:count]
     else:
-        source = (
-            "set by us where stated, and otherwise scaled from each triplet's data"
-            if isinstance(batch.priors, Priors)
-            else "learned from the triplets by empirical Bayes"
-        )
-        model = f"We fitted a Student-t hierarchical model to each effect. Priors were {source}."
-        the_list = f"The discovery list used q-values under {mixture}."
-    uses_stan = batch.engine == "stan" and analysis == "hierarchical"
-    sentences = [
-        f"We assessed the replicability of {total:,} effects with the Bayesian framework of "
-        "Alongi, Altoè and Parmigiani (2026).",
-        f"The threshold of practical relevance was {eps}, and an effect replicated if {enough} "
-        "passed it in one direction.",
-        model,
-        correlation_note(batch.error_correlation_, batch._fitted().correlation_source),
-        *([the_list] if listed else []),
-        f"Each probability has a Monte Carlo standard error of at most {batch.mcse:g}.",
-        software("stan" if uses_stan else "native", batch.random_state),
-    ]
-    return " ".join(sentences)
+        ids = pd.Index(found.groups["lead"].dropna()[:count].tolist())
+    pictures = [one for data in found.find(ids) for one in _forest(found, data)]
+    text = (
+        "Each study has its own estimate and 95% interval in black, and its effect after shrinkage "
+        "in blue. Effects in the grey band are too small to matter."
+    )
+    heading = "The first in full" if found.groups is None else "The first leads in full"
+    return [Section(heading, text, pictures)] if pictures else []
+
+
+def _forest(found: Findings, data: Reduced) -> list[Picture]:
+    """A triplet with too few studies has none."""
+    batch = found.batch._on_native()
+    try:
+        model: Any = explain(batch, data, found.digest.analysis, found.measure, OneEffect)
+        verdict = first_verdict(model)
+    except InputError:
+        return []
+    name = listing.name_of(data.studies.triplets[0])
+    return [picture(str(verdict), partial(plots.forest, model), forest_size(model), name)]

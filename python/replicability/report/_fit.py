@@ -12,12 +12,14 @@ from replicability._models.verdict import LEAST_FOR_TREND
 from replicability._utils.messages import short
 from replicability._wording import misfit, notes
 from replicability._wording.answers import results_sentence, tell
+from replicability._wording.explanation import Explanation
 from replicability._wording.scale import Scale
 from replicability._wording.subgroups import compare_subgroups, subgroup_notes
 from replicability._wording.verdict import verdict_of
 from replicability.checks import predictive_check
 from replicability.plots._forest import forest_size
 from replicability.plots._style import SIZE, tall
+from replicability.report._explanation import explanation_report
 from replicability.report._methods import methods
 from replicability.report._page import STEPS, Picture, picture, prior_rows, render
 
@@ -34,7 +36,7 @@ CHECK_CAPTIONS = {
 
 
 def fit_report(
-    model: "ReplicabilityEstimator",
+    model: "ReplicabilityEstimator | Explanation",
     title: str = "Does the effect replicate?",
     checks: Mapping[str, xr.Dataset] | None = None,
     *,
@@ -47,8 +49,11 @@ def fit_report(
     `checks` may hold results under "leave_one_out", "sensitivity", "simulation", "predictive" and
     "subgroups". Misfit that they show is stated under the answers. Without "predictive", only the
     estimates are checked, since a fit keeps no rows. `groups` and `sides` are as in
-    `plots.forest`, and `outcome` names what was measured, for the methods paragraph.
+    `plots.forest`, and `outcome` names what was measured, for the methods paragraph. An
+    `Explanation` has no checks.
     """
+    if isinstance(model, Explanation):
+        return explanation_report(model, title, _stops(model, Scale.of(model.measure_)), sides)
     fit, checks = model._fitted(), checks or {}
     eps, scale = float(model.eps_.flat[0]), Scale.of(model.measure_)
     stops = _stops(model, scale)
@@ -84,10 +89,10 @@ def fit_report(
     )
 
 
-def _stops(model: "ReplicabilityEstimator", scale: Scale) -> dict[str, float]:
+def _stops(model: "ReplicabilityEstimator | Explanation", scale: Scale) -> dict[str, float]:
     """The slider stops at the model's thresholds, and at round values near multiples of one."""
     thresholds = model.eps_.ravel()
-    base = thresholds[0] or np.median(model._fitted().studies.se)
+    base = thresholds[0] or model.studies_.query("used")["se"].median()
     multiples = base * np.array([step for step in STEPS if step != 1])
     rounded = scale.modelled([float(scale.bound(float(short(value)))) for value in multiples])
     # Rounding takes a correlation near 1 far from its z.

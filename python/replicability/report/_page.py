@@ -1,4 +1,4 @@
-"""Both reports fill one template."""
+"""All reports fill one template."""
 
 import io
 import warnings
@@ -29,15 +29,26 @@ STEPS = (0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 3.0, 4.0)
 class Picture:
     caption: str
     svg: str
+    heading: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    text: str
+    pictures: list[Picture]
 
 
 def picture(
-    caption: str, draw: Callable[[Axes], object], size: tuple[float, float] = SIZE
+    caption: str,
+    draw: Callable[[Axes], object],
+    size: tuple[float, float] = SIZE,
+    heading: str = "",
 ) -> Picture:
     figure, text = Figure(size, layout="constrained"), io.StringIO()
     # Text stays text, so the browser finds glyphs that matplotlib's fonts lack.
     with (
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": caption}),
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": heading + caption}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -49,7 +60,7 @@ def picture(
             metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")),
         )
     svg = text.getvalue()
-    return Picture(caption, svg[svg.index("<svg") :])
+    return Picture(caption, svg[svg.index("<svg") :], heading)
 
 
 def software(engine: str, seed: Seed) -> str:
@@ -59,20 +70,20 @@ def software(engine: str, seed: Seed) -> str:
     return f"We used replicability {__version__} ({versions}), with {seeded}."
 
 
-def prior_rows(priors: Priors) -> dict[str, str]:
+def prior_rows(priors: Priors, noun: str = "triplet") -> dict[str, str]:
     rows = {}
     for name in ("beta", "tau_beta", "alpha", "tau_alpha", "sigma"):
         loc, scale = (getattr(priors, f"{name}_{part}") for part in ("loc", "scale"))
         if scale is not None:
             positive = "" if name in ("beta", "alpha") else ", truncated at 0"
-            own = ", in each triplet's own unit" if priors.standardized and "beta" in name else ""
+            own = f", in each {noun}'s own unit" if priors.standardized and "beta" in name else ""
             rows[name] = f"t(3, {loc or 0:.4g}, {scale:.4g}){positive}{own}"
     if priors.intercept is not None:
         rows["intercept"] = "at x = 0" if priors.intercept == "zero" else "at each study's mean x"
     return rows
 
 
-def render(stories: Mapping[str, Story], chosen: str, **sections: Any) -> str:
+def render(stories: Mapping[str, Story], chosen: str, **parts: Any) -> str:
     """`stories` holds one for each stop of the slider, under its label."""
     folder = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(
@@ -80,7 +91,8 @@ def render(stories: Mapping[str, Story], chosen: str, **sections: Any) -> str:
     )
     stops = [{"label": label, **asdict(story)} for label, story in stories.items()]
     start = list(stories).index(chosen)
-    optional: dict[str, Any] = {"doubts": [], "results": "", "lists": {}}
+    optional: dict[str, Any] = {"doubts": [], "results": "", "lists": {}, "pictures": []}
+    optional |= {"warning": "", "listing": None, "sections": []}
     return environment.get_template("page.html").render(
-        optional | sections, stops=stops, start=start, version=FORMAT_VERSION
+        optional | parts, stops=stops, start=start, version=FORMAT_VERSION
     )

@@ -1,0 +1,84 @@
+"""A batch's report is made from these findings, whether it was scored in memory or in parts."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from replicability._data.sources import Reduced
+from replicability._mixture.sample import LEAST_TRIPLETS
+from replicability._models.digest import Digest
+from replicability._models.many_effects import ManyEffects
+from replicability._utils.messages import short
+from replicability._wording.batch import hidden_effects_note
+from replicability._wording.scale import Scale
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    batch: ManyEffects
+    digest: Digest
+    find: Callable[[pd.Index], list[Reduced]]
+    """It fetches the data of each of some triplets."""
+    counts: Mapping[str, int]
+    """They are those that the command prints."""
+    measure: str | None
+    fdr: float | None
+    """It is the rate of the discovery list, if there is one."""
+    groups: pd.DataFrame | None = None
+    """This is the discovery list by gene."""
+
+    @property
+    def scale(self) -> Scale:
+        return Scale.of(self.measure)
+
+    @property
+    def is_few(self) -> bool:
+        return self.digest.total < LEAST_TRIPLETS
+
+    @property
+    def noun(self) -> str:
+        """Those who have a few effects do not call them triplets."""
+        return "effect" if self.is_few else "triplet"
+
+    @property
+    def group_noun(self) -> str:
+        """A group is called by its column, if that says what it is."""
+        assert self.groups is not None
+        name = str(self.groups.index.name).lower().removesuffix("_id")
+        return name if name in ("gene", "phenotype", "variant", "transcript") else "group"
+
+    @property
+    def discoveries(self) -> int | None:
+        """This many triplets are on the list."""
+        return None if self.fdr is None else self.counts.get("discoveries")
+
+    @property
+    def rate(self) -> str:
+        assert self.fdr is not None
+        return f"a false discovery rate of {100 * self.fdr:g}%"
+
+    @property
+    def enough(self) -> str:
+        k = self.batch.k
+        return "most of its studies" if k is None else f"at least {k} of its studies"
+
+    @property
+    def warning(self) -> str:
+        clear = self.digest.clear
+        return hidden_effects_note(clear, self.digest.eps, self.scale) if clear.are_hidden else ""
+
+    def eps_label(self, step: float) -> str:
+        if self.digest.eps is None:
+            return (
+                f"each {self.noun}'s own" if step == 1 else f"{step:g} times each {self.noun}'s own"
+            )
+        eps = step * self.digest.eps
+        return self.scale.eps_label(eps) if self.scale.is_transformed else short(eps)
+
+    def criterion(self, step: float) -> str:
+        beyond = f"beyond eps ({self.eps_label(step)}), in one direction"
+        if self.digest.eps is not None:
+            sides = self.scale.sides(step * self.digest.eps)
+            beyond = f"{sides['pos']}, or else {sides['neg']},"
+        return f"An effect replicates if the true {self.scale.noun} is {beyond} in {self.enough}."
