@@ -9,6 +9,7 @@ pub mod reduction;
 pub mod sampler;
 pub mod simd;
 pub mod threads;
+mod triangle;
 
 #[cfg(feature = "python")]
 mod python;

@@ -8,10 +8,11 @@ use super::posterior::{Posterior, Source};
 use super::tally::{BY_K, BY_TRIPLET, Counts, Query, Tally};
 use super::triplet::{Batch, Triplet};
 use super::variates::Variates;
-use super::wide::{Wide, row_start};
+use super::wide::Wide;
 use super::{Prior, subsets};
 use crate::simd::math::splat;
 use crate::simd::{LANES, Lanes};
+use crate::triangle::row_start;
 
 /// No event has a greater variance in one draw.
 const GREATEST_VARIANCE: f64 = 0.25;

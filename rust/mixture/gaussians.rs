@@ -5,9 +5,10 @@ use ndarray::{ArrayView1, ArrayView3};
 
 use super::triplet::Triplet;
 use super::variates::Variates;
-use super::wide::{Wide, dot, row_start};
+use super::wide::{Wide, dot};
 use crate::simd::math::splat;
 use crate::simd::{LANES, Lanes};
+use crate::triangle::row_start;
 
 /// A conditional variance below this is rounding error, as errors have a variance of 1.
 const LEAST_VARIANCE: f64 = 1e-14;

@@ -6,9 +6,10 @@ use ndarray::{Array1, Array3, ArrayView2};
 
 use super::posterior::Posterior;
 use super::triplet::{Batch, Triplet};
-use super::wide::{Wide, row_start};
+use super::wide::Wide;
 use super::{Prior, gaussians};
 use crate::simd::LANES;
+use crate::triangle::row_start;
 
 /// A triplet with less mass than this in a block adds nothing that matters to its gradients.
 const NEGLIGIBLE_MASS: f64 = 1e-4;

@@ -5,6 +5,7 @@
 
 pub mod effects;
 pub mod events;
+pub mod evidence;
 pub mod gaussians;
 pub mod learning;
 mod mean_field;

@@ -22,6 +22,8 @@ pub struct Posterior<S: Simd> {
     pub subsets: subsets::Fits<S>,
     /// Likelihoods are divided by `exp(log_unit)`, so that none overflows.
     pub log_unit: f64,
+    /// The log likelihood of no effect, which is not in that unit.
+    pub log_null: f64,
     /// The likelihood of no effect, and the marginal likelihood, in that unit.
     pub of_null: f64,
     pub total: f64,
@@ -38,6 +40,7 @@ impl<S: Simd> Posterior<S> {
             singles: vec![],
             subsets: subsets::Fits::new(),
             log_unit: 0.0,
+            log_null: 0.0,
             of_null: 0.0,
             total: 0.0,
             null_mass: 0.0,
@@ -53,8 +56,8 @@ impl<S: Simd> Posterior<S> {
     /// Finds every component's likelihood.
     #[simd]
     pub fn weigh(&mut self, simd: S, prior: &Prior, triplet: &Triplet) {
-        let log_null = singles::weigh(&prior.singles, triplet, &mut self.singles);
-        let mut greatest = Wide::splat(log_null);
+        self.log_null = singles::weigh(&prior.singles, triplet, &mut self.singles);
+        let mut greatest = Wide::splat(self.log_null);
         for fit in &self.singles {
             greatest = greatest.max(fit.exponent);
         }
@@ -67,7 +70,7 @@ impl<S: Simd> Posterior<S> {
             greatest = greatest.max(fit.exponent);
         }
         self.log_unit = greatest.greatest();
-        self.of_null = (log_null - self.log_unit).exp();
+        self.of_null = (self.log_null - self.log_unit).exp();
     }
 
     /// Finds the masses, after `weigh`. They are undefined unless it returns true.

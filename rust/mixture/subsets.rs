@@ -12,9 +12,10 @@ use ndarray::{ArrayView1, ArrayView2};
 use super::mean_field::MeanField;
 use super::triplet::Triplet;
 use super::variates::Variates;
-use super::wide::{Wide, row_start};
+use super::wide::Wide;
 use crate::simd::math::{exprel, ln, splat};
 use crate::simd::{LANES, Lanes};
+use crate::triangle::row_start;
 
 /// The largest log ratio of two likelihoods that single precision holds.
 const LARGEST_LOG_RATIO: f32 = 80.0;

@@ -2,9 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::wide::row_start;
 use crate::simd::Lanes;
 use crate::simd::math::splat;
+use crate::triangle::row_start;
 
 /// The events that exist for every k. `with_original` is `cond` before it is divided by its
 /// condition.

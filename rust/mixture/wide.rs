@@ -181,12 +181,6 @@ pub fn dot(first: &[Wide], second: &[Wide]) -> Wide {
     total
 }
 
-/// Where a row starts in a lower triangle that is stored row after row.
-#[inline(always)]
-pub fn row_start(row: usize) -> usize {
-    row * (row + 1) / 2
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -19,7 +19,7 @@ use crate::mixture::gaussians::Gaussians;
 use crate::mixture::singles::Singles;
 use crate::mixture::subsets::{Slabs, Subsets};
 use crate::mixture::tally::{BY_K, BY_TRIPLET};
-use crate::mixture::{self, effects, events, learning};
+use crate::mixture::{self, effects, events, evidence, learning};
 use crate::simd::LANES;
 use crate::threads;
 
@@ -338,10 +338,26 @@ fn mixture_effects<'py>(
     })
 }
 
+#[pyfunction]
+fn mixture_log_bayes_factors<'py>(
+    py: Python<'py>,
+    batch: Batch,
+    components: Components,
+    threads: usize,
+) -> PyResult<Vector<'py, f64>> {
+    let (prior, batch) = components.with(&batch)?;
+    let parts = in_jobs(py, batch.triplets(), threads, |level, own, cancelled| {
+        let own = &mut until(cancelled, own);
+        dispatch!(level, simd => evidence::log_bayes_factors(simd, &prior, &batch, own))
+    })?;
+    Ok(parts.concat().into_pyarray(py))
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("WIDEST_ERROR", mixture::triplet::WIDEST_ERROR)?;
     module.add_function(wrap_pyfunction!(mixture_likelihoods, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_moments, module)?)?;
+    module.add_function(wrap_pyfunction!(mixture_log_bayes_factors, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_scores, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_effects, module)?)
 }

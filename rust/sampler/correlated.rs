@@ -8,6 +8,7 @@ use super::level::{Level, Spreads};
 use crate::simd::Lanes;
 use crate::simd::math::splat;
 use crate::simd::random::Random;
+use crate::triangle::row_start;
 
 /// Rows that are factored together, so that no product waits for the one before.
 const BLOCK: usize = 4;
@@ -32,11 +33,6 @@ pub struct Errors<S: Simd> {
 struct Factor<S: Simd> {
     tau: Lanes<S>,
     lower: Vec<Lanes<S>>,
-}
-
-#[inline(always)]
-fn row_start(row: usize) -> usize {
-    row * (row + 1) / 2
 }
 
 impl<S: Simd> Factor<S> {
