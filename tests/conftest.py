@@ -1,6 +1,8 @@
 import gc
+import importlib.util
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,15 @@ def shared():
     if not SHARED.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{SHARED} is absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def worlds(shared):
+    """This module simulates batches whose truth is known."""
+    spec = importlib.util.spec_from_file_location("worlds", shared / "worlds" / "worlds.py")
+    module = sys.modules["worlds"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 @pytest.fixture(params=_core.instruction_sets())

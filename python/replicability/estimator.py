@@ -242,6 +242,9 @@ class BatchReplicabilityEstimator(
         By default the majority of each triplet's own usable studies.
     original : study label, optional
         Adds `cond` for this study.
+    selected_in : study label, optional
+        The triplets are this study's hits, chosen by its results alone. The mixture is then learned
+        from the other studies, given that one. Other hits need a fit on unselected tests.
     engine : {"auto", "stan", "native"}, default "auto"
         "auto" is native. Stan takes about ten thousand times as long, and is for audits.
     study, predictor, outcome, se, variance, covariates, robust, metric, mcse, \

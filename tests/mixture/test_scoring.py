@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from replicability import _core, replication_probabilities
 from replicability._engines.many import Sampler
-from replicability._mixture import scoring
+from replicability._mixture import genes, scoring
 from replicability._mixture.kernel import Components
 from replicability._mixture.prior import MixturePrior, Unit
 from scenarios import EPS, estimator, simulate
@@ -106,6 +106,25 @@ def test_events_equal_dense_algebra(instruction_set, studies, rho):
             np.testing.assert_allclose(found[name][triplet], exact[name], atol=0.015, err_msg=name)
         if exact.study_non_null > 0.5:
             np.testing.assert_allclose(found["cond"][triplet], exact.cond, atol=0.02)
+
+
+@pytest.mark.parametrize("studies", [4, 7])
+def test_a_gene_equals_dense_algebra(studies):
+    """The twelve triplets make three genes, and each variant counts equally."""
+    prior, data, evidence, draws = case(studies, 0)
+    z = data.estimate / data.se
+    log_null = np.bincount(data.triplet, -(z**2) / 2 - np.log(data.se))
+    marginal = np.exp(evidence - log_null).reshape(3, 4)
+    own = [replication_probabilities(one, eps=EPS, k=2).directional.item() for one in draws]
+    parts = marginal * np.reshape(own, (3, 4))
+
+    grouped = genes.Genes(variants=data, gene=np.arange(12) // 4, log_share=np.log([0.25] * 12))
+    sampler = Sampler(engine="native", mcse=0.002, seed=0, threads=2)
+    found = genes.evidence(prior, grouped, np.full(12, EPS), np.full(12, 2), sampler)
+    np.testing.assert_allclose(found.probability, parts.sum(1) / marginal.sum(1), atol=0.01)
+    expected = np.log((marginal.mean(1) - 0.3) / 0.7)
+    np.testing.assert_allclose(found.log_bayes_factor, expected, atol=1e-3)
+    assert list(found.lead % 4) == list(parts.argmax(1))
 
 
 @CASES

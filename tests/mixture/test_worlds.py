@@ -3,9 +3,6 @@
 Most worlds are those of `worlds.py` in the shared folder. `docs/validation.md` has the results.
 """
 
-import importlib.util
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,14 +30,6 @@ REFERENCE = {
     "gtex_44": (975, None, None),
     "gtex_44_shared_donors": (742, 0.352, 0.95),
 }
-
-
-@pytest.fixture(scope="module")
-def worlds(shared):
-    spec = importlib.util.spec_from_file_location("worlds", shared / "worlds" / "worlds.py")
-    module = sys.modules["worlds"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def three_tissue_groups(worlds, r, n):

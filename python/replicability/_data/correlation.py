@@ -25,6 +25,7 @@ class CorrelationSource(Enum):
     OFF = "off"
     ROWS = "rows"
     TOO_MANY_STUDIES = "too many studies"
+    SELECTED = "selected"
     TOO_FEW_NULLS = "too few nulls"
     NOT_CLEAR = "not clear"
 

@@ -136,6 +136,14 @@ class Candidates:
         found["relative"][~self.visible] = 0
         return Likelihoods(**found)
 
+    def log_null(self, batch: Batch, threads: int) -> Floats:
+        """This log likelihood of no effect holds where `Likelihoods.relative` underflows."""
+        none = np.zeros((self.studies, 0))
+        only_null = Weights(null=np.ones(1), gaussians=none[:0], singles=none, subsets=none)
+        bare = replace(self.without_subsets(), scales=self.scales[:0], shapes=self.shapes[:0])
+        components = bare._components(only_null)
+        return _core.mixture_likelihoods(batch, components, bare.slabs.kinds, threads)["log_unit"]
+
     def updated(self, earlier: Likelihoods, batch: Batch, threads: int) -> Likelihoods:
         """Only the shapes have changed since `earlier`, so the costly subsets are kept from it."""
         fresh = self.without_subsets().likelihoods(batch, threads)

@@ -1,9 +1,12 @@
 """What the data leave open about the weights is settled against replication (M18)."""
 
+from functools import partial
+
 import numpy as np
 
 from replicability._mixture import weights
 from replicability._mixture.candidates import CORRELATIONS, Candidates, Likelihoods, Weights
+from replicability._mixture.conditional import Conditional
 from replicability._mixture.shapes import matrix_function
 from replicability._utils.types import Floats
 
@@ -26,16 +29,26 @@ TRACE = 0.01
 PLAINEST = [CORRELATIONS.index(0.0), CORRELATIONS.index(0.9)]
 
 
-def cautious_weights(candidates: Candidates, likelihoods: Likelihoods, count: Floats) -> Floats:
-    """Of the weights that fit about as well as the best, these have the least replication."""
-    best = weights.solve(likelihoods, count)
+def cautious_weights(
+    candidates: Candidates,
+    likelihoods: Likelihoods,
+    count: Floats,
+    given: Likelihoods | None = None,
+) -> Floats:
+    """Of the weights that fit about as well as the best, these have the least replication.
+
+    With `given`, the likelihoods of a study in which the triplets were selected, they fit (M27).
+    """
+    hits = None if given is None else Conditional.of(likelihoods, given, count)
+    solve = partial(weights.solve, likelihoods, count) if hits is None else hits.solve
+    best = solve(None, 1.0)
     replication = _replication(candidates)
     allowed = ALLOWED_LOSS * _design_effect(likelihoods, best.weights, replication, count)
 
     found, penalty = best, FIRST_PENALTY
     too_small, too_large = 0.0, np.inf
     for _ in range(MOST_STEPS):
-        found = weights.solve(likelihoods, count, found.weights, 1 + penalty * replication)
+        found = solve(found.weights, 1 + penalty * replication)
         spent = float(count @ (best.log_likelihood - found.log_likelihood)) / allowed
         if abs(spent - 1) < LOSS_TOLERANCE or (spent < 1 and penalty == GREATEST_PENALTY):
             break
@@ -46,7 +59,8 @@ def cautious_weights(candidates: Candidates, likelihoods: Likelihoods, count: Fl
             guess = max(guess, 4 * penalty)
         inside = too_small < guess < too_large
         penalty = min(guess if inside else np.sqrt(too_small * too_large), GREATEST_PENALTY)
-    return _with_unseen_shapes(candidates, found.weights, count.sum())
+    tests = count.sum() if hits is None else count.sum() / hits.hit_rate(found.weights)
+    return _with_unseen_shapes(candidates, found.weights, tests)
 
 
 def _design_effect(

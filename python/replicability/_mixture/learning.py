@@ -41,6 +41,16 @@ def learn_prior(sample: Sample, correlation: Floats | None, threads: int) -> Mix
 
 
 @one_blas_thread()
+def learn_from_hits(
+    sample: Sample, study: int, correlation: Floats | None, threads: int
+) -> MixturePrior:
+    """Every triplet was selected in the `study` at this position among the sample's labels."""
+    start = _start(sample, correlation, threads)
+    candidates = _with_refined_shapes(sample, start, correlation, threads)
+    return _weigh(sample, start.unit, candidates, correlation, threads, selected_in=study)
+
+
+@one_blas_thread()
 def learn_with_correlation(
     sample: Sample, agreement: errors.Agreement, threads: int, *, need_prior: bool
 ) -> tuple[Floats | None, MixturePrior | None]:
@@ -91,9 +101,17 @@ def _with_refined_shapes(
 
 
 def _weigh(
-    sample: Sample, unit: Unit, candidates: Candidates, correlation: Floats | None, threads: int
+    sample: Sample,
+    unit: Unit,
+    candidates: Candidates,
+    correlation: Floats | None,
+    threads: int,
+    selected_in: int | None = None,
 ) -> MixturePrior:
     candidates = candidates.with_shapes(shapes.with_variants(candidates.learned_shapes))
-    batch = sample.batch(unit.of(sample.median_se), correlation)
-    found = cautious_weights(candidates, candidates.likelihoods(batch, threads), sample.weight)
+    own_unit, given = unit.of(sample.median_se), None
+    if selected_in is not None:
+        given = candidates.likelihoods(sample.alone(selected_in).batch(own_unit, None), threads)
+    likelihoods = candidates.likelihoods(sample.batch(own_unit, correlation), threads)
+    found = cautious_weights(candidates, likelihoods, sample.weight, given)
     return MixturePrior(labels=sample.labels, unit=unit, components=candidates.components(found))

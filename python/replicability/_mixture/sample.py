@@ -63,20 +63,26 @@ class Sample:
         rank = studies.keys / 2.0**64 / priority
         drawn, weight = _choose(rank, priority, MOST_TRIPLETS)
         chosen = studies.select(drawn)
-        se = normal_se(chosen)
-        estimate = np.clip(chosen.estimate, -WILDEST_Z * se, WILDEST_Z * se)
         # The studies are ordered by their keys, so that the order of the rows changes nothing.
         columns = np.unique(chosen.study)
         columns = columns[np.argsort(stable_keys(studies.labels[columns]))]
+        whole = cls.whole(chosen, columns)
+        return replace(whole, weight=weight, priority=priority[drawn], rank=rank[drawn])
+
+    @classmethod
+    def whole(cls, studies: Studies, columns: Ints) -> Self:
+        """Every triplet counts once. `columns` orders the labels that occur, by position."""
+        se, once = normal_se(studies), np.ones(len(studies.triplets))
+        estimate = np.clip(studies.estimate, -WILDEST_Z * se, WILDEST_Z * se)
         return cls(
             labels=studies.labels[columns],
-            estimate=chosen.by_label(estimate, columns),
-            se=chosen.by_label(se, columns),
-            median_se=median_se(chosen, se),
-            weight=weight,
-            priority=priority[drawn],
-            rank=rank[drawn],
-            cluster=_clusters(chosen.triplets),
+            estimate=studies.by_label(estimate, columns),
+            se=studies.by_label(se, columns),
+            median_se=median_se(studies, se),
+            weight=once,
+            priority=once,
+            rank=studies.keys / 2.0**64,
+            cluster=_clusters(studies.triplets),
         )
 
     def __len__(self) -> int:
@@ -97,6 +103,11 @@ class Sample:
 
     def batch(self, unit: Floats, correlation: Floats | None) -> Batch:
         return Batch.of_table(self.estimate, self.se, unit, correlation)
+
+    def alone(self, study: int) -> Self:
+        """The triplets keep only the study at this position."""
+        is_other = np.arange(len(self.labels)) != study
+        return replace(self, estimate=np.where(is_other, np.nan, self.estimate))
 
     def thinned(self, most: int) -> Self:
         """The result has at most `most` triplets, and stands for the same batch."""

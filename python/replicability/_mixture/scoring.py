@@ -46,9 +46,9 @@ def score(
         sharing=sharing,
     )
     found = _core.mixture_scores(batch, components, request, sampler.threads)
-    value = {name: _spread(values, able) for name, values in found["value"].items()}
-    mcse = {name: _spread(values, able) for name, values in found["mcse"].items()}
-    draws = np.rint(np.nan_to_num(_spread(found["draws"], able))).astype(np.int64)
+    value = {name: spread(values, able) for name, values in found["value"].items()}
+    mcse = {name: spread(values, able) for name, values in found["mcse"].items()}
+    draws = np.rint(np.nan_to_num(spread(found["draws"], able))).astype(np.int64)
 
     original_non_null = value.pop("original")[:, 0]
     with_original = value.pop("with_original")
@@ -65,8 +65,8 @@ def score(
 
     own_effects = None
     if effects:
-        by_entry = _core.mixture_effects(batch, components, request.eps, sampler.threads)
-        own = {name: _spread(values, able[studies.triplet]) for name, values in by_entry.items()}
+        by_entry = effects_by_entry(prior, part, request.eps, sampler.threads)
+        own = {name: spread(values, able[studies.triplet]) for name, values in by_entry.items()}
         classes = _classes(own.pop("pos"), own.pop("neg"))
         value |= classes
         mcse |= {name: 0 * exact for name, exact in classes.items()}
@@ -78,6 +78,13 @@ def score(
         effects=own_effects,
         sharing=Sharing(both=found["both"], row=found["row"]) if sharing else None,
     )
+
+
+def effects_by_entry(
+    prior: MixturePrior, studies: Studies, eps: Floats, threads: int
+) -> dict[str, Floats]:
+    """Each entry has the fields of `StudyEffects`, and its chances of `pos` and `neg` (M11)."""
+    return _core.mixture_effects(to_batch(prior, studies), prior.with_new_study, eps, threads)
 
 
 def to_batch(prior: MixturePrior, studies: Studies) -> Batch:
@@ -100,7 +107,7 @@ def to_batch(prior: MixturePrior, studies: Studies) -> Batch:
     )
 
 
-def _spread(values: Floats, present: np.ndarray) -> Floats:
+def spread(values: Floats, present: np.ndarray) -> Floats:
     """The rows that are not `present` are NaN."""
     if present.all():
         return values

@@ -60,7 +60,9 @@ def solve(
         # An EM step comes first, as it at once gives a few outlying triplets what they need.
         own = np.maximum(weights, even)[active] * promise[active]
         densities = own @ rows + floor
-        step = _newton_step(rows, count, densities, own, price[active])
+        design = rows * (np.sqrt(count) / densities)
+        slope = design @ np.sqrt(count) - price[active]
+        step = newton_step(design @ design.T, slope, own, price[active])
         change = step @ rows / densities
         length = (1 - LEAST_SHARE) / max(-change.min(), 1 - LEAST_SHARE)
         while (gain := _gain(count, length * change, length * step @ price[active])) < -TOLERANCE:
@@ -99,15 +101,13 @@ def _gain(count: Floats, relative_change: Floats, expense: float) -> float:
     return float(count @ np.log1p(relative_change) - expense)
 
 
-def _newton_step(
-    rows: Floats, count: Floats, densities: Floats, weights: Floats, price: Floats
-) -> Floats:
-    """The step leads to the best non-negative weights of the objective's quadratic model."""
-    design = rows * (np.sqrt(count) / densities)
-    curvature = design @ design.T
-    slope = design @ np.sqrt(count) - price
+def newton_step(curvature: Floats, slope: Floats, weights: Floats, least: Floats | float) -> Floats:
+    """The step leads to the best non-negative weights of the objective's quadratic model.
+
+    Each weight is damped as if its curvature were greater by `least`.
+    """
     # In these units each weight's curvature is about 1.
-    unit = 1 / np.sqrt(curvature.diagonal() + price)
+    unit = 1 / np.sqrt(curvature.diagonal() + least)
     scaled = curvature * np.outer(unit, unit) + DAMPING * np.eye(len(unit))
     root = scipy.linalg.cholesky(scaled)
     wanted = root @ (weights / unit) + scipy.linalg.solve_triangular(root, slope * unit, trans="T")

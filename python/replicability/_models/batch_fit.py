@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from replicability._counting import PATTERNS
-from replicability._data.correlation import CorrelationSource
+from replicability._data.correlation import CorrelationSource, check_correlation, for_labels
+from replicability._data.studies import Studies
 from replicability._mixture import format_1
 from replicability._mixture.prior import MixturePrior
 from replicability._mixture.sample import Sample
@@ -32,6 +33,10 @@ class BatchFit(Fit):
     correlation_source: CorrelationSource
     given_correlation: float | pd.DataFrame | None
     """A number or a labelled matrix also speaks of studies that `fit` did not see."""
+    selected_in: Hashable
+    """The mixture was learned from this study's hits, if it is not None."""
+    objection: str | None
+    """The data were selected, and this says why no mixture may be learned from them."""
     outcome_name: Hashable
     """A later X that comes without y holds the outcome under the name that y had."""
     columns_out: tuple[str, ...]
@@ -42,6 +47,14 @@ class BatchFit(Fit):
         """A batch that is too small has none, and cannot learn one."""
         return self.mixture is not None or self.mixture_sample is not None
 
+    def with_correlation(self, studies: Studies) -> Studies:
+        """The studies get the correlation of their errors, by their labels."""
+        if self.given_correlation is not None:
+            correlation = check_correlation(self.given_correlation, studies)
+        else:
+            correlation = None if studies.has_rows else self.error_correlation
+        return studies.with_correlation(for_labels(correlation, studies.labels))
+
     def to_saved(self) -> dict[str, Any]:
         parts = {"mixture_": self.mixture, "mixture_sample_": self.mixture_sample}
         return super().to_saved() | {
@@ -49,6 +62,8 @@ class BatchFit(Fit):
             "priors_were_set_": self.priors_were_set,
             "correlation_source_": self.correlation_source.value,
             "given_correlation_": self.given_correlation,
+            "selected_in_": self.selected_in,
+            "objection_": self.objection,
             "outcome_name_": self.outcome_name,
             "columns_out_": list(self.columns_out),
             **{name: None if part is None else part.to_dataset() for name, part in parts.items()},
@@ -69,6 +84,8 @@ class BatchFit(Fit):
             mixture_sample=None if sample is None else _sample(sample),
             correlation_source=CorrelationSource(saved["correlation_source_"]),
             given_correlation=given_correlation(saved["given_correlation_"]),
+            selected_in=saved.get("selected_in_"),
+            objection=saved.get("objection_"),
             outcome_name=saved["outcome_name_"],
             columns_out=tuple(saved["columns_out_"]),
         )

@@ -47,6 +47,18 @@ def learn(
     )
 
 
+def learn_from_hits(
+    setting: Any, studies: Studies, sample: Sample, selected_in: int, threads: int
+) -> Learned:
+    """Selection hides the null triplets that would show a correlation, so none is estimated."""
+    source = CorrelationSource.of_setting(setting)
+    correlation = None if source is None else check_correlation(setting, studies)
+    matrix = for_labels(correlation, sample.labels)
+    mixture = learning.learn_from_hits(sample, selected_in, matrix, threads)
+    unknown = CorrelationSource.ROWS if studies.has_rows else CorrelationSource.SELECTED
+    return Learned(source or unknown, correlation, mixture)
+
+
 def solve(
     sample: Sample | format_1.Unsolved, correlation: pd.DataFrame | None, threads: int
 ) -> MixturePrior:

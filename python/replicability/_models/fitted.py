@@ -23,7 +23,7 @@ class Features:
 
     @classmethod
     def of(cls, X: Any) -> Self:
-        labels = _column_labels(X)
+        labels = column_labels(X)
         names = tuple(label for label in labels if isinstance(label, str))
         return cls(count=len(labels), names=names if len(names) == len(labels) else None)
 
@@ -74,6 +74,6 @@ class Fit(ABC):
         """A fit is rebuilt from what `to_saved` gave. The `settings` supply what a file lacks."""
 
 
-def _column_labels(X: Any) -> list[Hashable]:
+def column_labels(X: Any) -> list[Hashable]:
     labels = getattr(X, "column_names", getattr(X, "columns", None))
     return list(as_frame(X).columns if labels is None else labels)

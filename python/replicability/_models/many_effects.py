@@ -11,57 +11,33 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from replicability._data.correlation import check_correlation, for_labels
+from replicability._data.correlation import for_labels
 from replicability._data.sources import Reduced, Roles, Source, as_list
 from replicability._data.studies import Studies, find_study
 from replicability._io import rows
 from replicability._mixture import discovery
 from replicability._mixture.prior import MixturePrior
 from replicability._mixture.sample import LEAST_TRIPLETS, MOST_STUDIES, Sample
-from replicability._models import batch_learning, batch_lists, batch_results
+from replicability._models import batch_learning, batch_lists, batch_results, gene_list, hits
 from replicability._models.base import ANALYSES, Model, warn_not_converged, warn_of_minority
 from replicability._models.batch_fit import BatchFit, given_correlation
+from replicability._models.batch_job import Job
 from replicability._models.batch_pass import Pass
 from replicability._models.batch_request import LEAST_K, Request, split
 from replicability._models.batch_results import Chunk
 from replicability._models.batch_scores import Scored, Scorer
 from replicability._models.digest import Digest, share_table
 from replicability._models.eps import by_triplet, look_up_eps, require_eps, resolve_eps
-from replicability._models.fitted import Features
+from replicability._models.fitted import Features, column_labels
+from replicability._models.shortlist import Shortlist
+from replicability._utils.allow import allowed, refuse
 from replicability._utils.errors import InputError
 from replicability._utils.limits import MAX_STUDIES, check_size
 from replicability._utils.threads import thread_count
-from replicability._utils.types import Ints
 from replicability._utils.validation import check_eps, check_k, draw_seed
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
 from replicability.thresholds import Rule
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    """A job is the data of one call, ready to be scored."""
-
-    reduced: Reduced
-    studies: Studies
-    """These are the usable studies, with the correlation of their errors."""
-    request: Request
-
-    def at_one_eps(self) -> Self:
-        """A list of one threshold becomes that threshold."""
-        return replace(self, request=replace(self.request, eps=self.request.eps.ravel()))
-
-    def select(self, triplets: Ints) -> Self:
-        """The job is cut down to the triplets at these positions, for scoring alone."""
-        studies, request = self.studies.select(triplets), self.request.select(triplets)
-        return replace(self, studies=studies, request=request)
-
-    def to_frame(self, chunk: Chunk) -> pd.DataFrame:
-        frame = batch_results.to_frame(chunk)
-        if self.reduced.notes is None:
-            return frame
-        notes = self.reduced.notes.iloc[chunk.positions].set_axis(frame.index)
-        return pd.concat([notes, frame], axis=1)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -78,6 +54,7 @@ class ManyEffects(Model[BatchFit]):
     triplet: Hashable | Sequence[Hashable] = "triplet"
     priors: EmpiricalBayes | Priors | None = None
     k: ArrayLike | None = None
+    selected_in: Hashable = None
 
     @property
     def analysis_(self) -> str:
@@ -101,17 +78,31 @@ class ManyEffects(Model[BatchFit]):
         studies = reduced.studies.usable()
         request = self._request(reduced, studies, self.eps, self.k)
 
-        sample = Sample.of(studies)
+        selected_in, threads = self.selected_in, thread_count(self.n_jobs)
+        sample = Sample.of(
+            studies if selected_in is None else hits.with_study(studies, selected_in)
+        )
         analysis = self._resolve(
-            self.analysis, has_mixture=sample is not None, priors_were_set=self.priors is not None
+            self.analysis,
+            has_mixture=sample is not None,
+            priors_were_set=self.priors is not None,
+            from_hits=selected_in is not None,
         )
-        learned = batch_learning.learn(
-            self.error_correlation,
-            studies,
-            sample,
-            thread_count(self.n_jobs),
-            need_mixture=analysis == "mixture",
-        )
+        objection = hits.objection(studies, request, selected_in)
+        # Given priors learn nothing from the hits, until a discovery list asks for the mixture.
+        if objection and (analysis == "mixture" or isinstance(priors, EmpiricalBayes)):
+            refuse("selected", allowed(self.allow), objection)
+        if selected_in is None:
+            learned = batch_learning.learn(
+                self.error_correlation, studies, sample, threads, need_mixture=analysis == "mixture"
+            )
+        elif sample is None:
+            raise _cannot_learn_mixture()
+        else:
+            study = hits.find(selected_in, sample.labels)
+            learned = batch_learning.learn_from_hits(
+                self.error_correlation, studies, sample, study, threads
+            )
         if isinstance(priors, EmpiricalBayes):
             by_label = for_labels(learned.correlation, studies.labels)
             priors = priors.learn(studies.with_correlation(by_label))
@@ -125,6 +116,8 @@ class ManyEffects(Model[BatchFit]):
             mixture_sample=sample if learned.mixture is None else None,
             correlation_source=learned.source,
             given_correlation=given_correlation(self.error_correlation),
+            selected_in=selected_in,
+            objection=objection,
             outcome_name=getattr(y, "name", None),
             columns_out=(),
         )
@@ -217,21 +210,35 @@ class ManyEffects(Model[BatchFit]):
         """
         return Pass(self, self._checked(X, y), [self.analysis], digested=True).digest()
 
-    def discoveries(self, X: Any, y: Any = None, fdr: float = 0.05) -> pd.DataFrame:
+    def discoveries(
+        self,
+        X: Any,
+        y: Any = None,
+        fdr: float = 0.05,
+        *,
+        by: Hashable | Sequence[Hashable] = None,
+    ) -> pd.DataFrame:
         """The list marks the triplets in which k true effects pass eps in one direction.
 
-        Its expected share of errors is at most `fdr`.
+        Its expected share of errors is at most `fdr`. With `by`, a column such as "gene", it lists
+        the genes that have such a triplet. X must then hold all tested variants of each gene.
 
         Returns
         -------
         pandas.DataFrame
             For each triplet: `mixture_probability`, its `directional` in the mixture analysis;
-            `q_value`,
-            the expected share of errors in the list that ends with it; and whether it is a
-            `discovery`. A triplet with fewer than k usable studies has NaN. Several eps each have
-            their own list, with a suffix as in `discovery_eps0.1`.
+            `q_value`, the expected share of errors in the list that ends with it; and whether it
+            is a `discovery`. A triplet with fewer than k usable studies has NaN. Several eps each
+            have their own list, with a suffix as in `discovery_eps0.1`.
+
+            Genes come best first, and also have a `status`; `log10_bayes_factor`, for any effect
+            against none, which ranks ties; their number of `triplets`; their `lead`; and its
+            `effect_mean`, `effect_sd` and `lfsr`, each followed by a study's name.
         """
         fdr = discovery.check_fdr(fdr)
+        if by is not None:
+            job = self._keyed_by(as_list(by), X)._prepare(X, y)
+            return self._gene_list(self._shortlist(job, as_list(by)), fdr)
         scoring = Pass(self, self._checked(X, y), ["mixture"])
         columns = batch_lists.list_columns(scoring.mixture_probabilities(), fdr)
         return pd.DataFrame(columns, scoring.job.studies.triplets)
@@ -283,7 +290,10 @@ class ManyEffects(Model[BatchFit]):
     def _analysis(self, analysis: str | None) -> str:
         asked, fit = super()._analysis(analysis), self._fitted()
         return self._resolve(
-            asked, has_mixture=fit.has_mixture, priors_were_set=fit.priors_were_set
+            asked,
+            has_mixture=fit.has_mixture,
+            priors_were_set=fit.priors_were_set,
+            from_hits=fit.selected_in is not None,
         )
 
     def _analyses(self, analyses: Sequence[str] | None) -> list[str]:
@@ -293,12 +303,20 @@ class ManyEffects(Model[BatchFit]):
             raise InputError("analyses is empty. Name at least one, such as 'auto'.")
         return list(dict.fromkeys(self._analysis(str(analysis)) for analysis in asked))
 
-    def _resolve(self, analysis: str, *, has_mixture: bool, priors_were_set: bool) -> str:
+    def _resolve(
+        self, analysis: str, *, has_mixture: bool, priors_were_set: bool, from_hits: bool
+    ) -> str:
         if analysis == "auto":
             speaks_of_student_t = (
                 priors_were_set or self.engine == "stan" or self._metric_is_generative()
             )
-            return "mixture" if has_mixture and not speaks_of_student_t else "hierarchical"
+            can_learn = has_mixture or from_hits
+            analysis = "mixture" if can_learn and not speaks_of_student_t else "hierarchical"
+        if analysis == "hierarchical" and from_hits:
+            raise InputError(
+                "selected_in corrects the mixture analysis alone, and a setting asks for the "
+                f"hierarchical one. For that, {hits.LEARN_FROM}."
+            )
         if analysis == "mixture" and not has_mixture:
             raise _cannot_learn_mixture()
         return analysis
@@ -310,6 +328,8 @@ class ManyEffects(Model[BatchFit]):
             return fit.mixture
         if fit.mixture_sample is None:
             raise _cannot_learn_mixture()
+        if fit.objection:
+            refuse("selected", allowed(self.allow), fit.objection)
         threads = thread_count(self.n_jobs)
         mixture = batch_learning.solve(fit.mixture_sample, fit.error_correlation, threads)
         self._adopt(replace(fit, mixture=mixture, mixture_sample=None))
@@ -323,6 +343,13 @@ class ManyEffects(Model[BatchFit]):
         twin.engine = "native"
         return twin
 
+    def _keyed_by(self, by: Sequence[Hashable], X: Any) -> Self:
+        """Columns of X that name the gene join those that identify a triplet."""
+        keys, columns = as_list(self.triplet), column_labels(X) if _is_table(X) else []
+        twin = copy(self)
+        twin.triplet = (*(name for name in by if name in columns and name not in keys), *keys)
+        return twin
+
     def _checked(self, X: Any, y: Any) -> Reduced:
         """X is reduced once the fit, the settings and its columns have been checked."""
         self._fitted()
@@ -333,19 +360,21 @@ class ManyEffects(Model[BatchFit]):
 
     def _prepare(self, X: Any, y: Any, *, eps: Any = None, k: ArrayLike | None = None) -> Job:
         """An `eps` or a `k` given here takes the place of the setting."""
-        reduced, fit = self._checked(X, y), self._fitted()
-        studies = reduced.studies.usable()
-        if fit.given_correlation is not None:
-            correlation = check_correlation(fit.given_correlation, studies)
-        else:
-            correlation = None if studies.has_rows else fit.error_correlation
-        studies = studies.with_correlation(for_labels(correlation, studies.labels))
+        reduced = self._checked(X, y)
+        studies = self._fitted().with_correlation(reduced.studies.usable())
         request = self._request(
             reduced, studies, self.eps if eps is None else eps, self.k if k is None else k
         )
         if request.k is not None:
             warn_of_minority(request.k, studies.counts)
         return Job(reduced=reduced, studies=studies, request=request)
+
+    def _shortlist(self, job: Job, by: Sequence[Hashable]) -> Shortlist:
+        return gene_list.shortlist(job, by, self._mixture(), thread_count(self.n_jobs))
+
+    def _gene_list(self, listed: Shortlist, fdr: float) -> pd.DataFrame:
+        prior, sampler = self._mixture(), self._sampler(self.seed_)
+        return gene_list.table(listed, self._fitted(), prior, sampler, fdr, allowed(self.allow))
 
     def _request(
         self, reduced: Reduced, studies: Studies, eps: Any, k: ArrayLike | None

@@ -14,6 +14,7 @@ GUARDS = (
     "mirrored-frequencies",
     "dosages",
     "clashing-duplicates",
+    "selected",
 )
 
 

@@ -37,6 +37,9 @@ _WHY_NONE = {
         f"since estimating one takes {LEAST_NULLS} {{noun}}s that look null in two studies. If "
         "studies share people, give their correlation"
     ),
+    CorrelationSource.SELECTED: (
+        "since selected hits cannot show one. If studies share people, give their correlation"
+    ),
     CorrelationSource.NOT_CLEAR: "since the data show none clearly",
 }
 
