@@ -145,13 +145,37 @@ def test_report_in_a_browser(browser, tmp_path):
 
 
 def test_batch_report_in_a_browser(browser, tmp_path):
-    table = simulate_eqtl(200, summary=True, random_state=0)
+    table = simulate_eqtl(200, dict.fromkeys(HOSTILE[:3], 300), summary=True, random_state=0)
+    names = [*HOSTILE, '"><img src=x onerror=alert(1)>', *(f"Gene {i}" for i in range(193))]
+    table["triplet"] = np.array(names)[table.triplet]
     batch = BatchReplicabilityEstimator(0.1, se="se", outcome="estimate", random_state=0).fit(table)
     page, incidents = visit(browser, tmp_path / "r.html", batch_report(batch, table))
     page.locator("#eps").fill("6")
     result = batch.probabilities(table, eps=float(page.inner_text("output")))
     count = int(((result.directional >= 0.95) & (result.status == "ok")).sum())
     assert f"at least 95%, in {count} of the 200 triplets" in page.inner_text("#verdict")
+
+    def column(number):
+        return page.locator(f"#listing tbody tr:visible td:nth-child({number})").all_text_contents()
+
+    ranked = column(2)
+    assert sorted(ranked) == sorted(names)
+    assert page.locator("script").count() == 1
+    effects = batch.by_study(table).query("study == @HOSTILE[0]").effect_mean.sort_values()
+    heading = page.get_by_role("button", name=HOSTILE[0])
+    heading.click()
+    assert column(2) == list(effects.index)
+    heading.click()
+    assert column(2) == list(effects.index[::-1])
+    page.get_by_role("button", name="Effect").click()
+    page.fill("#search", "GENE 1")
+    genes = [name for name in column(2) if re.fullmatch(r"Gene 1\d?", name)]
+    assert genes == [f"Gene {i}" for i in (1, *range(10, 20))]
+    page.fill("#search", "<script>")
+    assert column(2) == HOSTILE[:1]
+    page.fill("#search", "")
+    page.get_by_role("button", name="Rank").click()
+    assert column(2) == ranked
     assert incidents == []
 
 

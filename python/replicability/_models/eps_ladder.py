@@ -10,7 +10,7 @@ from replicability._engines.evidence import LIKELY
 from replicability._utils.messages import SURE
 from replicability._utils.types import Floats, Ints
 
-STEPS = (0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
+STEPS = (0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 4.0)
 """The rungs are these multiples of eps."""
 CHOSEN = STEPS.index(1)
 BINS = 1000

@@ -14,7 +14,7 @@ from replicability._wording.phrases import percent
 from replicability._wording.scale import Scale
 
 MOST_STUDY_COLUMNS = 8
-"""More studies do not fit across a page, and their mean stands for them."""
+"""More studies do not fit across a page, and their mean and range stand for them."""
 LONGEST_NAME = 160
 """A longer label is cut, which bounds the size of the page."""
 LEAST_Q = 0.001
@@ -194,7 +194,8 @@ def _q_value(q: float) -> str:
 
 def _effects(effects: pd.DataFrame, scale: Scale, eps: float | None) -> list[Column]:
     if effects.shape[1] > MOST_STUDY_COLUMNS:
-        effects = effects.mean(axis=1).to_frame(f"Mean {scale.noun}")
+        summaries = {"Mean": effects.mean, "Least": effects.min, "Greatest": effects.max}
+        effects = pd.DataFrame({name: of(axis=1) for name, of in summaries.items()})
     # The largest tenth of the effects have two digits.
     sizes = abs(scale.natural(effects) - scale.natural(0))
     width = float(np.nanquantile(sizes, 0.9)) if np.isfinite(sizes).any() else 0.0
@@ -214,5 +215,5 @@ def _effects(effects: pd.DataFrame, scale: Scale, eps: float | None) -> list[Col
 
 def _effects_caption(effects: pd.DataFrame, scale: Scale) -> str:
     if effects.shape[1] > MOST_STUDY_COLUMNS:
-        return f"The mean is that of the studies' {scale.noun}s after shrinkage."
+        return f"The last columns sum up the studies' {scale.noun}s after shrinkage."
     return f"Each study has its {scale.noun} after shrinkage, in colour if it passes eps."
