@@ -135,7 +135,12 @@ def test_every_output_states_eps_on_both_scales(run, tmp_path):
         ("--effect hedges-g m1 s1 n1 m2 s2 n2 --eps-d 0.2", 0.2, "mean difference above 0.2"),
         ("--effect fisher-z r n1 --eps-r 0.2", np.arctanh(0.2), "a correlation above 0.2."),
         ("--estimate r --se s1 --eps-r 0.2", np.arctanh(0.2), "taken to be z-transformed"),
-        ("--effect log-ratio m1 m2 n1 --measure log-hazard-ratio --eps 0.1", 0.1, "hazard ratio"),
+        (
+            "--effect log-ratio m1 m2 n1 --allow asymmetric-intervals --measure log-hazard-ratio "
+            "--eps 0.1",
+            0.1,
+            "hazard ratio",
+        ),
     ],
 )
 def test_eps_in_the_measures_own_terms(run, tmp_path, options, eps, words):
