@@ -13,6 +13,7 @@ from sklearn.utils import Tags, estimator_html_repr
 from replicability._models.base import FitT, Model
 from replicability._models.batch_fit import BatchFit
 from replicability._models.batch_results import id_names
+from replicability._models.explain import find_each, single_out
 from replicability._models.many_effects import ManyEffects
 from replicability._models.measure import refuse_ambiguous
 from replicability._models.one_effect import OneEffect
@@ -22,6 +23,7 @@ from replicability._utils.forks import check_polars
 from replicability._utils.limits import check_size
 from replicability._utils.validation import check_choice
 from replicability._wording.answers import tell
+from replicability._wording.explanation import Explanation, explain, verdict_tables
 from replicability._wording.subgroups import compare_subgroups
 from replicability._wording.verdict import Verdict, verdict_of
 from replicability.thresholds import AnyRule, Ratio
@@ -299,6 +301,52 @@ random_state, n_jobs, verbose
     def fit_transform(self, X: Any, y: Any = None) -> "pd.DataFrame | pl.DataFrame":
         """The batch is fitted to X, and then transforms it."""
         return self.fit(X, y).transform(X, y)
+
+    def explain(
+        self,
+        X: Any,
+        triplet: Any,
+        y: Any = None,
+        *,
+        analysis: str | None = None,
+        measure: str | None = None,
+    ) -> Explanation | ReplicabilityEstimator:
+        """One triplet of X comes in full, under the batch's priors, for plots and a verdict.
+
+        Parameters
+        ----------
+        X, y : as for `probabilities`
+        triplet : id
+            A tuple, if several columns identify a triplet.
+        analysis : str, optional
+            In place of the batch's. "hierarchical" adds a generative effect and a new study.
+        measure : str, optional
+            As in `ReplicabilityEstimator`.
+
+        Returns
+        -------
+        Explanation or ReplicabilityEstimator
+            Under the mixture, an `Explanation`, whose numbers are those of the triplet's row.
+            Otherwise a fitted estimator, whose own draws agree with it to the Monte Carlo error.
+        """
+        data = single_out(self._checked(X, y), triplet)
+        return explain(self, data, self._analysis(analysis), measure, ReplicabilityEstimator)
+
+    def verdicts(self, X: Any, y: Any = None, *, measure: str | None = None) -> pd.DataFrame:
+        """Each effect gets its own hierarchical fit and verdict, which suits a few dozen.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `n_studies`; the generative effect's median `estimate` and 95% `lower` and `upper`; a
+            new study's `new_lower` and `new_upper`; the median `tau`; and the verdict's
+            `probability`, `kind`, `converged` and sentences (`verdict`). An effect that cannot be
+            fitted has NaN and the kind "no_verdict", with the reason in `verdict`.
+        """
+        data = self._checked(X, y)
+        self._analysis("hierarchical")
+        (table,) = verdict_tables(self, find_each(data, data.studies.triplets), measure, [1.0])
+        return table
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """With "polars", `transform` gives a polars frame that starts with the triplets' ids.

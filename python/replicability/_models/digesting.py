@@ -9,6 +9,7 @@ import pandas as pd
 from replicability._data.studies import Studies
 from replicability._engines import evidence
 from replicability._mixture.sample import MOST_STUDIES
+from replicability._models.batch_job import Job
 from replicability._models.batch_lists import PROBABILITY
 from replicability._models.batch_results import Chunk
 from replicability._models.clear_effects import ClearEffects
@@ -18,7 +19,7 @@ from replicability._utils.messages import SURE
 from replicability._utils.types import Floats, Ints
 
 if TYPE_CHECKING:
-    from replicability._models.many_effects import Job, ManyEffects
+    from replicability._models.many_effects import ManyEffects
 
 PATTERNS = {"shared": "directional", "specific": "specific", "opposite": "opposite"}
 KEPT = (*PATTERNS.values(), "pos", "neg")
@@ -27,7 +28,7 @@ KEPT = (*PATTERNS.values(), "pos", "neg")
 class Digester:
     """It keeps a few numbers for each triplet of a job with one eps and one k."""
 
-    def __init__(self, batch: "ManyEffects", job: "Job", analysis: str) -> None:
+    def __init__(self, batch: "ManyEffects", job: Job, analysis: str) -> None:
         job.request.require_single("A batch's digest or report")
         # Stan would take days over the other values of eps, and its audit is in the rows.
         self.batch, self.job, self.analysis = batch._on_native(), job.at_one_eps(), analysis

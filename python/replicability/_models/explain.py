@@ -15,11 +15,13 @@ from replicability._data.studies import stable_keys
 from replicability._engines import evidence
 from replicability._engines.evidence import LIKELY
 from replicability._models.base import COLUMNS
+from replicability._models.batch_job import Job
 from replicability._models.batch_results import CLASS_NAMES
-from replicability._models.many_effects import Job, ManyEffects
+from replicability._models.many_effects import ManyEffects
 from replicability._models.measure import on_scale, resolve_measure
 from replicability._models.one_effect import OneEffect, require_two
 from replicability._models.verdict import CLEAR, SHARES, SIDES, Judgement, kind_by_shares
+from replicability._utils.allow import GUARDS
 from replicability._utils.errors import InputError
 from replicability._utils.messages import SURE, listing, quoted
 from replicability._utils.types import Floats, Ints
@@ -111,6 +113,8 @@ def as_one_effect(batch: ManyEffects, data: Reduced, measure: str | None, kind: 
         measure=batch_measure(batch, data, measure),
         engine="stan" if batch.engine == "stan" else "native",
         random_state=batch.seed_,
+        # The batch has passed its own guards, and among many triplets some look odd by chance.
+        allow=GUARDS,
     )
     return model.fit(data)
 

@@ -78,7 +78,9 @@ def explain(
     """`data` has one triplet. Any analysis but the mixture is a fit of this `kind`."""
     if analysis == "mixture":
         return Explanation._of(batch, data, measure)
-    return as_one_effect(batch, data, measure, kind)
+    model = as_one_effect(batch, data, measure, kind)
+    model.analysis = analysis
+    return model
 
 
 def first_verdict(model: OneEffect | Explanation) -> Verdict:
