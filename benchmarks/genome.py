@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from common import SEED, best, command, row
 from replicability import BatchReplicabilityEstimator
+from replicability._data.account import Account
 from replicability.genome import StudyFiles
 from replicability.genome import _buckets as buckets
 from replicability.genome import _runs as runs
@@ -45,7 +46,9 @@ def read_and_join(files, folder):
         spills.append(folder / f"{len(spills)}.arrow")
         return nullcontext(spills[-1])
 
-    buckets.write_buckets(source.batches(roles, Counter()), source.key(roles), count, new_file)
+    buckets.write_buckets(
+        source.batches(roles, Counter(), Account(), 2), source.key(roles), count, new_file
+    )
     return sum(
         len(source.reduce_rows(buckets.read_bucket(spills, i), roles, 2).notes)
         for i in range(count)

@@ -1,6 +1,7 @@
 """QTL data in matrices are reduced pair by pair without a long table."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from replicability._data import columns
 from replicability._data.sources import Reduced, Roles, Samples, Source, arrange, from_fits
 from replicability._data.studies import STATISTICS
 from replicability._data.tables import covariate_columns
+from replicability._utils.allow import refuse
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.messages import listing, quoted
@@ -24,6 +26,10 @@ VALUES_AT_ONCE = 1 << 21
 """Each matrix is converted to floats 16 MB at a time."""
 MISSING_CODES = (-9, -127)
 """Genotype readers put these for a missing call."""
+DOSAGE_ROUNDING = 0.01
+"""A sum of rounded probabilities can pass 0 or 2 by less than this."""
+ID_COLUMNS = ("FID", "IID", "SID")
+"""PLINK's tables name each sample in these columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,7 @@ class Matrices(Source):
     Parameters
     ----------
     genotypes : DataFrame of variants x samples
-        Dosages, of any numeric type.
+        Dosages from 0 to 2, of any numeric type.
     outcomes : DataFrame of genes x samples
     study : Series or dict of sample to study
         Only these samples are used.
@@ -58,18 +64,8 @@ class Matrices(Source):
         if roles.covariates is not None or roles.eps is not None:
             raise InputError("Matrices bring their own covariates, and have no eps column.")
         robust = roles.robust
-        study = pd.Series(self.study, name="study")
-        if study.index.has_duplicates:
-            raise InputError(
-                f"Sample {quoted(study.index[study.index.duplicated()][0])} is listed twice in "
-                "study. Studies that share people have correlated errors: analyse each on its own, "
-                "and give their estimates as summary data with error_correlation."
-            )
-        tables = {"genotypes": self.genotypes, "outcomes": self.outcomes}
-        if self.covariates is not None:
-            tables["covariates"] = _samples_across(self.covariates, study.index)
-        listed = len(study)
-        study = study[_present(tables, study.index)]
+        listed, study = len(pd.Series(self.study)), self._present_study()
+        tables = self._tables(study.index)
         own = {name: table.columns.get_indexer(study.index) for name, table in tables.items()}
         adjusted = []
         if "covariates" in tables:
@@ -90,6 +86,7 @@ class Matrices(Source):
         for start in range(0, len(triplets), step):
             chunk = slice(start, start + step)
             x, x_row = _rows("genotypes", self.genotypes, variant[chunk], own["genotypes"])
+            self._check_dosages(x, variant[chunk], study.index, roles.allow)
             y, y_row = _rows("outcomes", self.outcomes, gene[chunk], own["outcomes"])
             pairs = list(zip(x_row.tolist(), y_row.tolist(), strict=True))
             for name, values in _core.regress(x, y, pairs, samples, threads).items():
@@ -101,6 +98,39 @@ class Matrices(Source):
             None if self.variants is None else self.variants.reindex(self.genotypes.index[variant])
         )
         return Reduced(studies, listed * len(triplets) - int(studies.n.sum()), notes=notes)
+
+    def _present_study(self) -> "pd.Series[Any]":
+        """Each sample that every table has is here with its study. A warning names the others."""
+        study = pd.Series(self.study, name="study")
+        if study.index.has_duplicates:
+            raise InputError(
+                f"Sample {quoted(study.index[study.index.duplicated()][0])} is listed twice in "
+                "study. Studies that share people have correlated errors: analyse each on its own, "
+                "and give their estimates as summary data with error_correlation."
+            )
+        return pd.Series(study[_present(self._tables(study.index), study.index)])
+
+    def _tables(self, samples: pd.Index) -> dict[str, pd.DataFrame]:
+        tables = {"genotypes": self.genotypes, "outcomes": self.outcomes}
+        if self.covariates is not None:
+            tables["covariates"] = _samples_across(self.covariates, samples)
+        return tables
+
+    def _check_dosages(
+        self, dosages: Floats, variants: Ints, samples: pd.Index, allow: Collection[str]
+    ) -> None:
+        least, most = np.fmin.reduce(dosages, axis=None), np.fmax.reduce(dosages, axis=None)
+        if not (least < -DOSAGE_ROUNDING or most > 2 + DOSAGE_ROUNDING):
+            return
+        row, column = np.argwhere(abs(dosages - 1) > 1 + DOSAGE_ROUNDING)[0]
+        variant = self.genotypes.index[np.unique(variants)[row]]
+        refuse(
+            "dosages",
+            allow,
+            f"genotypes has {dosages[row, column]:g} for {quoted(variant)} in sample "
+            f"{quoted(samples[column])}, but a dosage lies between 0 and 2. If that marks a "
+            "missing call, make it NaN.",
+        )
 
     def _pairs(self) -> tuple[pd.MultiIndex, Ints, Ints]:
         """Returns the triplets' ids, and their rows in the two matrices."""
@@ -120,7 +150,7 @@ class Matrices(Source):
         rows = {}
         for level, name in [(int(swapped), "genotypes"), (int(not swapped), "outcomes")]:
             ids, wanted = getattr(self, name).index, pd.Index(pairs.iloc[:, level])
-            _require_unique(ids, f"row of {name}")
+            require_unique(ids, f"row of {name}")
             rows[name] = ids.get_indexer(wanted)
             if (absent := rows[name] < 0).any():
                 raise InputError(
@@ -130,14 +160,21 @@ class Matrices(Source):
         return triplets, rows["genotypes"], rows["outcomes"]
 
 
-def _require_unique(ids: pd.Index, what: str) -> None:
+def require_unique(ids: pd.Index, what: str) -> None:
     if ids.has_duplicates:
         raise InputError(f"{quoted(ids[ids.duplicated()][0])} names more than one {what}.")
 
 
 def _samples_across(covariates: Any, samples: pd.Index) -> pd.DataFrame:
     table = columns.as_frame(covariates, "covariates")
-    return table if table.columns.isin(samples).sum() > table.index.isin(samples).sum() else table.T
+    if table.columns.isin(samples).sum() <= table.index.isin(samples).sum():
+        table = table.T
+    if ids := [name for name in table.index if str(name).lstrip("#").upper() in ID_COLUMNS[:2]]:
+        raise InputError(
+            f"{listing(ids)} name samples, and are no covariates. Index the covariates by IID, and "
+            "drop the other ids."
+        )
+    return table
 
 
 def _present(tables: dict[str, pd.DataFrame], samples: pd.Index) -> Any:
@@ -146,7 +183,7 @@ def _present(tables: dict[str, pd.DataFrame], samples: pd.Index) -> Any:
     for name, table in tables.items():
         if not isinstance(table, pd.DataFrame):
             raise InputError(f"{name} must be a pandas DataFrame whose columns are sample ids.")
-        _require_unique(table.columns, f"sample of {name}")
+        require_unique(table.columns, f"sample of {name}")
         found = samples.isin(table.columns)
         present &= found
         if not present.any():

@@ -1,13 +1,22 @@
 """An account says what became of each study's rows. Those of a run's parts add up to the run's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from replicability._data.studies import REASONS, Studies
+from replicability._data.studies import RARE, REASONS, Studies
+from replicability._utils.allow import refuse
+
+LEAST_USABLE = 0.05
+"""Even in sequence data, a larger share of the variants is measured in each population."""
+LEAST_JOINED = 0.05
+"""Two builds share about 1% of their positions, and two genotyping arrays 10% or more."""
+FEW_ROWS, MANY_ROWS = 10, 200
+"""In a sample, so many rows show that a study joins nothing, and that it joins almost nothing."""
 
 
 @dataclass
@@ -47,6 +56,13 @@ class Account:
     def leave_out(self, study: Hashable, reason: str, rows: int) -> None:
         """The rows are those that never become an entry of `Studies`, which has its own reasons."""
         self.lines[str(study)].left_out += Counter({reason: int(rows)})
+
+    def count(self, study: Hashable, reasons: NDArray[np.uint8]) -> None:
+        """Each of these rows has its position in `REASONS`."""
+        usable, *left_out = np.bincount(reasons, minlength=1).tolist()
+        self.lines[str(study)].add(
+            Line(usable, left_out=Counter(dict(zip(REASONS[1:], left_out, strict=False))))
+        )
 
     @classmethod
     def of_studies(cls, studies: Studies) -> Self:
@@ -94,3 +110,41 @@ class Account:
                 left_out=Counter(line["left_out"]),
             )
         return account
+
+
+def check_usable(
+    account: Account, allow: Collection[str], routine: Collection[str] = (), least_rows: int = 0
+) -> None:
+    """A study without usable rows lowers k. Rare variants and `routine` rows are no loss."""
+    for study, line in sorted(account.lines.items()):
+        expected = line.read - sum(line.left_out[reason] for reason in (RARE, *routine))
+        if line.read < least_rows or line.usable > LEAST_USABLE * expected:
+            continue
+        reasons = ", ".join(f"{reason}: {n:,}" for reason, n in line.left_out.most_common())
+        refuse(
+            "sparse-study",
+            allow,
+            f"Study {study!r} gives {line.usable:,} usable rows of {line.read:,}"
+            f"{f' ({reasons})' if reasons else ''}, so the other studies alone would decide what "
+            "replicates. Check that its file is whole and that the right columns are read, or "
+            "leave the study out.",
+        )
+
+
+def check_joined(
+    account: Account, allow: Collection[str], cause: Callable[[str], str], *, is_whole: bool
+) -> None:
+    """A small study may join a large one, so the smaller of the two sets the standard."""
+    if len(account.lines) < 2:
+        return
+    second_largest = sorted(line.usable for line in account.lines.values())[-2]
+    for study, line in sorted(account.lines.items(), reverse=True):
+        possible = min(line.usable, second_largest)
+        is_telling = is_whole or possible >= (MANY_ROWS if line.joined else FEW_ROWS)
+        if is_telling and line.joined < LEAST_JOINED * possible:
+            refuse(
+                "sparse-study",
+                allow,
+                f"Study {study!r} shares {line.joined:,} of {line.usable:,} triplets with any "
+                f"other study, so it is no evidence for or against them. {cause(study)}",
+            )

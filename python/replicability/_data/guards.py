@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from replicability._data.account import Account, check_joined, check_usable
 from replicability._data.sources import Reduced
 from replicability._data.studies import Studies
 from replicability._utils.allow import refuse
@@ -35,6 +36,7 @@ NULL_Z, NULL_SHARE = 3.0, 0.9
 LEAST_RATIOS = 4
 """Fewer log ratios of one effect could well all lie near 1."""
 RATIO_NAME = re.compile(r"or|hr|rr|irr|(odds|hazard|risk|rate)[ _.-]?ratio", re.IGNORECASE)
+NAMED_ALIKE = "Check that all studies name their triplets alike."
 TAKE_LOGS = (
     "Give the logs of the ratios with the standard errors of the logs, or compute both with "
     "--effect log-ratio RATIO LOWER UPPER."
@@ -50,6 +52,9 @@ def check_studies(reduced: Reduced, allow: Collection[str], measure: str | None 
         if may_be_ratios and is_log and len(studies.study) >= LEAST_RATIOS:
             _check_ratios_of_one_effect(studies, allow)
         return
+    account = Account.of_studies(reduced.studies)
+    check_usable(account, allow, least_rows=LEAST_TRIPLETS)
+    check_joined(account, allow, lambda _: NAMED_ALIKE, is_whole=False)
     step = max(len(studies.study) // SAMPLED_ENTRIES, 1)
     sample = studies.select(np.arange(0, len(studies.triplets), step))
     if may_be_ratios:

@@ -78,6 +78,8 @@ class Reduced:
     """These count what happened to the rows of files."""
     recorded: Account = field(default_factory=Account)
     """This part of the account is what `studies` cannot show, such as rows without an id."""
+    unit: str | None = None
+    """A sentence says what the estimates are, if the files had z-scores in their place."""
     is_computed: bool = False
     """If true, the estimates were computed here from counts, means or ratios."""
 

@@ -14,12 +14,13 @@ from replicability._utils.errors import InputError
 from replicability._utils.messages import listing, quoted, suggestion
 from replicability._utils.types import Floats, Ints
 
+RARE = "below the minor-allele floor"
 REASONS = (
     *_core.FLAWS,
     *("missing estimate", "missing standard error"),
     *("no events in either group", "only events in both groups", "no variation in either group"),
     *("standard error of 0", "failed test", "no minor allele", "clashing duplicates"),
-    *("palindromic, strand unknown", "ambiguous indel"),
+    *("palindromic, strand unknown", "ambiguous indel", RARE),
 )
 """Why a study is left out. The first, which is empty, marks a usable study."""
 SUMMARY_STATISTICS = ("estimate", "se", "df")

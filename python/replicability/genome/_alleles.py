@@ -1,153 +1,179 @@
-"""Puts one study's rows on a footing on which other studies' rows can meet them.
+"""One study's rows are put on a footing on which other studies' rows can meet them.
 
-A variant is its `site` and two alleles, and an estimate is per copy of the `second`. Alleles of
-equal length are sorted. Those of an indel keep their order, reference first, because A/AT and AT/A
-can be two variants.
+A variant is its site and two alleles, and an estimate is per copy of the `second`. Alleles of equal
+length are sorted. Those of an indel have the reference first, because A/AT and AT/A can be two
+variants. A variant without a position has its name as its `chromosome`, at the position `UNPLACED`.
 """
 
-from collections import Counter
+from enum import IntEnum
 
 import polars as pl
 
-from replicability._utils.errors import InputError
+from replicability.genome._chromosomes import spelled_alike
+from replicability.genome._estimates import code
 
+UNPLACED = -1
+UNKNOWN = ""
+"""This stands for an allele or a phenotype that a file does not name."""
+NO_TEXT = ["", ".", "NA", "#NA"]
+SITE = ("trait", "chromosome", "position")
+
+_CHROMOSOME = r"(?:[Cc]hr)?(?:[0-9]{1,2}|[XYZW]|MT?|XY|PAR[12])"
 _ALLELE = r"[ACGTNacgtn*]+|<[^>]+>"
+_PARTS = ("id_chromosome", "id_position", "id_ref", "id_alt", "build")
 _ID = (
-    r"^(?P<id_chromosome>(?:[Cc]hr)?(?:\d{1,2}|[XYM]T?|XY))[_:](?P<id_position>\d+)"
-    rf"(?:[_:](?P<id_ref>{_ALLELE})[_:/](?P<id_alt>{_ALLELE}))?(?:_b(?P<build>\d+))?$"
+    rf"^(?P<id_chromosome>{_CHROMOSOME})[_:](?P<id_position>[0-9]+)"
+    rf"(?:[_:](?P<id_ref>{_ALLELE})[_:/](?P<id_alt>{_ALLELE}))?(?:_(?P<build>b[0-9]+))?$"
 )
-_CHROMOSOMES = {"23": "X", "24": "Y", "M": "MT"}
-KEY = ("trait", "site", "first", "second")
+_PLAIN_ID = rf"^{_CHROMOSOME}_[0-9]+_[ACGT]+_[ACGT]+(?:_b[0-9]+)?$"
 c = pl.col
 
 
-def standardise(
-    rows: pl.DataFrame, min_maf: float, shift: int, counts: Counter[str]
-) -> tuple[pl.DataFrame, set[str]]:
-    """From columns named by their roles. Also returns the genome builds that the ids state."""
-    given = set(rows.columns)
+class Authority(IntEnum):
+    """A row says with this much authority which allele the results should count."""
 
-    def column(role: str) -> pl.Expr:
-        return (
-            c(role).replace(["", ".", "NA", "#NA"], None)
-            if role in given
-            else pl.lit(None, pl.String)
-        )
-
-    def keep(wanted: pl.Expr, otherwise: str) -> pl.DataFrame:
-        kept = rows.filter(wanted)
-        counts[otherwise] += len(rows) - len(kept)
-        return kept
-
-    counts["rows read"] += len(rows)
-    if "test" in given:
-        rows = keep(c("test") == "ADD", "rows of covariates or other tests")
-    if min_maf > 0:
-        rare = pl.min_horizontal(c("frequency"), 1 - c("frequency")) < min_maf
-        rows = keep(~rare.fill_null(False), "rows below the minor-allele floor")
-    rows = rows.with_columns(id=column("id")).with_columns(
-        c("id").str.extract_groups(_ID).struct.unnest()
-    )
-
-    chromosome = (
-        column("chromosome") if "chromosome" in given else c("id_chromosome")
-    ).str.to_uppercase()
-    position = (c("position") if "position" in given else c("id_position")).cast(
-        pl.Float64, strict=False
-    )
-    place = "chr" + chromosome.str.strip_prefix("CHR").replace(_CHROMOSOMES) + "_"
-    ref, alt = (
-        pl.coalesce(column(name), c(f"id_{name}")).str.to_uppercase() for name in ("ref", "alt")
-    )
-    effect = column("effect").str.to_uppercase() if "effect" in given else alt
-    other = pl.coalesce(
-        column("other").str.to_uppercase(), pl.when(effect == ref).then(alt).otherwise(ref)
-    )
-    estimate = c("estimate") if "estimate" in given else c("ratio").log()
-    sound = estimate.is_finite() & c("se").is_finite() & (c("se") > 0) & column("failure").is_null()
-    rows = (
-        rows.lazy()
-        .select(
-            "id",
-            "build",
-            trait=c("trait") if "trait" in given else pl.lit(""),
-            site=pl.coalesce(
-                place + (position.cast(pl.Int64, strict=False) + shift).cast(pl.String), "id"
-            ),
-            ref=ref.fill_null(""),
-            effect=effect.fill_null(""),
-            other=other.fill_null(""),
-            estimate=pl.when(sound).then(estimate),
-            se=pl.when(sound).then(c("se")),
-        )
-        .collect()
-    )
-    rows = keep(
-        c("site").is_not_null() & c("trait").is_not_null(), "rows without a variant or a phenotype"
-    )
-    counts["failed tests"] += rows["se"].null_count()
-    counts["rows without alleles"] += int((rows["effect"] == "").sum())
-
-    indel = c("effect").str.len_bytes() != c("other").str.len_bytes()
-    swap = pl.when(indel).then(c("effect") == c("ref")).otherwise(c("effect") < c("other"))
-    first, second = (
-        pl.when(swap).then(a).otherwise(b) for a, b in [("effect", "other"), ("other", "effect")]
-    )
-    has_ref = (c("ref") != "") & ((c("ref") == first) | (c("ref") == second))
-    aligned = (
-        rows.lazy()
-        .select(
-            "trait",
-            "site",
-            "id",
-            "se",
-            first=first,
-            second=second,
-            estimate=pl.when(swap).then(-c("estimate")).otherwise("estimate"),
-            swapped=swap,
-            # A stated reference outranks a tool's own choice of effect allele.
-            preference=pl.when(has_ref)
-            .then(2 + (c("ref") == first))
-            .otherwise(1 - swap.cast(pl.Int8))
-            .cast(pl.Int8),
-        )
-        .collect()
-    )
-    return aligned, set(rows["build"].drop_nulls().unique())
+    TOOL = 0
+    """The tool counted that allele."""
+    PROVISIONAL = 1
+    REFERENCE = 2
+    """The other allele is the stated reference."""
 
 
-def join(
-    rows: pl.DataFrame, labels: list[str], counts: Counter[str]
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each study's estimate of each triplet, per effect allele; and the sorted triplets."""
-    rows = rows.sort(*KEY, "study", "id", "swapped")
-    same = pl.all_horizontal(c(name) == c(name).shift() for name in KEY).fill_null(False)
+def spells_position(ids: pl.Series) -> pl.Series:
+    return ids.str.contains(_ID)
+
+
+def with_id_parts(rows: pl.DataFrame) -> pl.DataFrame:
+    """An id such as chr1_5_A_G_b38 is taken apart. Splitting is faster where it is enough."""
+    rows = rows.with_columns(id=pl.coalesce(_text(rows, "id"), _text(rows, "rsid")))
+    if rows["id"].str.contains(_PLAIN_ID).all():
+        parts = c("id").str.split_exact("_", len(_PARTS) - 1).struct.rename_fields(_PARTS)
+    else:
+        parts = pl.when(c("id").str.contains(_ID)).then("id").str.extract_groups(_ID)
+    return rows.with_columns(parts.struct.unnest())
+
+
+def with_site(rows: pl.DataFrame, shift: int, by_name: bool) -> pl.DataFrame:
+    """`shift` makes a column of positions count from 1. A row without a site gets a null."""
+    stated = _text(rows, "position").cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    own_id = pl.when(c("id_position").is_null()).then("id")
+    name = pl.coalesce(_text(rows, "rsid"), own_id)
     rows = rows.with_columns(
-        triplet=(~same).cum_sum() - 1, again=same & (c("study") == c("study").shift())
+        chromosome=pl.coalesce(_text(rows, "chromosome"), "id_chromosome"),
+        position=pl.coalesce(stated + shift, c("id_position").cast(pl.Int64, strict=False)),
+        # FinnGen lists all of a variant's names.
+        name=name.str.replace(r"^(rs[0-9]+),.*", "${1}") if by_name else name,
     )
-    differs = pl.any_horizontal(c(name).ne_missing(c(name).shift()) for name in ("estimate", "se"))
-    if len(clash := rows.filter(c("again") & differs)):
-        row = clash.row(0, named=True)
-        raise InputError(
-            f"Study {labels[row['study']]!r} has rows with different numbers for "
-            f"{' '.join(filter(None, (row[name] for name in KEY)))!r}. Remove one of them."
+    rows = rows.with_columns(spelled_alike(rows["chromosome"]))
+    # PLINK puts variants whose place is unknown on chromosome 0.
+    is_placed = (c("chromosome") != "0") & (c("position") >= 0)
+    if by_name:
+        is_placed &= c("name").is_null()
+    return rows.with_columns(
+        chromosome=pl.when(is_placed).then("chromosome").otherwise(pl.coalesce("name", "id")),
+        position=pl.when(is_placed).then("position").otherwise(UNPLACED),
+    )
+
+
+def oriented(rows: pl.DataFrame) -> pl.DataFrame:
+    """The result has the columns that are dealt into buckets, but for the study."""
+    rows = _with_alleles(rows)
+    effect, other = c("effect_allele"), c("other_allele")
+    is_indel = effect.str.len_bytes() != other.str.len_bytes()
+    swap = pl.when(is_indel).then(effect == c("ref")).otherwise(effect < other)
+    rows = rows.with_columns(swapped=swap & (other != UNKNOWN))
+    first = pl.when("swapped").then(effect).otherwise(other)
+    frequency = c("frequency") if "frequency" in rows else pl.lit(None, pl.Float64)
+    frequency = pl.when(frequency.is_between(0, 1)).then(frequency)
+    return rows.select(
+        *SITE,
+        "id",
+        "name",
+        "se",
+        "reason",
+        "swapped",
+        "authority",
+        first=first,
+        second=pl.when("swapped").then(other).otherwise(effect),
+        estimate=pl.when("swapped").then(-c("estimate")).otherwise("estimate"),
+        frequency=pl.when("swapped").then(1 - frequency).otherwise(frequency).cast(pl.Float32),
+        prefers_second=pl.when(c("authority") > Authority.TOOL)
+        .then(c("ref") == first)
+        .otherwise(~c("swapped")),
+    )
+
+
+def _with_alleles(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each row gets both alleles, as far as it shows them, and which of them is the reference."""
+    rows = rows.with_columns(
+        _text(rows, role).str.to_uppercase().alias(role)
+        for role in ("ref", "alt", "effect_allele", "other_allele", "id_ref", "id_alt", "which_ref")
+        if role in rows
+    )
+    ref, alt = (pl.coalesce(_text(rows, role), f"id_{role}") for role in ("ref", "alt"))
+    effect = c("effect_allele") if "effect_allele" in rows else alt
+    # Where ALT lists several alleles, each is compared with REF.
+    partner = (
+        pl.when(effect == ref).then(alt).when(effect == alt).then(ref).otherwise(_text(rows, "ref"))
+    )
+    rows = rows.with_columns(
+        effect_allele=effect.fill_null(UNKNOWN),
+        other_allele=pl.coalesce(_text(rows, "other_allele"), partner, pl.lit(UNKNOWN)),
+        is_provisional=_text(rows, "provisional_ref").eq_missing("Y"),
+        ref=ref,
+    )
+    effect, other = c("effect_allele"), c("other_allele")
+    if "which_ref" in rows:
+        named = (
+            pl.when(c("which_ref") == "EA").then(effect).when(c("which_ref") == "OA").then(other)
         )
-    counts["repeated rows collapsed"] += int(rows["again"].sum())
-    rows = rows.filter(~c("again")).with_columns(
-        turn=c("preference").max().over("triplet") % 2 == 0
+        rows = rows.with_columns(ref=pl.coalesce(named, "ref"))
+    has_ref = ((c("ref") == effect) | (c("ref") == other)).fill_null(False)
+    authority = (
+        pl.when(~has_ref)
+        .then(Authority.TOOL.value)
+        .when("is_provisional")
+        .then(Authority.PROVISIONAL.value)
+        .otherwise(Authority.REFERENCE.value)
     )
-    counts["estimates turned to the effect allele"] += int((rows["turn"] != rows["swapped"]).sum())
-    effect, other = (
-        pl.when("turn").then(a).otherwise(b) for a, b in [("first", "second"), ("second", "first")]
+    return rows.with_columns(
+        ref=pl.when(has_ref).then("ref").otherwise(pl.lit(".")), authority=authority.cast(pl.Int8)
     )
-    triplets = rows.filter(c("triplet").is_first_distinct()).select(
-        phenotype="trait",
-        variant=pl.when(effect == "")
-        .then("site")
-        .otherwise(c("site") + "_" + other + "_" + effect),
-        variant_id="id",
-        effect_allele=effect.replace("", None),
-        other_allele=other.replace("", None),
+
+
+def _text(rows: pl.DataFrame, role: str) -> pl.Expr:
+    return c(role).replace(NO_TEXT, None) if role in rows else pl.lit(None, pl.String)
+
+
+def turned_where(rows: pl.DataFrame, turn: pl.Expr) -> pl.DataFrame:
+    """In these rows the numbers turn out to be those of the allele that is called `first`."""
+    turn = turn.fill_null(False)
+    return rows.with_columns(
+        estimate=pl.when(turn).then(-c("estimate")).otherwise("estimate"),
+        frequency=pl.when(turn).then(1 - c("frequency")).otherwise("frequency"),
+        swapped=c("swapped") ^ turn,
+        prefers_second=c("prefers_second") ^ turn,
     )
-    estimate = pl.when("turn").then(-c("estimate")).otherwise("estimate")
-    return rows.select("triplet", "study", "se", estimate=estimate), triplets
+
+
+def swapped_where(rows: pl.DataFrame, swap: pl.Expr) -> pl.DataFrame:
+    """These rows say the same as before, with their alleles in the other order."""
+    rows = turned_where(rows.with_columns(swap=swap), c("swap"))
+    return rows.with_columns(
+        first=pl.when("swap").then("second").otherwise("first"),
+        second=pl.when("swap").then("first").otherwise("second"),
+    ).drop("swap")
+
+
+def from_format_1(rows: pl.DataFrame) -> pl.DataFrame:
+    """The buckets of an unfinished run of format 1 have a `site` as text, and a `preference`."""
+    place = c("site").str.extract_groups(r"^chr(.+)_([0-9]+)$").struct
+    return rows.with_columns(
+        chromosome=pl.coalesce(place[0], "site"),
+        position=place[1].cast(pl.Int64).fill_null(UNPLACED),
+        name=pl.lit(None, pl.String),
+        frequency=pl.lit(None, pl.Float32),
+        reason=pl.when(c("se").is_null()).then(code("failed test")).otherwise(code("")),
+        authority=(c("preference") // 2 * Authority.REFERENCE.value).cast(pl.Int8),
+        prefers_second=c("preference") % 2 == 1,
+    ).drop("site", "preference")

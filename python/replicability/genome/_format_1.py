@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet
 
+from replicability._data.account import Account
 from replicability._io.marks import is_result
 from replicability._models.many_effects import ManyEffects
 from replicability.genome import _steps as steps
@@ -57,15 +58,15 @@ def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: in
     """
     spills = [name for name in work.manifest.files if name.startswith("buckets/")]
     paths = [work.path / name for name in spills]
-    counts = Counter[str]()
-    total = sum(map(len, files.batches(estimator._roles(), counts)))
+    counts, account = Counter[str](), Account()
+    total = sum(map(len, files.batches(estimator._roles(), counts, account, threads=1)))
     try:
         contents = [Contents.of(read_bucket(paths, index)) for index in range(buckets)]
     except (OSError, ValueError):
         contents = []
     if contents and sum(one.rows for one in contents) == total:
         sealed = {name: work.seal(name)[name] for name in spills}
-        return steps.record_staged(work, Staged(sealed, contents, dict(counts)))
+        return steps.record_staged(work, Staged(sealed, contents, dict(counts), account.to_json()))
     return steps.stage(work, estimator, files, buckets)
 
 
@@ -83,12 +84,18 @@ def keep_fit_and_parts(run: Run) -> None:
         try:
             with pyarrow.parquet.ParquetFile(run.work.path / name) as file:
                 table = file.read()
-            triplets = run.reduce(batch, run.bucket(index)).studies.triplets
+            reduced = run.reduce(batch, run.bucket(index))
         except (OSError, ValueError):
             continue
+        triplets = reduced.studies.triplets
         ids = zip(
             *(column.to_pylist() for column in table.columns[: triplets.nlevels]), strict=True
         )
         if Counter(ids) == Counter(triplets.to_frame().itertuples(index=False, name=None)):
-            receipt = Receipt(basis(run, fit, index), len(triplets), earlier["counts"])
+            receipt = Receipt(
+                basis(run, fit, index),
+                len(triplets),
+                earlier["counts"],
+                account=reduced.account().to_json(),
+            )
             run.work.record(receipt_name(index), run.work.seal(name), asdict(receipt))

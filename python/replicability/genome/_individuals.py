@@ -1,33 +1,199 @@
-"""Reads genotypes, phenotypes and covariates into `Matrices`. Dosages count ALT."""
+"""Genotypes, phenotypes and covariates are read from their files, whole or window by window."""
 
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
-from replicability._data.columns import numbers
-from replicability._io.streams import Stream
+from replicability._data.account import Account
+from replicability._data.sources import Reduced, Roles, arrange, from_fits
+from replicability._data.studies import RARE, REASONS, STATISTICS
+from replicability._io.streams import Dialect, Stream
 from replicability._utils.errors import InputError
+from replicability._utils.forks import check_polars
 from replicability._utils.limits import check_size
 from replicability._utils.types import Ints
-from replicability.genome._streamed import File
-from replicability.matrices import Matrices
+from replicability.genome import _design as design
+from replicability.genome._genotypes import Genotypes, companions, open_genotypes
+from replicability.genome._streamed import File, Streamed, check_min_maf
+from replicability.matrices import Matrices, require_unique
 
-VARIANT_COLUMNS = ["chromosome", "position", "id", "other_allele", "effect_allele"]
-AS_TEXT: dict[str, Any] = {"dtype": str, "keep_default_na": False}
+DOSAGES_AT_ONCE = 1 << 23
+ALLELES = ["effect_allele", "other_allele"]
 
 
 @dataclass(frozen=True)
-class Genotypes:
+class _Tests:
+    """All that the tests need is here, but for the dosages."""
+
+    source: Genotypes
     variants: pd.DataFrame
-    samples: list[str]
-    read: Callable[[Ints], np.ndarray]
-    """(variant, sample) for ascending variants, NaN where a call is missing."""
+    """Each testable variant has its `row` in the file and its alleles, under its name."""
+    outcomes: pd.DataFrame
+    study: "pd.Series[str]"
+    covariates: pd.DataFrame | None
+    pairs: design.Windows | design.Listed
+
+    def matrices(self, variants: Ints) -> tuple[Matrices, Ints]:
+        """These variants' pairs come with the numbers that order them among all pairs."""
+        variant, phenotype, number = self.pairs.pairs(variants)
+        order, used = np.argsort(number), self.variants.iloc[variants]
+        dosages = self.source.read(used["row"].to_numpy())
+        pairs = {
+            "phenotype": self.outcomes.index[phenotype[order]],
+            "variant": self.variants.index[variant[order]],
+        }
+        matrices = Matrices(
+            pd.DataFrame(dosages, used.index, pd.Index(self.source.samples), copy=False),
+            self.outcomes,
+            self.study,
+            pd.DataFrame(pairs),
+            self.covariates,
+            variants=used[ALLELES],
+        )
+        return matrices, number[order]
+
+
+@dataclass(frozen=True)
+class GenotypeFiles(Streamed):
+    """Individual data as tensorQTL takes them. Only some variants are in memory at a time.
+
+    Parameters
+    ----------
+    genotypes : a PLINK .bed or .pgen, or a VCF or BCF
+        A VCF's DS field is used where it has one. Sites with several ALT alleles are not tested.
+    phenotypes : a BED file
+        Chromosome, start, end and id, and then a column for each sample.
+    samples : a table whose first two columns are a sample and its study
+    covariates : a table of covariates by samples or the reverse, with names in the first column
+        In this table and the last, PLINK's FID and IID columns are understood.
+    window : int
+        Test the variants within this many bases of each phenotype's span.
+    pairs : a table whose first two columns are a variant and a phenotype, in place of `window`
+    min_maf : float
+        A study is left out of a triplet if its minor allele is rarer than this.
+    decimal : {".", ","}, optional
+        Needed only where a text file leaves it in doubt.
+    encoding : str
+    """
+
+    genotypes: File
+    phenotypes: File
+    samples: File
+    _: KW_ONLY
+    covariates: File | None = None
+    window: int | None = None
+    pairs: File | None = None
+    min_maf: float = 0.0
+    decimal: str | None = None
+    encoding: str = "utf-8"
+
+    def paths(self) -> list[Path]:
+        files = self.genotypes, self.phenotypes, self.samples, self.covariates, self.pairs
+        return [*(Path(file) for file in files if file), *companions(Path(self.genotypes))]
+
+    def description(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("window", "min_maf", "decimal", "encoding")}
+
+    def key(self, roles: Roles) -> Sequence[str]:
+        return ["number"]
+
+    def expected_rows(self) -> int:
+        tests = self._tests()
+        return len(tests.pairs) * tests.study.nunique()
+
+    def reduce(self, roles: Roles, threads: int) -> Reduced:
+        tests, counts = self._tests(), Counter[str]()
+        fits = len(tests.pairs) * tests.study.nunique() * (len(STATISTICS) + 1)
+        check_size(fits, "The studies' fits", "Narrow the window, or score in parts (--stream).")
+        rows = pl.concat(self._fits(tests, roles, counts, threads))
+        return replace(self.reduce_rows(rows, roles, threads), counts=dict(+counts))
+
+    def batches(
+        self, roles: Roles, counts: Counter[str], account: Account, threads: int
+    ) -> Iterator[pl.DataFrame]:
+        return self._fits(self._tests(), roles, counts, threads)
+
+    def _fits(
+        self, tests: _Tests, roles: Roles, counts: Counter[str], threads: int
+    ) -> Iterator[pl.DataFrame]:
+        """A row is one study's regression for one pair."""
+        check_min_maf(self.min_maf)
+        several = len(tests.source.variants) - len(tests.variants)
+        counts["sites with several ALT alleles, not tested"] += several
+        listed, tested = len(tests.study), tests.pairs.variants()
+        step = max(DOSAGES_AT_ONCE // len(tests.source.samples), 1)
+        for start in range(0, len(tested), step):
+            matrices, number = tests.matrices(tested[start : start + step])
+            # Absent samples are reported once.
+            tests = replace(tests, study=matrices._present_study())
+            reduced = replace(matrices, study=tests.study).reduce(roles, threads)
+            studies = reduced.studies
+            assert reduced.notes is not None
+            triplets = pl.from_pandas(matrices.pairs).hstack(pl.from_pandas(reduced.notes))
+            is_rare = np.minimum(studies.mean_x, 2 - studies.mean_x) / 2 < self.min_maf
+            is_rare &= (studies.reason == 0) & (self.min_maf > 0)
+            yield triplets.with_columns(number=number)[studies.triplet].with_columns(
+                study=pl.Series(studies.labels.astype(str)).gather(studies.study),
+                reason=np.where(is_rare, np.uint8(REASONS.index(RARE)), studies.reason),
+                listed=listed,
+                **{name: getattr(studies, name) for name in STATISTICS},
+            )
+
+    def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
+        _, first, triplet = np.unique(rows["number"], return_index=True, return_inverse=True)
+        names = rows.select("phenotype", "variant", *ALLELES)[first].to_pandas()
+        notes = names.set_index(["phenotype", "variant"])
+        labels = rows["study"].unique().sort()
+        study = rows["study"].cast(pl.Enum(labels)).to_physical().to_numpy().astype(np.int64)
+        entry, layout = arrange(triplet, study, notes.index, pd.Index(labels, name="study"))
+        order = np.argsort(entry)
+        fits = {name: rows[name].to_numpy()[order] for name in (*STATISTICS, "reason")}
+        dropped = rows["listed"][0] * len(notes) - int(fits["n"].sum())
+        return Reduced(from_fits(fits, layout, roles.robust), dropped, notes=notes)
+
+    def _tests(self) -> _Tests:
+        check_polars()
+        if (self.window is None) == (self.pairs is None) or (self.window or 0) < 0:
+            raise InputError("Give either a cis window, in bases, or a list of pairs.")
+        dialect = Dialect(self.decimal, self.encoding)
+        source = open_genotypes(Path(self.genotypes))
+        bed = Stream.open(Path(self.phenotypes), dialect).whole(4)
+        outcomes = bed.iloc[:, 4:].set_axis(pd.Index(bed.iloc[:, 3]))
+        require_unique(outcomes.index, "phenotype")
+
+        variants = source.variants.astype(str)
+        variants = variants[~variants["effect_allele"].str.contains(",")]
+        variant_places, phenotype_places = design.places(variants, bed)
+        names = _names(variants, variant_places["chromosome"])
+        pairs: design.Windows | design.Listed
+        if self.pairs is None:
+            pairs = design.cis_windows(variant_places, phenotype_places, self.window or 0)
+        else:
+            pairs = design.listed_pairs(Path(self.pairs), dialect, names, outcomes.index)
+        require_unique(names[pairs.variants()], "variant")
+        covariates = self.covariates
+        return _Tests(
+            source=source,
+            variants=variants[ALLELES].assign(row=variants.index).set_axis(names),
+            outcomes=outcomes,
+            study=design.read_studies(Path(self.samples), dialect, {*source.samples, *outcomes}),
+            covariates=design.read_covariates(Path(covariates), dialect) if covariates else None,
+            pairs=pairs,
+        )
+
+
+def _names(variants: pd.DataFrame, chromosome: pl.Series) -> pd.Index:
+    """A variant without an id of its own is called by its place and alleles."""
+    own = pl.from_pandas(variants).with_columns(chromosome)
+    spelled = pl.format("chr{}_{}_{}_{}", "chromosome", "position", *reversed(ALLELES))
+    lacks_id = (pl.col("id") == ".") | pl.col("id").is_duplicated()
+    names = own.select(id=pl.when(lacks_id).then(spelled).otherwise("id"))
+    return pd.Index(names["id"].to_pandas())
 
 
 def read_individuals(
@@ -38,154 +204,25 @@ def read_individuals(
     covariates: File | None = None,
     window: int | None = None,
     pairs: File | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
 ) -> Matrices:
-    """Individual data as tensorQTL takes them. Only the variants that are tested are loaded.
-
-    Parameters
-    ----------
-    genotypes : a PLINK .bed or .pgen, or a VCF or BCF
-        A VCF's DS field is used where it has one. Sites with several ALT alleles are not tested.
-    phenotypes : a BED file
-        Chromosome, start, end and id, and then a column for each sample.
-    samples : a table whose first two columns are a sample and its study
-    covariates : a table of covariates by samples or the reverse, with names in the first column
-    window : int
-        Test the variants within this many bases of each phenotype's span.
-    pairs : a table whose first two columns are a variant and a phenotype, in place of `window`
-    """
-    if (window is None) == (pairs is None) or (window is not None and window < 0):
-        raise InputError("Give either a cis window, in bases, or a list of pairs.")
-    path = Path(genotypes)
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    source = {".bed": _bed, ".pgen": _pgen}.get(path.suffix, _vcf)(path)
-    variants = source.variants.astype(str).astype({"position": np.int64})
-    variants["chromosome"] = _chromosome(variants["chromosome"])
-    parts = variants[["chromosome", "position", *VARIANT_COLUMNS[3:]]].astype(str)
-    spelled = "chr" + parts["chromosome"].str.cat(parts.iloc[:, 1:], sep="_")
-    variants["id"] = variants["id"].mask(
-        (variants["id"] == ".") | variants["id"].duplicated(keep=False), spelled
-    )
-    variants = variants[~variants["effect_allele"].str.contains(",")]
-
-    bed = _table(phenotypes, 4)
-    outcomes = bed.iloc[:, 4:].set_axis(pd.Index(bed.iloc[:, 3]))
-    tested = (
-        _cis_pairs(variants, bed, window or 0) if pairs is None else _table(pairs, 2).iloc[:, :2]
-    )
-    tested = tested.set_axis(["variant", "phenotype"], axis=1)[["phenotype", "variant"]]
-    used = variants[variants["id"].isin(tested["variant"])]
+    """The files of `GenotypeFiles` become `Matrices`, with all tested variants in memory."""
+    tests = GenotypeFiles(
+        genotypes,
+        phenotypes,
+        samples,
+        covariates=covariates,
+        window=window,
+        pairs=pairs,
+        decimal=decimal,
+        encoding=encoding,
+    )._tests()
+    check_size(20.0 * len(tests.pairs), "The pairs' fits", "Narrow the window.")
+    tested = tests.pairs.variants()
     check_size(
-        len(used) * len(source.samples) / 8,
+        len(tested) * len(tests.source.samples) / 8,
         "The dosages, in eights,",
-        "Take a chromosome at a time.",
+        "Use GenotypeFiles, which reads some at a time.",
     )
-    dosages = source.read(used.index.to_numpy())
-    listed = _table(samples, 2)
-    return Matrices(
-        pd.DataFrame(dosages, pd.Index(used["id"]), pd.Index(source.samples), copy=False),
-        outcomes,
-        listed.iloc[:, 1].replace("", None).set_axis(pd.Index(listed.iloc[:, 0])),
-        tested,
-        None if covariates is None else _indexed(_table(covariates, 1)),
-        variants=used.set_index("id")[["effect_allele", "other_allele"]],
-    )
-
-
-def _indexed(table: pd.DataFrame) -> pd.DataFrame:
-    return table.set_index(table.columns[0])
-
-
-def _table(file: File, labels: int) -> pd.DataFrame:
-    return Stream.open(Path(file)).whole(labels)
-
-
-def _chromosome(names: "pd.Series[Any]") -> "pd.Series[Any]":
-    return names.astype(str).str.removeprefix("chr").replace({"23": "X", "24": "Y"})
-
-
-def _cis_pairs(variants: pd.DataFrame, bed: pd.DataFrame, window: int) -> pd.DataFrame:
-    by_chromosome = dict(
-        list(variants.sort_values("position", kind="stable").groupby("chromosome"))
-    )
-    starts, ends = (numbers(bed.iloc[:, column]) for column in (1, 2))
-    if (unplaced := np.isnan(starts + ends)).any():
-        raise InputError(
-            f"Phenotype {bed.iloc[int(unplaced.argmax()), 3]!r} needs a start and an end."
-        )
-    spans = zip(_chromosome(bed.iloc[:, 0]), starts, ends, strict=True)
-    near = []
-    for chromosome, start, end in spans:
-        own = by_chromosome.get(chromosome, variants[:0])
-        # A BED's start counts from 0, and a variant's position from 1.
-        bounds = np.clip([start + 1 - window, end + 1 + window], 0, 2**53).astype(np.int64)
-        first, last = own["position"].searchsorted(bounds)
-        near.append(own["id"].iloc[first:last])
-    check_size(20.0 * sum(map(len, near)), "The pairs' fits", "Narrow the window.")
-    if not any(map(len, near)):
-        raise InputError(
-            "No variant lies in any phenotype's window. Check the chromosomes and the build."
-        )
-    phenotype = bed.iloc[:, 3].repeat(list(map(len, near)))
-    return pd.DataFrame({"variant": pd.concat(near).array, "phenotype": phenotype.array})
-
-
-def _require(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise ImportError(f"This format needs {module}: install replicability[{extra}].") from None
-
-
-def _bed(path: Path) -> Genotypes:
-    bed = _require("bed_reader", "bed").open_bed(path)
-    fields = bed.chromosome, bed.bp_position, bed.sid, bed.allele_2, bed.allele_1
-    variants = pd.DataFrame(dict(zip(VARIANT_COLUMNS, fields, strict=True)))
-    return Genotypes(variants, list(bed.iid), lambda rows: bed.read(np.s_[:, rows], order="F").T)
-
-
-def _pgen(path: Path) -> Genotypes:
-    pgenlib = _require("pgenlib", "pgen")
-
-    def table(suffix: str) -> pd.DataFrame:
-        with path.with_suffix(suffix).open(encoding="utf-8") as file:
-            skipped = next((i for i, line in enumerate(file) if not line.startswith("##")), 0)
-        found = pd.read_csv(path.with_suffix(suffix), sep=r"\s+", skiprows=skipped, **AS_TEXT)
-        return pd.DataFrame(found.rename(columns=lambda name: name.lstrip("#")))
-
-    variants, samples = table(".pvar"), table(".psam")
-    if not ({"CHROM", "POS", "ID", "REF", "ALT"} <= set(variants) and "IID" in samples):
-        raise InputError(f"The .pvar and .psam of {path} need PLINK 2's header lines.")
-    variants = variants[["CHROM", "POS", "ID", "REF", "ALT"]].set_axis(VARIANT_COLUMNS, axis=1)
-
-    def read(rows: Ints) -> np.ndarray:
-        dosages = np.empty((len(rows), len(samples)), np.float32)
-        pvar = pgenlib.PvarReader(os.fsencode(path.with_suffix(".pvar")))
-        with pvar, pgenlib.PgenReader(os.fsencode(path), len(samples), pvar=pvar) as reader:
-            reader.read_dosages_list(rows.astype(np.uint32), dosages)
-        dosages[dosages == -9] = np.nan
-        return dosages
-
-    return Genotypes(variants, list(samples["IID"]), read)
-
-
-def _vcf(path: Path) -> Genotypes:
-    cyvcf2 = _require("cyvcf2", "vcf")
-
-    def records() -> Any:
-        return cyvcf2.VCF(str(path), gts012=True, strict_gt=True)
-
-    def read(rows: Ints) -> np.ndarray:
-        wanted = dict(zip(rows.tolist(), range(len(rows)), strict=True))
-        dosages = np.empty((len(rows), len(samples)), np.float32)
-        for number, record in enumerate(records()):
-            if number in wanted and "DS" in record.FORMAT:
-                dosages[wanted[number]] = record.format("DS")[:, 0]
-            elif number in wanted:
-                dosages[wanted[number]] = np.where(record.gt_types == 3, np.nan, record.gt_types)
-        return dosages
-
-    file = records()
-    samples = list(file.samples)
-    fields = [(r.CHROM, r.POS, r.ID or ".", r.REF, ",".join(r.ALT)) for r in file]
-    return Genotypes(pd.DataFrame(fields, columns=VARIANT_COLUMNS), samples, read)
+    return tests.matrices(tested)[0]

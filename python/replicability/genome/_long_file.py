@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from replicability._data import columns
+from replicability._data.account import Account
 from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.tables import reduce_table
 from replicability._io import cells
@@ -57,7 +58,9 @@ class LongFile(Streamed):
     def expected_rows(self) -> int:
         return Stream.count_rows(Path(self.path), self._dialect())
 
-    def batches(self, roles: Roles, counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    def batches(
+        self, roles: Roles, counts: Counter[str], account: Account, threads: int
+    ) -> Iterator[pl.DataFrame]:
         if roles.outcome is None:
             raise InputError("Name the file's column of outcomes or estimates with outcome=.")
         has_rows = roles.se is None and roles.variance is None

@@ -28,6 +28,7 @@ class Receipt:
     counts: dict[str, int] = field(default_factory=dict)
     clear_effects: dict[str, int] = field(default_factory=dict)
     has_digest: bool = False
+    account: dict[str, Any] = field(default_factory=dict)
 
 
 def part_name(kind: str, index: int) -> str:
@@ -56,7 +57,7 @@ def names_of_parts(indices: Iterable[int]) -> list[str]:
 
 
 def basis(run: Run, fit: dict[str, Any], index: int) -> dict[str, Any]:
-    return {"bucket": asdict(run.staged.buckets[index]), "fit": fit}
+    return {"bucket": asdict(run.staged.buckets[index]), "fit": fit, "survey": run.files.survey()}
 
 
 def receipt_of(run: Run, fit: dict[str, Any], index: int) -> Receipt | None:
@@ -92,6 +93,7 @@ def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
     receipt = Receipt(
         basis=basis(run, fit, index),
         triplets=len(reduced.studies.triplets),
+        account=reduced.account().to_json(),
         counts=dict(counts),
         clear_effects=scoring.clear_effects().to_plain(),
         has_digest=run.digested,

@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from replicability._data.account import Account
 from replicability._io import rows
 from replicability._io.marks import FORMAT_VERSION, MARK
 from replicability._io.output import atomic, real, remove_drafts
@@ -86,11 +87,14 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
         counts.update(receipt.counts)
     clear = reduce(add, (ClearEffects.from_plain(one.clear_effects) for one in scored.receipts))
     described = context(run.fitted())
+    accounts = [run.staged.account, *(receipt.account for receipt in scored.receipts)]
     summary = {
         MARK: FORMAT_VERSION,
         **described,
         "counts": dict(sorted((dict(+counts) | list_counts(listed)).items())),
         "clear_effects": clear.to_plain(),
+        "account": Account.total(map(Account.from_json, accounts)).to_json(),
+        "unit": run.files.unit(),
         "identity": work.manifest.identity,
         "files": names,
     }

@@ -28,6 +28,7 @@ from replicability.genome import _format_1 as format_1
 from replicability.genome import _steps as steps
 from replicability.genome._finding import find_scored, find_staged
 from replicability.genome._identity import Wanted, changes, identify, is_same_run
+from replicability.genome._individuals import GenotypeFiles
 from replicability.genome._long_file import LongFile
 from replicability.genome._parts import names_of_parts, receipt_of, score_part
 from replicability.genome._publish import Scored, destinations, publish
@@ -51,7 +52,7 @@ TRAINING_ROWS = 800_000
 
 def score_to_parts(
     estimator: "BatchReplicabilityEstimator",
-    files: StudyFiles | WideFiles | LongFile,
+    files: StudyFiles | WideFiles | LongFile | GenotypeFiles,
     out: str | os.PathLike[str],
     *,
     fdr: float | None = None,
@@ -77,7 +78,7 @@ def score_to_parts(
     ----------
     estimator : BatchReplicabilityEstimator
         A copy is fitted, on a random 800,000 rows or so if there are more.
-    files : StudyFiles, WideFiles or LongFile
+    files : StudyFiles, WideFiles, LongFile or GenotypeFiles
     out : path
         Becomes a folder of Parquet parts that `pandas.read_parquet` reads as one table, or a single
         file if its name ends in .csv. It appears only when the run is complete.
@@ -101,7 +102,7 @@ def score_to_parts(
     Returns
     -------
     dict
-        The settings, priors and counts, as in the folder's `_run.json`.
+        The settings, priors, counts and each study's account, as in the folder's `_run.json`.
     """
     check_polars()
     out = Path(out).absolute()
@@ -229,6 +230,7 @@ def _stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, wanted: Wa
         buckets = max(-(-files.expected_rows() // BUCKET_ROWS), 1)
         staged = steps.stage(work, estimator, files, buckets)
     run = Run(work, files, wanted, staged, estimator.n_jobs)
+    run = run.surveyed(estimator._roles(), TRAINING_ROWS)
     if earlier_buckets is not None:
         format_1.keep_fit_and_parts(run)
         work.manifest.format_1_buckets = None

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 from tqdm import tqdm
 
-from replicability._data.sources import Reduced
+from replicability._data.account import Account
+from replicability._data.sources import Reduced, Roles
 from replicability._io.output import atomic
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
@@ -34,6 +35,8 @@ class Staged:
     buckets: list[Contents]
     counts: dict[str, int]
     """They say what happened to the rows of the files."""
+    account: dict[str, Any] = field(default_factory=dict)
+    """It has each study's rows that were left out before they reached a bucket."""
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
@@ -66,6 +69,12 @@ class Run:
             sample.append(self.bucket(len(sample)))
         return pl.concat(sample)
 
+    def surveyed(self, roles: Roles, least_rows: int) -> Self:
+        total = sum(bucket.rows for bucket in self.staged.buckets)
+        return replace(
+            self, files=self.files.surveyed(lambda: self.sample(least_rows), total, roles)
+        )
+
     def reduce(self, batch: ManyEffects, rows: pl.DataFrame) -> Reduced:
         return self.files.reduce_rows(rows, batch._roles(), thread_count(self.n_jobs))
 
@@ -76,7 +85,7 @@ class Run:
 
 
 def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: int) -> Staged:
-    roles, counts = estimator._roles(), Counter[str]()
+    roles, counts, account = estimator._roles(), Counter[str](), Account()
     spills: dict[str, str] = {}
     work.remove(name for name in work.manifest.files if name.startswith(("buckets/", STAGED)))
 
@@ -89,7 +98,7 @@ def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: in
         spills.update(work.seal(name))
 
     batches: Iterable[pl.DataFrame] = tqdm(
-        files.batches(roles, counts),
+        files.batches(roles, counts, account, thread_count(estimator.n_jobs)),
         "Reading",
         unit="batch",
         delay=1,
@@ -97,7 +106,7 @@ def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: in
         disable=not estimator.verbose,
     )
     contents = write_buckets(batches, files.key(roles), buckets, new_spill)
-    return record_staged(work, Staged(spills, contents, dict(counts)))
+    return record_staged(work, Staged(spills, contents, dict(counts), account.to_json()))
 
 
 def record_staged(work: WorkFolder, staged: Staged) -> Staged:

@@ -3,15 +3,16 @@
 import os
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
+from replicability._data.account import Account
 from replicability._data.sources import Reduced, Roles, Source, arrange, from_estimates
 from replicability._io.streams import Stream
 from replicability._utils.errors import InputError
@@ -37,10 +38,25 @@ class Streamed(Source):
         """The columns that identify a triplet."""
 
     @abstractmethod
-    def batches(self, roles: Roles, counts: Counter[str]) -> Iterator[pl.DataFrame]: ...
+    def batches(
+        self, roles: Roles, counts: Counter[str], account: Account, threads: int
+    ) -> Iterator[pl.DataFrame]:
+        """`counts` and `account` learn what the rows that are yielded cannot show."""
 
     @abstractmethod
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced: ...
+
+    def surveyed(self, sample: Callable[[], pl.DataFrame], total: int, roles: Roles) -> Self:
+        """A random sample of the `total` rows settles what no part of them could tell alone."""
+        return self
+
+    def survey(self) -> dict[str, object] | None:
+        """It is what `surveyed` settled, in JSON's types."""
+        return None
+
+    def unit(self) -> str | None:
+        """A sentence says what the estimates are, if they are not the files' own."""
+        return None
 
     def expected_rows(self) -> int:
         return sum(Stream.open(path).rows for path in self.paths())
@@ -48,14 +64,24 @@ class Streamed(Source):
     def reduce(self, roles: Roles, threads: int) -> Reduced:
         check_polars()
         check_rows(self.expected_rows(), listing(map(str, self.paths())))
-        counts: Counter[str] = Counter()
-        rows = [batch for batch in self.batches(roles, counts) if len(batch)]
+        counts, account = Counter[str](), Account()
+        rows = [batch for batch in self.batches(roles, counts, account, threads) if len(batch)]
         if not rows:
             raise InputError(
                 f"No rows are left of {listing(map(str, self.paths()))}: {dict(counts)}."
             )
         reduced = self.reduce_rows(pl.concat(rows), roles, threads)
-        return replace(reduced, counts=dict(+(counts + Counter(reduced.counts))))
+        return replace(
+            reduced,
+            counts=dict(+(counts + Counter(reduced.counts))),
+            recorded=Account.total([account, reduced.recorded]),
+            unit=self.unit(),
+        )
+
+
+def check_min_maf(min_maf: float) -> None:
+    if not 0 <= min_maf < 0.5:
+        raise InputError(f"min_maf must be at least 0 and below 0.5, not {min_maf!r}.")
 
 
 def summary_only(roles: Roles) -> None:

@@ -1,47 +1,70 @@
 """Each study's association results are read and joined."""
 
-import re
-import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
+import pandas as pd
 import polars as pl
-from scipy import special
 
-from replicability._data.sources import Reduced, Roles, as_list
-from replicability._io.streams import Stream
+from replicability._data.account import Account, check_joined, check_usable
+from replicability._data.sources import Reduced, Roles, arrange, as_list, from_estimates
+from replicability._data.studies import REASONS
+from replicability._io.streams import Dialect, Stream
 from replicability._utils.errors import InputError
-from replicability.genome import _alleles as alleles
-from replicability.genome._formats import NUMERIC_ROLES, recognise
-from replicability.genome._streamed import File, Streamed, reduce_entries, summary_only
+from replicability._utils.messages import listing
+from replicability.genome import _join_guards as guards
+from replicability.genome import _layouts as layouts
+from replicability.genome._alleles import UNKNOWN, UNPLACED, from_format_1
+from replicability.genome._estimates import Unit
+from replicability.genome._join import Joined, Survey, join
+from replicability.genome._streamed import File, Streamed, check_min_maf, summary_only
+from replicability.genome._tool_file import OTHER_TESTS, Reading, Seen, ToolFile, sidecar
+
+REPEATED = "repeated"
+FAILURES = ("failed test", "missing standard error")
+c = pl.col
 
 
 @dataclass(frozen=True)
 class StudyFiles(Streamed):
     """Each study's association results, joined on phenotype and variant with the alleles aligned.
 
-    The formats are recognised by their columns: tensorQTL, GTEx, eQTL Catalogue, GWAS-SSF, PLINK 2,
-    REGENIE and METAL. The order of the files changes nothing.
+    The common tools' formats are recognised by their columns, and `column_names` fits others.
+    The order of the files changes nothing.
 
     Parameters
     ----------
     files : dict of study to a file, or to a list of files
+    column_names : dict of role to column, optional
+        Such as `{"id": "SNP", "estimate": "B", "se": "SE"}`, for the files that have these columns.
+        A study's label, with such a dict as its value, names the columns of that study alone.
     min_maf : float
         A study's row is left out if its minor allele is rarer than this.
     phenotype : str, optional
         Names the phenotype of files that have no such column, to join them to files that do.
     strip_versions : bool
         ENSG00000227232.5 becomes ENSG00000227232.
+    z_scores : bool
+        Puts every study on the scale of those that have z-scores alone.
+    decimal : {".", ","}, optional
+        Needed only where a text file leaves it in doubt.
+    encoding : str
     """
 
     files: Mapping[str, File | Sequence[File]]
     _: KW_ONLY
+    column_names: Mapping[str, str | float | Mapping[str, str | float]] | None = None
     min_maf: float = 0.0
     phenotype: str | None = None
     strip_versions: bool = False
+    z_scores: bool = False
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    _survey: Survey | None = field(default=None, init=False, repr=False)
 
     def _files(self) -> list[tuple[str, Path]]:
         pairs = (
@@ -56,97 +79,230 @@ class StudyFiles(Streamed):
         return [path for _, path in self._files()]
 
     def description(self) -> dict[str, object]:
-        notes = [_sidecar(path) for path in self.paths()]
-        return vars(self) | {"files": [label for label, _ in self._files()], "sidecars": notes}
+        """A setting at its default is None here, as in the runs that were begun without it."""
+        return {
+            "files": [label for label, _ in self._files()],
+            "min_maf": self.min_maf,
+            "phenotype": self.phenotype,
+            "strip_versions": self.strip_versions,
+            "sidecars": [sidecar(path) for path in self.paths()],
+            "columns": self._named_columns() if self.column_names else None,
+            "z_scores": self.z_scores or None,
+            "decimal": self.decimal,
+            "encoding": None if self.encoding == "utf-8" else self.encoding,
+        }
 
     def key(self, roles: Roles) -> Sequence[str]:
-        return alleles.KEY[:2]
+        """A chromosome can have several names until the rows are surveyed, so it is left out."""
+        return ["trait", "spot"]
 
-    def batches(self, roles: Roles, counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    def expected_rows(self) -> int:
+        return sum(
+            Stream.count_rows(path, Dialect(self.decimal, self.encoding)) for path in self.paths()
+        )
+
+    def unit(self) -> str | None:
+        unit: str | None = self._unit(self._open()).value
+        return unit
+
+    def batches(
+        self, roles: Roles, counts: Counter[str], account: Account, threads: int
+    ) -> Iterator[pl.DataFrame]:
         summary_only(roles)
-        if not 0 <= self.min_maf < 0.5:
-            raise InputError(f"min_maf must be at least 0 and below 0.5, not {self.min_maf!r}.")
-        if len({path.resolve() for path in self.paths()}) < len(self.paths()):
-            raise InputError("One file is given for two studies, and would replicate itself.")
-        streams = [Stream.open(path) for path in self.paths()]
-        layouts = [recognise(stream.header, stream.path) for stream in streams]
-        if len({"trait" in columns for _, columns in layouts}) > 1 and self.phenotype is None:
-            raise InputError(
-                "Only some files name their phenotypes. Name that of the rest with --phenotype."
-            )
+        check_min_maf(self.min_maf)
+        files, labels = self._open(), self._labels()
+        unit = self._unit(files)
+        self._check_together(files)
+        reading = Reading(
+            min_maf=self.min_maf,
+            phenotype=self.phenotype,
+            strip_versions=self.strip_versions,
+            by_name=_joins_by_name(files),
+            unit=unit,
+            allow=roles.allow,
+        )
         builds: dict[str, Path] = {}
-        for (label, path), stream, (kind, columns) in zip(
-            self._files(), streams, layouts, strict=True
-        ):
-            self._check_columns(stream, columns)
-            stated, shift = _sidecar(path)
-            numbers = [name for role, name in columns.items() if role in NUMERIC_ROLES]
-            for batch in stream.batches([n for n in columns.values() if n not in numbers], numbers):
-                rows = self._with_trait(batch.select(**columns))
-                _check_scale(rows, path)
-                rows, seen = alleles.standardise(rows, self.min_maf, shift, counts)
-                builds = dict.fromkeys(filter(None, {*seen, stated, kind.build}), path) | builds
-                if len(builds) > 1:
-                    named = " and ".join(
-                        f"build {build} in {where}" for build, where in builds.items()
-                    )
+        # Rows that go on are counted here too, so that a study without any stops the run early.
+        passed = Account()
+        spot = pl.when(c("position") == UNPLACED).then(
+            c("chromosome").hash().reinterpret(signed=True)
+        )
+        for file in files:
+            seen, study = Seen(), pl.lit(labels.index(file.study), pl.UInt16)
+            passed.count(file.study, np.empty(0, np.uint8))
+            for rows in file.batches(reading, seen):
+                builds = dict.fromkeys(seen.builds, file.stream.path) | builds
+                if len(builds) > 1 and not reading.by_name:
+                    named = " and ".join(f"build {b} in {path}" for b, path in builds.items())
                     raise InputError(
                         f"Found {named}. Lift the files over to one genome build first."
                     )
-                yield rows.with_columns(study=pl.lit(self._labels().index(label), pl.UInt16))
+                passed.count(file.study, rows["reason"].to_numpy())
+                counts["rows without alleles"] += int((rows["second"] == UNKNOWN).sum()) * (
+                    file.has_variants
+                )
+                yield rows.with_columns(study=study, spot=spot.otherwise("position"))
+            for reason, dropped in seen.dropped.items():
+                account.leave_out(file.study, reason, dropped)
+                counts[f"rows {reason}"] += dropped
+        whole = Account.total([passed, account])
+        counts["rows read"] += sum(line.read for line in whole.lines.values())
+        check_usable(whole, roles.allow, routine=[OTHER_TESTS])
 
-    def _check_columns(self, stream: Stream, columns: dict[str, str]) -> None:
-        if self.min_maf > 0 and "frequency" not in columns:
-            raise InputError(f"{stream.path} has no allele frequencies, so --min-maf cannot apply.")
-        if {"pval_nominal_threshold", "pval_beta"} & set(stream.header):
-            warnings.warn(
-                f"{stream.path} holds selected rows, whose effects are inflated. Use all tested "
-                "pairs.",
-                UserWarning,
-                stacklevel=2,
-            )
+    def surveyed(self, sample: Callable[[], pl.DataFrame], total: int, roles: Roles) -> Self:
+        rows = sample()
+        if rows.is_empty():
+            return self
+        _, survey = self._reduce(rows, roles, is_whole=len(rows) == total)
+        surveyed = replace(self)
+        object.__setattr__(surveyed, "_survey", survey)
+        return surveyed
 
-    def _with_trait(self, rows: pl.DataFrame) -> pl.DataFrame:
-        trait = pl.col("trait") if "trait" in rows else pl.lit(self.phenotype or "")
-        return rows.with_columns(
-            trait=trait.str.replace(r"\.\d+(_PAR_Y)?$", "${1}") if self.strip_versions else trait
-        )
+    def survey(self) -> dict[str, object] | None:
+        return self._survey and asdict(self._survey) | {"doubtful": list(self._survey.doubtful)}
 
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
-        counts: Counter[str] = Counter()
-        entries, found = alleles.join(rows, self._labels(), counts)
-        notes = found.to_pandas()
-        notes = notes.set_index(["phenotype", "variant"] if found["phenotype"][0] else "variant")
-        reduced = reduce_entries(entries, notes.index, self._labels())
-        counts["triplets in one study only"] += int((reduced.studies.counts == 1).sum())
-        return replace(
-            reduced, notes=notes.drop(columns="phenotype", errors="ignore"), counts=dict(counts)
+        return self._reduce(rows, roles, is_whole=True)[0]
+
+    def _reduce(
+        self, rows: pl.DataFrame, roles: Roles, *, is_whole: bool
+    ) -> tuple[Reduced, Survey]:
+        """Rows that have not been surveyed are all the rows, or a sample, and so are checked."""
+        rows = from_format_1(rows) if "preference" in rows else rows.drop("spot")
+        labels = self._labels()
+        joined = join(rows, len(labels), self._survey)
+        guards.check_clashes(joined, labels, roles.allow)
+        reduced = _reduced(joined, labels)
+        if self._survey is None:
+            check_joined(
+                reduced.account(),
+                roles.allow,
+                lambda study: guards.cause_of_few_joins(rows, labels.index(study)),
+                is_whole=is_whole,
+            )
+            guards.check_frequencies(joined, labels, roles.allow)
+        return reduced, joined.survey
+
+    def _stream(self, path: Path) -> Stream:
+        stream = Stream.open(path, Dialect(self.decimal, self.encoding))
+        names = layouts.supplied_header(stream.header)
+        return stream if names is None else stream.without_header(names)
+
+    def _named_columns(self) -> dict[str, dict[str, str]]:
+        """Each study has its own, and the empty label has those for any file."""
+        named: dict[str, dict[str, str]] = {"": {}}
+        for key, value in (self.column_names or {}).items():
+            if not isinstance(value, Mapping):
+                named[""][key] = str(value)
+            elif str(key) in self._labels():
+                named[str(key)] = {role: str(name) for role, name in value.items()}
+            else:
+                raise InputError(
+                    f"Columns are named for study {key!r}, but the studies are "
+                    f"{listing(self._labels())}."
+                )
+        for own in named.values():
+            layouts.check_roles(own)
+        return named
+
+    def _open(self) -> list[ToolFile]:
+        named, files = self._named_columns(), []
+        streams = [(label, self._stream(path)) for label, path in self._files()]
+        fits = [not layouts.absent_columns(named[""], s.header, label) for label, s in streams]
+        for (label, stream), has_them in zip(streams, fits, strict=True):
+            is_known = label in named or layouts.recognise(stream.header, label) is not None
+            # Names that fit no file, or not one that needs them, are reported as absent.
+            common = named[""] if has_them or not (is_known and any(fits)) else {}
+            own = common | named.get(label, {})
+            layout = layouts.choose(stream.header, stream.path, label, own)
+            files.append(ToolFile(label, stream, layout))
+        return files
+
+    def _check_together(self, files: list[ToolFile]) -> None:
+        # Pan-UKB has the columns of several studies in one file.
+        effects = {
+            (file.stream.path.resolve(), *map(file.layout.columns.get, ("estimate", "ratio", "z")))
+            for file in files
+        }
+        if len(effects) < len(files):
+            raise InputError("One file is given for two studies, and would replicate itself.")
+        if len({"phenotype" in f.layout.columns for f in files}) > 1 and self.phenotype is None:
+            raise InputError(
+                "Only some files name their phenotypes. Name that of the rest with --phenotype."
+            )
+
+    def _unit(self, files: list[ToolFile]) -> Unit:
+        alone = [file for file in files if file.layout.is_z_alone]
+        if not (alone or self.z_scores):
+            return Unit.OWN
+        if len(alone) < len(files) and not self.z_scores:
+            raise InputError(
+                f"{alone[0].stream.path} is {alone[0].layout.name} output without an effect size, "
+                "and other files have effects in their own units. To put all studies on the scale "
+                "of its z-scores, add --z-scores (in Python, z_scores=True)."
+            )
+        without_n = [file for file in files if not file.layout.has_n]
+        if 0 < len(without_n) < len(files):
+            raise InputError(
+                f"{without_n[0].stream.path} has no sample size, which its z-scores need to be "
+                f"compared with the others. Give it with --columns {without_n[0].study}:n=NUMBER, "
+                "or name its column."
+            )
+        return Unit.Z if without_n else Unit.STANDARDIZED
+
+
+def _joins_by_name(files: list[ToolFile]) -> bool:
+    """Files of one layout need no look at their rows."""
+    if len({tuple(sorted(file.layout.columns.items())) for file in files}) == 1:
+        return False
+    return any(file.lacks_positions() for file in files)
+
+
+def _reduced(joined: Joined, labels: list[str]) -> Reduced:
+    entries, (index, notes) = joined.entries, _index_and_notes(joined.triplets)
+    triplet, study = entries["triplet"].to_numpy(), entries["study"].to_numpy().astype(np.int64)
+    entry, layout = arrange(triplet, study, index, pd.Index(labels, name="study"))
+    row = np.empty_like(entry)
+    row[entry] = np.arange(len(entry))
+    estimate, se, reason = (entries[name].to_numpy()[row] for name in ("estimate", "se", "reason"))
+    studies = replace(from_estimates(estimate, se, layout), reason=reason)
+
+    account = Account()
+    turned, other_strand = (
+        np.bincount(study[entries[name].to_numpy()], minlength=len(labels))
+        for name in ("turned", "other_strand")
+    )
+    for number, label in enumerate(labels):
+        account.lines[label].turned = int(turned[number])
+        account.lines[label].other_strand = int(other_strand[number])
+        account.leave_out(label, REPEATED, joined.repeats[number])
+    has_failed = np.isin(reason, [REASONS.index(name) for name in FAILURES])
+    counts = {
+        "failed tests": int(has_failed.sum()),
+        "repeated rows collapsed": joined.repeats.total(),
+        "estimates turned to the effect allele": int(turned.sum()),
+        "triplets in one study only": int((studies.counts == 1).sum()),
+        "indels not joined to one with swapped alleles and no shared rsID": int(
+            entries["is_unmatched"].sum()
+        ),
+    }
+    dropped = int(np.count_nonzero(reason))
+    return Reduced(studies, dropped, notes=notes, counts=counts, recorded=account)
+
+
+def _index_and_notes(triplets: pl.DataFrame) -> tuple[pd.Index, pd.DataFrame | None]:
+    """Files of genes name no variant, and those of one trait no phenotype."""
+    phenotype, variant = triplets["phenotype"], triplets["variant"]
+    if (variant == UNKNOWN).all():
+        return pd.Index(phenotype.to_pandas()), None
+    index = pd.Index(variant.to_pandas())
+    if (phenotype != UNKNOWN).any():
+        # pandas would sort each level, which takes longer than the join.
+        coded = [pd.factorize(names) for names in (pd.Index(phenotype.to_pandas()), index)]
+        index = pd.MultiIndex(
+            levels=[level for _, level in coded],
+            codes=[codes for codes, _ in coded],
+            names=["phenotype", "variant"],
+            verify_integrity=False,
         )
-
-
-def _sidecar(path: Path) -> tuple[str | None, int]:
-    """The build that GWAS-SSF's metadata state, and what makes positions count from 1."""
-    meta = path.with_name(path.name + "-meta.yaml")
-    text = meta.read_text(encoding="utf-8") if meta.is_file() else ""
-    build = re.search(r"^genome_assembly:\W*(?:GRCh|NCBI)(\d+)", text, re.MULTILINE)
-    return build[1] if build else None, int(
-        bool(re.search(r"^coordinate_system:\W*0", text, re.MULTILINE))
-    )
-
-
-def _check_scale(rows: pl.DataFrame, path: Path) -> None:
-    """GWAS-SSF does not say whether a ratio's error is on the log scale; the p-values do."""
-    if "estimate" in rows or not {"ratio", "p"} <= set(rows.columns):
-        return
-    telling = rows.filter(
-        pl.col("p").is_between(1e-300, 0.5), pl.col("se") > 0, pl.col("ratio").log().abs() > 0.05
-    )
-    log_ratio, se, p = (
-        column.to_numpy() for column in (telling["ratio"].log(), telling["se"], telling["p"])
-    )
-    misfit = np.log(abs(log_ratio) / se / -special.ndtri(p / 2))
-    if len(misfit) >= 5 and np.median(abs(misfit + log_ratio)) < np.median(abs(misfit)) / 3:
-        raise InputError(
-            f"The p-values of {path} show that its errors are those of the ratio, not of its "
-            "log. Divide them by the ratio."
-        )
+    return index, triplets.drop("phenotype", "variant").to_pandas().set_axis(index)

@@ -82,7 +82,9 @@ class WideFiles(Streamed):
         estimates, se = (Matrix(rows[ID], rows.drop(ID).to_numpy(order="c")) for rows in tables)
         return self._reduce_matrices(estimates, se, labels)
 
-    def batches(self, roles: Roles, counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    def batches(
+        self, roles: Roles, counts: Counter[str], account: Account, threads: int
+    ) -> Iterator[pl.DataFrame]:
         summary_only(roles)
         streams, labels = self._open()
         for is_se, stream in zip((False, True), streams, strict=True):

@@ -1,0 +1,151 @@
+"""A file's header, and the columns that the user names, decide which column plays each role."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from replicability._utils.errors import InputError
+from replicability._utils.messages import listing, suggestion
+from replicability.genome._formats import (
+    FIRST_COLUMN,
+    FORMATS,
+    QTLTOOLS_HEADERS,
+    ROLES,
+    STUDY,
+    Format,
+)
+
+EFFECTS = {"estimate", "ratio"}
+ERRORS = {"se", "z", "chisq", "lower", "upper", "log_p", "p"}
+RIVALS = (EFFECTS, ERRORS, {"frequency", "maf", "minor_count"})
+"""If the user names one role of such a set, the format's columns for the others are not read."""
+HOW_TO_NAME = "--columns [STUDY:]ROLE=NAME, or column_names= in Python"
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    columns: dict[str, str]
+    """Each role that the file has is here, with its column."""
+    n: float | None
+    """The user may give one sample size for the whole file."""
+    build: str | None
+
+    @property
+    def is_z_alone(self) -> bool:
+        return not EFFECTS & set(self.columns)
+
+    @property
+    def has_n(self) -> bool:
+        return self.n is not None or "n" in self.columns
+
+
+def supplied_header(first_line: Sequence[str]) -> list[str] | None:
+    """QTLtools' rows start with a phenotype, its chromosome, two positions and a strand."""
+    names = QTLTOOLS_HEADERS.get(len(first_line))
+    is_row = names and (first_line[2] + first_line[3]).isdigit() and first_line[4] in ("+", "-")
+    return names if is_row else None
+
+
+def check_roles(named: Mapping[str, object]) -> None:
+    for role in named:
+        if role not in ROLES:
+            raise InputError(
+                f"A column cannot have the role {role!r}.{suggestion(role, ROLES)} The roles are "
+                f"{', '.join(ROLES)}."
+            )
+
+
+def absent_columns(named: Mapping[str, str], header: Sequence[str], study: str) -> list[str]:
+    """An empty name says that the role has no column, and `n` may be a number."""
+    wanted = [name for role, name in named.items() if name and not _is_size(role, name)]
+    return [name for name in wanted if _find(name, header, study) is None]
+
+
+def recognise(header: Sequence[str], study: str) -> Format | None:
+    def fits(kind: Format) -> bool:
+        return all(_find(name, header, study) is not None for name in kind.signature.split())
+
+    return next(filter(fits, FORMATS), None)
+
+
+def choose(header: Sequence[str], path: Path, study: str, named: Mapping[str, str]) -> Layout:
+    """The columns that are `named` take the place of those of the file's format, if it has one."""
+    if absent := absent_columns(named, header, study):
+        name = absent[0].replace(STUDY, study)
+        raise InputError(
+            f"{path} has no column {name!r}.{suggestion(name, header)} Its columns are "
+            f"{listing(header, 30)}."
+        )
+    kind = recognise(header, study)
+    if kind is None and not named:
+        raise InputError(_unknown(header, path))
+    size = float(named["n"]) if _is_size("n", named.get("n", "")) else None
+    given = {role: _find(name, header, study) if name else None for role, name in named.items()}
+    displaced = {role for rivals in RIVALS if any(map(named.get, rivals)) for role in rivals}
+    own = {
+        role: _first_present(names.split(), header, study)
+        for role, names in (kind.columns if kind else {}).items()
+        if role not in displaced
+    }
+    kept = {role: name for role, name in own.items() if name not in given.values()}
+    columns = {role: name for role, name in (kept | given).items() if name is not None}
+    _check_enough(set(columns), f"{path} ({kind.name})" if kind else str(path), header)
+    return Layout(kind.name if kind else "a tool's", columns, size, kind.build if kind else None)
+
+
+def _find(name: str, header: Sequence[str], study: str) -> str | None:
+    """An exact match comes first, for files that have both `p` and `P`."""
+    wanted = name.replace(STUDY, study)
+    if wanted in header:
+        return wanted
+    return next((own for own in header if own.strip().casefold() == wanted.casefold()), None)
+
+
+def _first_present(names: Sequence[str], header: Sequence[str], study: str) -> str | None:
+    for name in names:
+        if name == FIRST_COLUMN:
+            is_statistic = header[0].casefold() in ("basemean", "log2foldchange", "logfc")
+            return None if is_statistic else header[0]
+        if (found := _find(name, header, study)) is not None:
+            return found
+    return None
+
+
+def _is_size(role: str, name: str) -> bool:
+    return role == "n" and name.replace(".", "", 1).isdecimal()
+
+
+def _unknown(header: Sequence[str], path: Path) -> str:
+    populations = [
+        name[5:] for name in header if name[:5] == "beta_" and f"se_{name[5:]}" in header
+    ]
+    if populations:
+        return (
+            f"{path} holds the results of {listing(populations)}. Give it once for each that you "
+            f"want, under that name, as in {populations[-1]}={path.name}; or name the columns with "
+            f"{HOW_TO_NAME}."
+        )
+    return (
+        f"{path} is none of {listing(dict.fromkeys(f.name for f in FORMATS), len(FORMATS))}: its "
+        f"columns are {listing(header, 30)}. Name them with {HOW_TO_NAME}, as in --columns id=SNP "
+        "effect_allele=A1 other_allele=A2 estimate=B se=SE."
+    )
+
+
+def _check_enough(roles: set[str], file: str, header: Sequence[str]) -> None:
+    has_error = bool(roles & (ERRORS - {"lower", "upper"})) or {"lower", "upper"} <= roles
+    if not (roles & {"id", "rsid", "phenotype"} or {"chromosome", "position"} <= roles):
+        lacking = "a name for its rows (id, phenotype, or chromosome and position)"
+    elif not roles & {*EFFECTS, "z"}:
+        lacking = "an effect size (estimate, ratio or z)"
+    elif not has_error:
+        lacking = "the effect's error (se, z, chisq, lower and upper, log_p or p)"
+    elif "other_allele" in roles and not roles & {"effect_allele", "alt"}:
+        lacking = "the allele that has the effect (effect_allele)"
+    else:
+        return
+    raise InputError(
+        f"{file} lacks {lacking}. If one of {listing(header, 30)} holds it, name that with "
+        f"{HOW_TO_NAME}. Otherwise rerun the tool so that it writes one."
+    )

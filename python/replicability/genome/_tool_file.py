@@ -1,0 +1,153 @@
+"""One file of a tool's results is read into rows that can be joined."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from replicability._data.intervals import check_intervals
+from replicability._data.studies import RARE
+from replicability._io.streams import Stream
+from replicability._utils.errors import InputError
+from replicability.genome import _alleles as alleles
+from replicability.genome import _estimates as estimates
+from replicability.genome._alleles import UNKNOWN, UNPLACED
+from replicability.genome._estimates import Unit
+from replicability.genome._formats import NUMERIC_ROLES
+from replicability.genome._join_guards import VERSION
+from replicability.genome._layouts import HOW_TO_NAME, Layout
+
+MARGINAL_TESTS = ["ADD", "ADD-CONDTL"]
+"""In an interaction run, REGENIE gives the second name to the test without the interaction."""
+JOINT_TERMS = r"^ADDx|^DOMDEV$"
+"""Beside these terms, PLINK's ADD is the effect where they are 0."""
+OTHER_TESTS = "of covariates or other tests"
+UNNAMED = "without a variant or a phenotype"
+c = pl.col
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All files of a run are read under these settings."""
+
+    min_maf: float
+    phenotype: str | None
+    strip_versions: bool
+    by_name: bool
+    """Variants are joined by their rsIDs, since some file has no positions."""
+    unit: Unit
+    allow: Collection[str]
+
+
+@dataclass
+class Seen:
+    """A file's rows turn out to have these."""
+
+    dropped: Counter[str] = field(default_factory=Counter)
+    builds: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class ToolFile:
+    study: str
+    stream: Stream
+    layout: Layout
+
+    @property
+    def has_variants(self) -> bool:
+        return bool({"id", "rsid", "position"} & set(self.layout.columns))
+
+    def lacks_positions(self) -> bool:
+        """Its ids may spell them, which its first rows show."""
+        columns = self.layout.columns
+        if "position" in columns or not self.has_variants:
+            return False
+        first = next(self.stream.batches([columns.get("id") or columns["rsid"]], []), None)
+        return first is not None and not alleles.spells_position(first.to_series()).any()
+
+    def batches(self, reading: Reading, seen: Seen) -> Iterator[pl.DataFrame]:
+        path, columns = self.stream.path, dict(self.layout.columns)
+        if reading.min_maf > 0 and not {"frequency", "maf"} & set(columns):
+            raise InputError(f"{path} has no allele frequencies, so --min-maf cannot apply.")
+        if reading.unit is not Unit.STANDARDIZED:
+            columns.pop("n", None)
+        build, shift = sidecar(path)
+        seen.builds.update(filter(None, (build, self.layout.build)))
+        numbers = [name for role, name in columns.items() if role in NUMERIC_ROLES]
+        texts = [name for role, name in columns.items() if role not in NUMERIC_ROLES]
+        for batch in self.stream.batches(texts, numbers):
+            rows = pl.DataFrame({role: batch[name] for role, name in columns.items()})
+            if self.layout.n is not None:
+                rows = rows.with_columns(n=self.layout.n)
+            rows = self._wanted(rows, reading, seen)
+            self._check_numbers(rows, reading)
+            rows = self._named(estimates.with_estimates(rows, reading.unit), reading, shift)
+            seen.builds.update(rows["build"].drop_nulls().unique().str.strip_prefix("b"))
+            is_named = c("chromosome").is_not_null() & c("trait").is_not_null()
+            yield alleles.oriented(_keep(rows, is_named, UNNAMED, seen))
+
+    def _wanted(self, rows: pl.DataFrame, reading: Reading, seen: Seen) -> pl.DataFrame:
+        if "test" in rows:
+            tests = rows["test"].unique()
+            if len(joint := tests.filter(tests.str.contains(JOINT_TERMS))):
+                raise InputError(
+                    f"{self.stream.path} has rows for {joint.min()!r}, so its ADD rows are not the "
+                    "variants' marginal effects. Rerun PLINK without `interaction` or `genotypic`."
+                )
+            rows = _keep(rows, c("test").is_in(MARGINAL_TESTS), OTHER_TESTS, seen)
+        if reading.min_maf > 0:
+            frequency = c("frequency" if "frequency" in rows else "maf")
+            is_rare = pl.min_horizontal(frequency, 1 - frequency) < reading.min_maf
+            rows = _keep(rows, ~is_rare.fill_null(False), RARE, seen)
+        return rows
+
+    def _check_numbers(self, rows: pl.DataFrame, reading: Reading) -> None:
+        path = self.stream.path
+        estimates.check_scale(rows, path)
+        if "lower" in rows and "upper" in rows:
+            for is_ratio, ends in estimates.used_intervals(rows):
+                estimate, lower, upper = (column.to_numpy() for column in ends)
+                check_intervals(
+                    estimate, lower, upper, reading.allow, lambda _: f"in {path}", log=is_ratio
+                )
+
+    def _named(self, rows: pl.DataFrame, reading: Reading, shift: int) -> pl.DataFrame:
+        trait = pl.lit(reading.phenotype or UNKNOWN)
+        if "phenotype" in rows:
+            trait = c("phenotype").replace(["", "."], None)
+        if reading.strip_versions:
+            trait = trait.str.replace(VERSION, "${1}")
+        rows = alleles.with_id_parts(rows.with_columns(trait=trait))
+        rows = alleles.with_site(rows, shift, reading.by_name)
+        if self.has_variants:
+            return rows
+        self._check_gene_names(rows["trait"])
+        return rows.with_columns(chromosome=pl.lit(UNKNOWN), position=pl.lit(UNPLACED, pl.Int64))
+
+    def _check_gene_names(self, names: pl.Series) -> None:
+        """Row numbers would join the studies' genes by their ranks."""
+        numbers = names.cast(pl.Int64, strict=False).to_numpy()
+        if len(numbers) > 2 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all():
+            raise InputError(
+                f"The rows of {self.stream.path} are numbered, not named. Name the column of "
+                f"genes as the phenotype, with {HOW_TO_NAME}."
+            )
+
+
+def _keep(rows: pl.DataFrame, wanted: pl.Expr, otherwise: str, seen: Seen) -> pl.DataFrame:
+    kept = rows.filter(wanted)
+    seen.dropped[otherwise] += len(rows) - len(kept)
+    return kept
+
+
+def sidecar(path: Path) -> tuple[str | None, int]:
+    """GWAS-SSF's metadata state the build, and whether 1 must be added to each position."""
+    meta = path.with_name(path.name + "-meta.yaml")
+    text = meta.read_text(encoding="utf-8") if meta.is_file() else ""
+    build = re.search(r"^genome_assembly:\W*(?:GRCh|NCBI)(\d+)", text, re.MULTILINE)
+    counts_from_0 = re.search(r"^coordinate_system:\W*0", text, re.MULTILINE)
+    return build[1] if build else None, int(bool(counts_from_0))
