@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from common import SEED, against, best, close, row
 from replicability import BatchReplicabilityEstimator
+from replicability._data.account import Account
 from replicability._data.guards import check_studies
 from replicability.genome import LongFile, WideFiles
 
@@ -36,7 +37,9 @@ def write_files(folder):
 
 def read(source, column):
     """A run takes these batches, and holds one at a time."""
-    return sum(rows[column].sum() for rows in source.batches(BATCH._roles(), Counter()))
+    return sum(
+        rows[column].sum() for rows in source.batches(BATCH._roles(), Counter(), Account(), 2)
+    )
 
 
 def reduce(source):

@@ -12,7 +12,7 @@ from argparse import ArgumentParser
 
 from common import HERE, ROW
 
-TARGETS = ("counting", "single_fit", "mixture", "batch", "reading", "genome", "report")
+TARGETS = ("counting", "single_fit", "mixture", "batch", "reading", "joining", "genome", "report")
 OPERATIONS = ("one_effect", "many_effects", "classical", "commands")
 SECTIONS = (*TARGETS, *OPERATIONS, "scaling")
 HEADER = ("job", "input", "time", "baseline", "ratio", "target")
