@@ -55,6 +55,13 @@ def check_batch(options: Namespace, kind: str, paths: Sequence[Path]) -> None:
     check_dialect(options, paths)
 
 
+def check_learn_from(options: Namespace, *, is_saved: bool) -> None:
+    _refuse(options, ["selected_in"], "with --learn-from, which already makes selection harmless")
+    if is_saved:
+        learning = ("prior", "learn", "error_correlation")
+        _refuse(options, learning, "to a saved batch, which has learned all that it needs")
+
+
 def check_dialect(options: Namespace, paths: Sequence[Path]) -> None:
     suffixes = {path.suffix.lower() for path in paths}
     if not suffixes & set(WORKBOOKS):

@@ -96,6 +96,7 @@ def build_parser() -> ArgumentParser:
     batch.add_argument(
         "--figure", type=Path, metavar="FILE", help="its forest plot, as .svg, .pdf or .png"
     )
+    _add_lists(batch)
     _add_columns(batch)
     _add_genome(batch)
     _add_model(batch)
@@ -267,6 +268,31 @@ def _add_model(parser: ArgumentParser) -> None:
     )
     group.add_argument("--seed", type=int, default=DEFAULT_SEED, help="(default: %(default)s)")
     group.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+
+
+def _add_lists(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("genes and selected hits")
+    group.add_argument(
+        "--by",
+        nargs="+",
+        metavar="C",
+        help="also list the genes, or other groups, that this column names (at --fdr, or 0.05)",
+    )
+    group.add_argument(
+        "--by-out", type=Path, metavar="FILE", help="for that list (default: OUT_by_C.csv)"
+    )
+    group.add_argument(
+        "--learn-from",
+        nargs="+",
+        metavar="FILE",
+        help="learn the priors from a saved batch, or from unselected tests laid out like the data",
+    )
+    group.add_argument(
+        "--selected-in", metavar="STUDY", help="the triplets are the hits of this study alone"
+    )
+    group.add_argument(
+        "--save", type=Path, metavar="FILE", help="write what the batch learned, as .nc"
+    )
 
 
 def _add_genome(parser: ArgumentParser) -> None:

@@ -1,34 +1,31 @@
 """This is `replicability batch`."""
 
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
-from replicability._cli import applicable, explain, inputs
+from replicability._cli import applicable, batch_inputs, explain, inputs
 from replicability._cli.terminal import say
 from replicability._data.correlation import CorrelationSource
 from replicability._data.sources import Reduced
-from replicability._io import rows
+from replicability._io import rows, saved
 from replicability._io.output import check_destination, write_text
 from replicability._mixture.discovery import check_fdr
+from replicability._models import gene_list
 from replicability._models.batch_lists import list_columns, list_counts
 from replicability._models.batch_pass import Pass
 from replicability._models.clear_effects import ClearEffects
-from replicability._models.computed import reduce_computed
 from replicability._models.digest import Digest
 from replicability._models.explain import find_each, single_out
+from replicability._models.gene_list import DEFAULT_FDR, file_beside
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
-from replicability._utils.threads import thread_count
 from replicability._wording.batch import analysis_note, correlation_note, hidden_effects_note
 from replicability._wording.notes import level_note
 from replicability._wording.scale import Scale
@@ -47,9 +44,8 @@ def run(options: Namespace) -> None:
     inputs.check_report(options)
     if _reports_all(options) and isinstance(eps, list):
         raise InputError("A batch's report takes one --eps; its slider shows others.")
-    if options.fdr is not None:
-        check_fdr(options.fdr)
-    kind, paths = _input(options)
+    _complete_list_options(options)
+    kind, paths = batch_inputs.kind_of(options)
     applicable.check_batch(options, kind, paths)
     columns = inputs.column_settings(options, paths[0] if kind == applicable.LONG else None)
     settings = inputs.model_settings(options)
@@ -57,18 +53,40 @@ def run(options: Namespace) -> None:
     settings["analysis"] = (options.analysis or ["auto"])[0]
     _check_options(options, eps)
     triplet = options.triplet or ["triplet"]
-    model = ManyEffects(eps, triplet=triplet, original=options.original, **columns, **settings)
+    if kind == applicable.LONG:
+        triplet = [*(name for name in options.by or () if name not in triplet), *triplet]
+    settings |= {"original": options.original, "selected_in": options.selected_in}
+    model = ManyEffects(eps, triplet=triplet, **columns, **settings)
     # Runs and the report use nothing that scikit-learn adds, and it is slow to import.
     batch = cast("BatchReplicabilityEstimator", model)
-    has_rows = "predictor" in columns and not (options.wide or _named_files(options))
+    has_rows = "predictor" in columns and not (options.wide or batch_inputs.named_files(options))
     measure = inputs.implied_measure(options, has_rows)
-    files = _streamed(options)
+    files = batch_inputs.streamed(options)
+    # A run checks its own destinations, since it knows those that it wrote before a stop.
+    if options.save and (files is None or options.out is None):
+        check_destination(options.save, saved.SUFFIXES, options.overwrite)
+    teacher = batch_inputs.teacher(batch, options, columns)
+    if teacher is not None and not options.analysis:
+        batch.analysis = teacher.analysis_
     if files is None:
-        summary = _in_memory(batch, options, columns, measure)
+        summary = _in_memory(batch, teacher, options, columns, measure)
     else:
-        summary = _in_parts(batch, files, options, measure)
+        summary = _in_parts(batch, teacher, files, options, measure)
     if summary is not None:
         _summarise(summary, eps, Scale.of(measure), options)
+    if options.save:
+        say(f"Saved what the batch learned to {options.save}, for --learn-from.")
+
+
+def _complete_list_options(options: Namespace) -> None:
+    """A list by gene has a rate and a file, whether or not they were given."""
+    if options.by_out and not options.by:
+        raise InputError("--by-out is the file for the list of --by. Add --by gene, or the like.")
+    if options.by:
+        options.fdr = DEFAULT_FDR if options.fdr is None else options.fdr
+        options.by_out = options.by_out or file_beside(options.out, options.by)
+    if options.fdr is not None:
+        check_fdr(options.fdr)
 
 
 def _summarise(summary: dict[str, Any], eps: object, scale: Scale, options: Namespace) -> None:
@@ -79,6 +97,8 @@ def _summarise(summary: dict[str, Any], eps: object, scale: Scale, options: Name
     counts = dict(summary["counts"])
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
+    if options.by:
+        say(f"Wrote the list by {' and '.join(options.by)}, best first, to {options.by_out}.")
     say(*_eps_notes(eps, scale), *_notes(summary))
 
 
@@ -126,6 +146,10 @@ def _notes(summary: dict[str, Any]) -> Iterator[str]:
     """A run folder of format 1 records no `analysis` or `correlation_source`."""
     analysis = summary.get("analysis", "hierarchical")
     yield analysis_note(analysis)
+    if summary.get("learned_from") == "other data":
+        yield "The priors were learned from the data of --learn-from."
+    elif (study := summary["settings"].get("selected_in")) is not None:
+        yield f"The mixture was learned from the other studies, given that {study} chose the hits."
     if analysis in ("hierarchical", "prior"):
         yield f"Priors: {Priors(**summary['priors'])!r}"
     matrix = pd.DataFrame(summary["error_correlation"]) if summary["error_correlation"] else None
@@ -155,66 +179,21 @@ def _check_options(options: Namespace, eps: object) -> None:
             raise InputError("--by-study and --out need different names.")
 
 
-def _named_files(options: Namespace) -> list[str]:
-    return [word for word in options.file if "=" in word and not Path(word).exists()]
-
-
-def _input(options: Namespace) -> tuple[str, list[Path]]:
-    """Returns the kind of input, and the tables that the options name."""
-    if sum(map(bool, (options.file, options.wide, options.genotypes))) != 1:
-        raise InputError("Give one long table, STUDY=FILE for each study, --wide or --genotypes.")
-    named = _named_files(options)
-    if len(options.file) > max(len(named), 1):
-        raise InputError("Name the study of each file, as in CEU=ceu.parquet FIN=fin.parquet.")
-    if named:
-        return "STUDY=FILE inputs", [Path(word.partition("=")[2]) for word in named]
-    if options.genotypes:
-        return "--genotypes", [options.genotypes]
-    kind = "--wide" if options.wide else applicable.LONG
-    return kind, list(map(Path, options.wide or options.file))
-
-
-def _streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | None":
-    """The result is the files, if they are to go through buckets on disk."""
-    named, dialect = _named_files(options), vars(inputs.dialect(options))
-    if not (named or options.wide or options.stream or options.scheduler):
-        return None
-    if options.genotypes or options.effect:
-        raise InputError(
-            "--genotypes and --effect work in memory, without --stream or --scheduler."
-        )
-    from replicability import genome
-
-    if options.wide:
-        return genome.WideFiles(*options.wide, variance=options.wide_variances, **dialect)
-    if not named:
-        return genome.LongFile(options.file[0], **dialect)
-    files: dict[str, list[Path]] = defaultdict(list)
-    for label, _, pattern in (word.partition("=") for word in named):
-        path = Path(pattern).expanduser()
-        files[label] += (
-            [path] if path.exists() else sorted(path.parent.glob(path.name or "?")) or [path]
-        )
-    return genome.StudyFiles(
-        files,
-        min_maf=options.min_maf,
-        phenotype=options.phenotype,
-        strip_versions=options.strip_versions,
-    )
-
-
 def _in_parts(
     batch: "BatchReplicabilityEstimator",
+    teacher: ManyEffects | None,
     files: "StudyFiles | WideFiles | LongFile",
     options: Namespace,
     measure: str | None,
 ) -> dict[str, Any] | None:
     """The result is the summary, if there is an --out."""
-    from replicability.genome._runs import fit_and_find, score_to_parts
+    from replicability.genome._runs import fit_alone, fit_and_find, score_to_parts
 
     if options.explain:
-        explain.show(*fit_and_find(batch, files, options.explain), measure, options)
+        explain.show(*fit_and_find(batch, files, options.explain, teacher), measure, options)
     if options.out is None:
+        if options.save:
+            fit_alone(batch, files, teacher).save(options.save)
         return None
     try:
         cluster = (
@@ -239,6 +218,10 @@ def _in_parts(
             fdr=options.fdr,
             analyses=options.analysis,
             by_study=options.by_study,
+            by=options.by,
+            by_out=options.by_out,
+            learn_from=cast("BatchReplicabilityEstimator | None", teacher),
+            save=options.save,
             client=client,
             overwrite=options.overwrite,
             on_digest=report if _reports_all(options) else None,
@@ -250,23 +233,31 @@ def _in_parts(
 
 def _in_memory(
     batch: "BatchReplicabilityEstimator",
+    teacher: ManyEffects | None,
     options: Namespace,
     columns: dict[str, Any],
     measure: str | None,
 ) -> dict[str, Any] | None:
     """The result is the summary, if there is an --out."""
-    for path in filter(None, (options.out, options.by_study)):
+    for path in filter(None, (options.out, options.by_study, options.by_out)):
         check_destination(path, rows.SUFFIXES, options.overwrite)
-    reduced = _read(batch, options, columns)
+    reduced = batch_inputs.read(batch, options, columns)
     chosen = single_out(reduced, options.explain) if options.explain else None
-    batch.fit(reduced)
+    if teacher is None:
+        batch.fit(reduced)
+    else:
+        batch._borrow(teacher, reduced)
+    if options.save:
+        batch.save(options.save)
     if chosen is not None:
         explain.show(batch, chosen, measure, options)
     if options.out is None:
         return None
 
     scoring = Pass(batch, reduced, options.analysis, digested=_reports_all(options))
-    listed = {}
+    listed, genes = {}, None
+    if options.by:
+        genes = batch._gene_list(batch._shortlist(scoring.job, options.by), options.fdr)
     if options.fdr is not None:
         listed = list_columns(scoring.mixture_probabilities(), options.fdr)
 
@@ -274,37 +265,14 @@ def _in_memory(
     rows.write(options.out, scoring.frames(listed), context)
     if options.by_study:
         rows.write(options.by_study, batch._long_frames(reduced, None), context)
+    if genes is not None:
+        rows.write(options.by_out, [genes], context)
     say(*level_note(reduced.levels))
     counts = reduced.omissions() | scoring.counts | list_counts(listed)
+    counts |= {} if genes is None else gene_list.counts(genes)
     found = {"counts": counts, "clear_effects": scoring.clear_effects().to_plain()}
     summary = context | found
     if _reports_all(options):
         find = partial(find_each, reduced)
         _write_report(options, measure, batch, scoring.digest(), find, summary)
     return summary
-
-
-def _read(
-    batch: "BatchReplicabilityEstimator", options: Namespace, columns: dict[str, Any]
-) -> Reduced:
-    if not options.genotypes:
-        own_eps = [options.eps_column] if options.eps_column else []
-        keys = [str(key) for key in batch._roles().triplet]
-        path = Path(options.file[0])
-        table = inputs.read_columns(path, options, columns, keys, own_eps)
-        if (recipe := inputs.recipe(options)) is None:
-            return batch.reduce(table)
-        roles = replace(batch._roles(), outcome=None, se=None)
-        return reduce_computed(table, recipe, roles, thread_count(batch.n_jobs)).reduced
-    from replicability.genome import read_individuals
-
-    if not (options.phenotypes and options.samples):
-        raise InputError("--genotypes needs --phenotypes and --samples.")
-    chosen = {
-        "covariates": options.covariate_file,
-        "window": options.window,
-        "pairs": options.pairs,
-    }
-    return batch.reduce(
-        read_individuals(options.genotypes, options.phenotypes, options.samples, **chosen)
-    )

@@ -22,10 +22,12 @@ def check_options(options: Namespace) -> None:
     if options.figure and not options.explain:
         raise InputError("--figure draws the forest plot of one triplet. Name it with --explain.")
     if options.out is None:
-        if not options.explain:
+        if not (options.explain or options.save):
             raise InputError("Give --out FILE for the results, or --explain ID for one triplet.")
-        if options.by_study or options.fdr is not None:
-            raise InputError("--by-study and --fdr are about all triplets, and need --out.")
+        if options.by_study or options.fdr is not None or options.by:
+            raise InputError("--by-study, --fdr and --by are about all triplets, and need --out.")
+        if options.report and not options.explain:
+            raise InputError("--report needs --out, or --explain for one triplet.")
     check_figures(options.figure, overwrite=options.overwrite)
 
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-OUTPUTS = ("out", "by_study", "report", "save", "figure", "funnel")
+OUTPUTS = ("out", "by_study", "by_out", "report", "save", "figure", "funnel")
 """Any other option that names a file names an input."""
 
 

@@ -12,7 +12,7 @@ from replicability._cli import applicable, checks, inputs
 from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, show_table
 from replicability._data.studies import find_study
-from replicability._io import fit_results
+from replicability._io import fit_results, saved
 from replicability._io.output import check_destination, write_text
 from replicability._models.one_effect import OneEffect
 from replicability._models.verdict import LEAST_FOR_TREND
@@ -27,19 +27,18 @@ from replicability.checks import predictive_check
 if TYPE_CHECKING:
     from replicability import ReplicabilityEstimator
 
-SAVED = (".nc",)
 VALUES_PER_PAIR = 40.0
 """`cond` has a row of ten columns for each study and k in both analyses, which is copied once."""
 
 
 def run(options: Namespace) -> None:
-    is_saved = options.file.suffix.lower() in SAVED
+    is_saved = options.file.suffix.lower() in saved.SUFFIXES
     applicable.check_fit(options, is_saved=is_saved)
     inputs.check_out(options, fit_results.SUFFIXES)
     inputs.check_report(options)
     check_figures(options.figure, options.funnel, overwrite=options.overwrite)
     if options.save:
-        check_destination(options.save, SAVED, options.overwrite)
+        check_destination(options.save, saved.SUFFIXES, options.overwrite)
     fitted, table = _load(options) if is_saved else _fit(options)
     # The checks and the report use nothing that scikit-learn adds, and it is slow to import.
     model = cast("ReplicabilityEstimator", fitted)

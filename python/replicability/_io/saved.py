@@ -24,6 +24,7 @@ from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
 from replicability.thresholds import Correlation, FractionOfBaseline, Ratio, StandardizedEffect
 
+SUFFIXES = (".nc",)
 FORMAT_VERSION = 2
 """Version 1 differs in a batch's mixture, which `BatchFit.from_saved` migrates."""
 _RULES = Correlation, FractionOfBaseline, Ratio, StandardizedEffect

@@ -1,5 +1,6 @@
 """The fitted state of a batch, and the form in which it is saved."""
 
+import hashlib
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -37,6 +38,8 @@ class BatchFit(Fit):
     """The mixture was learned from this study's hits, if it is not None."""
     objection: str | None
     """The data were selected, and this says why no mixture may be learned from them."""
+    is_borrowed: bool = False
+    """It was learned from other data than those that a command or a run scores with it."""
     outcome_name: Hashable
     """A later X that comes without y holds the outcome under the name that y had."""
     columns_out: tuple[str, ...]
@@ -47,6 +50,13 @@ class BatchFit(Fit):
         """A batch that is too small has none, and cannot learn one."""
         return self.mixture is not None or self.mixture_sample is not None
 
+    @property
+    def learned_from(self) -> str:
+        """A result records where its priors came from."""
+        if self.is_borrowed:
+            return "other data"
+        return "the data" if self.selected_in is None else "the hits of one study"
+
     def with_correlation(self, studies: Studies) -> Studies:
         """The studies get the correlation of their errors, by their labels."""
         if self.given_correlation is not None:
@@ -54,6 +64,14 @@ class BatchFit(Fit):
         else:
             correlation = None if studies.has_rows else self.error_correlation
         return studies.with_correlation(for_labels(correlation, studies.labels))
+
+    def fingerprint(self) -> str:
+        """Two fits with the same one give the same answers, apart from their seeds."""
+        parts = [self.mixture or self.mixture_sample]
+        learned = [part.to_dataset().to_dict() for part in parts if part is not None]
+        matrix = None if self.error_correlation is None else self.error_correlation.to_dict()
+        described = repr([learned, matrix, self.priors, self.priors_were_set])
+        return hashlib.sha256(described.encode()).hexdigest()
 
     def to_saved(self) -> dict[str, Any]:
         parts = {"mixture_": self.mixture, "mixture_sample_": self.mixture_sample}
@@ -64,6 +82,7 @@ class BatchFit(Fit):
             "given_correlation_": self.given_correlation,
             "selected_in_": self.selected_in,
             "objection_": self.objection,
+            "is_borrowed_": self.is_borrowed,
             "outcome_name_": self.outcome_name,
             "columns_out_": list(self.columns_out),
             **{name: None if part is None else part.to_dataset() for name, part in parts.items()},
@@ -86,6 +105,7 @@ class BatchFit(Fit):
             given_correlation=given_correlation(saved["given_correlation_"]),
             selected_in=saved.get("selected_in_"),
             objection=saved.get("objection_"),
+            is_borrowed=saved.get("is_borrowed_", False),
             outcome_name=saved["outcome_name_"],
             columns_out=tuple(saved["columns_out_"]),
         )

@@ -1,7 +1,9 @@
 """The list of genes has a row for each gene of a batch, with its lead variant."""
 
+import re
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,14 @@ from replicability._utils.types import Floats
 
 FILES_GENE = {"gene": "phenotype"}
 """Files of association results call their genes phenotypes."""
+DEFAULT_FDR = 0.05
 RANKING = ["mixture_probability", "log10_bayes_factor"]
+
+
+def file_beside(out: Path, by: Sequence[Hashable]) -> Path:
+    """Unless it is given a name, the list is written beside the triplets' results."""
+    columns = re.sub(r"\W+", "_", "_".join(map(str, by)))
+    return out.with_name(f"{out.stem}_by_{columns}.csv")
 
 
 def check(job: Job, by: Sequence[Hashable]) -> list[Hashable]:
@@ -86,7 +95,7 @@ def table(
     )
     effects = _effects(prior, found.variants.select(lead), eps[lead], sampler)
     leads = listed.columns(NOTE).iloc[rows[lead]]
-    named = {"lead": _within_gene(leads.index, listed.by), **dict(leads.items())}
+    named = {**_within_gene(leads.index, listed.by), **dict(leads.items())}
     columns: dict[Any, Any] = {
         **discovery.discovery_columns(probability, fdr),
         "status": status,
@@ -117,8 +126,30 @@ def _of_able(values: Any, able: NDArray[np.bool_]) -> Any:
     return own.array if able.all() else own.convert_dtypes().reindex(range(len(able))).array
 
 
-def _within_gene(ids: pd.Index, by: Sequence[Hashable]) -> NDArray[Any]:
-    """A lead is named by the rest of its id. Several columns are joined as text."""
+def _within_gene(ids: pd.Index, by: Sequence[Hashable]) -> dict[str, Any]:
+    """A lead is named by the rest of its id. Several columns are joined, and also given singly."""
     rest = [name for name in ids.names if name not in by]
     own = only_levels(ids, rest) if rest else ids
-    return (own if own.nlevels == 1 else own.map(lambda id: " ".join(map(str, id)))).to_numpy()
+    if own.nlevels == 1:
+        return {"lead": own}
+    singly = {f"lead_{name}": own.get_level_values(level) for level, name in enumerate(own.names)}
+    return {"lead": own.map(lambda parts: " ".join(map(str, parts))), **singly}
+
+
+def lead_ids(found: pd.DataFrame, keys: Sequence[Hashable]) -> pd.Index:
+    """The result has the whole ids of the leads in a `table` of triplets with these `keys`."""
+    genes = found.index.to_frame(index=False)
+    columns = [
+        genes[key] if key in genes else found.get(f"lead_{key}", found["lead"]) for key in keys
+    ]
+    ids = pd.MultiIndex.from_arrays([column.to_numpy() for column in columns], names=keys)
+    return ids if len(keys) > 1 else ids.get_level_values(0)
+
+
+def counts(found: pd.DataFrame) -> dict[str, int]:
+    """A run's summary gives these counts of a `table`."""
+    by = " and ".join(map(str, found.index.names))
+    return {
+        f"rows by {by}": len(found),
+        f"discoveries by {by}": int(found["discovery"].sum()),
+    }

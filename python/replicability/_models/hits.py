@@ -63,6 +63,15 @@ def find(selected_in: Hashable, labels: pd.Index) -> int:
     return int(position)
 
 
+def require_shared_study(labels: pd.Index, learned_on: pd.Index) -> None:
+    """Priors that know none of the studies most likely name them in another way."""
+    if (positions_by_text(labels, learned_on) < 0).all():
+        raise InputError(
+            f"The priors were learned from the studies {listing(learned_on)}, and the data have "
+            f"{listing(labels)}. Give the studies the same names in both."
+        )
+
+
 def _describe(edge: Edge) -> str:
     statistic = edge.statistic
     where = "" if statistic.study is None else f" in study {quoted(statistic.study)}"

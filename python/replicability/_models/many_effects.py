@@ -121,11 +121,7 @@ class ManyEffects(Model[BatchFit]):
             outcome_name=getattr(y, "name", None),
             columns_out=(),
         )
-        own = learned.mixture if learned.mixture and analysis == "mixture" else Priors()
-        scorer = Scorer(analysis=analysis, priors=own, sampler=self._sampler(fit.seed))
-        notes = () if reduced.notes is None else reduced.notes.columns
-        results = batch_results.column_names(studies, request, scorer)
-        self._adopt(replace(fit, columns_out=(*notes, *results)))
+        self._adopt(self._with_columns(fit, Job(reduced=reduced, studies=studies, request=request)))
         return self
 
     def probabilities(
@@ -259,6 +255,31 @@ class ManyEffects(Model[BatchFit]):
                 roles = replace(roles, outcome=seen)
         return self._read(X, y, roles)
 
+    def _borrow(self, teacher: "ManyEffects", reduced: Reduced) -> None:
+        """In place of `fit`, the batch takes what `teacher` learned from other data."""
+        self._check_settings()
+        studies = reduced.studies.usable()
+        fit, seed = teacher._fitted(), draw_seed(self.random_state)
+        learned_on = fit.mixture or fit.mixture_sample
+        if learned_on is not None:
+            hits.require_shared_study(studies.labels, learned_on.labels)
+        fit = replace(fit, seed=seed, features=None, outcome_name=None, is_borrowed=True)
+        request = self._request(reduced, studies, self.eps, self.k)
+        self._adopt(self._with_columns(fit, Job(reduced=reduced, studies=studies, request=request)))
+
+    def _with_columns(self, fit: BatchFit, job: Job) -> BatchFit:
+        analysis = self._resolve(
+            self.analysis,
+            has_mixture=fit.has_mixture,
+            priors_were_set=fit.priors_were_set,
+            from_hits=fit.selected_in is not None,
+        )
+        prior = fit.mixture if fit.mixture and analysis == "mixture" else Priors()
+        scorer = Scorer(analysis=analysis, priors=prior, sampler=self._sampler(fit.seed))
+        notes = () if job.reduced.notes is None else job.reduced.notes.columns
+        results = batch_results.column_names(job.studies, job.request, scorer)
+        return replace(fit, columns_out=(*notes, *results))
+
     def _roles(self) -> Roles:
         keys = as_list(self.triplet)
         if not keys:
@@ -279,6 +300,7 @@ class ManyEffects(Model[BatchFit]):
         """A result's file records what decided it, in plain values."""
         fit = self._fitted()
         chosen = {"analysis": self.analysis_, "correlation_source": fit.correlation_source.value}
+        chosen["learned_from"] = fit.learned_from
         return rows.context(settings, asdict(fit.priors), fit.error_correlation) | chosen
 
     def _long_frames(self, X: Any, y: Any) -> Iterator[pd.DataFrame]:

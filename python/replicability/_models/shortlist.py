@@ -3,17 +3,22 @@
 The shortlists of a batch's parts merge into that of the whole, however a gene was split.
 """
 
+import json
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 from numpy.typing import NDArray
 
 from replicability._data.sources import arrange, from_estimates
 from replicability._data.studies import KEY_MULTIPLIER, Studies, stable_keys
+from replicability._io.output import atomic
 from replicability._mixture.genes import Genes
 from replicability._mixture.kernel import normal_se
 from replicability._utils.limits import check_size
@@ -76,6 +81,20 @@ class Shortlist:
     def merged(cls, parts: Iterable[Self]) -> Self:
         """Only the list so far and one part are in memory at a time."""
         return reduce(cls._with, parts)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """The file is one that `write` wrote."""
+        with pyarrow.parquet.ParquetFile(path) as file:
+            variants = file.read().to_pandas()
+            by = json.loads(file.schema_arrow.metadata[b"by"])
+        return cls(by, variants)
+
+    def write(self, path: Path) -> None:
+        table = pa.Table.from_pandas(self.variants, preserve_index=True)
+        metadata = table.schema.metadata | {b"by": json.dumps(list(self.by))}
+        with atomic(path) as draft, pa.OSFile(str(draft), "wb") as sink:
+            pyarrow.parquet.write_table(table.replace_schema_metadata(metadata), sink)
 
     def names(self) -> pd.Index:
         """Each row has its gene's name."""

@@ -22,6 +22,11 @@ class Wanted:
     fdr: float | None
     analyses: list[str] | None
     by_study: str | None
+    by: list[str] | None = None
+    by_out: str | None = None
+    save: str | None = None
+    learn_from: str | None = None
+    """This is the fingerprint of a fit to other data."""
 
 
 def identify(estimator: ManyEffects, files: Streamed, wanted: Wanted) -> dict[str, Any]:

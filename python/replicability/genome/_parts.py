@@ -12,8 +12,8 @@ from replicability._io.output import write_text
 from replicability._models.batch_pass import Pass
 from replicability.genome._steps import Run, context
 
-TRIPLETS, BY_STUDY = "parts", "by_study"
-KINDS = (TRIPLETS, BY_STUDY)
+TRIPLETS, BY_STUDY, SHORTLIST = "parts", "by_study", "shortlists"
+KINDS = (TRIPLETS, BY_STUDY, SHORTLIST)
 """Each kind of table has a folder of that name, with a file for each part."""
 
 
@@ -87,6 +87,9 @@ def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
     for kind, frames in tables.items():
         rows.write(run.work.path / part_name(kind, index), frames, context(batch))
         sealed |= run.work.seal(part_name(kind, index))
+    if wanted.by is not None:
+        batch._shortlist(scoring.job, wanted.by).write(run.work.path / part_name(SHORTLIST, index))
+        sealed |= run.work.seal(part_name(SHORTLIST, index))
 
     counts = Counter(reduced.counts | reduced.omissions())
     counts.update(scoring.counts)

@@ -6,7 +6,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,23 @@ from replicability._data.account import Account
 from replicability._io import rows
 from replicability._io.marks import FORMAT_VERSION, MARK
 from replicability._io.output import atomic, real, remove_drafts
+from replicability._models import gene_list
 from replicability._models.batch_lists import PROBABILITY, list_columns, list_counts
 from replicability._models.batch_results import after_headline
 from replicability._models.clear_effects import ClearEffects
 from replicability._models.digest import Digest
+from replicability._models.shortlist import Shortlist
 from replicability.genome._identity import Wanted
-from replicability.genome._parts import BY_STUDY, TRIPLETS, Receipt, digest_name, part_name
+from replicability.genome._parts import (
+    BY_STUDY,
+    SHORTLIST,
+    TRIPLETS,
+    Receipt,
+    digest_name,
+    part_name,
+)
 from replicability.genome._result import INCOMPLETE, SUMMARY, ResultFolder, has_rows
-from replicability.genome._steps import Run, context
+from replicability.genome._steps import ESTIMATOR, Run, context
 from replicability.genome._work import WorkFolder, checksum, write_json
 
 
@@ -40,6 +49,15 @@ class Scored:
 
     def parts(self, kind: str) -> list[Path]:
         return [self.run.work.path / part_name(kind, index) for index in self._filled()]
+
+    @cached_property
+    def genes(self) -> pd.DataFrame | None:
+        """This is the list by gene, if the run was asked for one."""
+        wanted = self.run.wanted
+        if wanted.by is None or wanted.fdr is None:
+            return None
+        listed = Shortlist.merged(map(Shortlist.read, self.parts(SHORTLIST)))
+        return self.run.fitted()._gene_list(listed, wanted.fdr)
 
     def digest(self) -> Digest:
         """The run was `digested`. Only two digests are in memory at a time."""
@@ -57,12 +75,14 @@ class Scored:
 
 TABLES: dict[str, Callable[[Scored], Iterable[pd.DataFrame]]] = {
     "by_study": lambda scored: rows.read(scored.parts(BY_STUDY)),
+    "by_out": lambda scored: [] if scored.genes is None else [scored.genes],
 }
 """Each field of `Wanted` that names a file beside the result has the rows of that file here."""
 
 
 def destinations(wanted: Wanted) -> dict[str, Path]:
-    return {name: Path(path) for name in TABLES if (path := getattr(wanted, name)) is not None}
+    names = (*TABLES, "save")
+    return {name: Path(path) for name in names if (path := getattr(wanted, name)) is not None}
 
 
 def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
@@ -86,12 +106,13 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
     for receipt in scored.receipts:
         counts.update(receipt.counts)
     clear = reduce(add, (ClearEffects.from_plain(one.clear_effects) for one in scored.receipts))
+    lists = list_counts(listed) | ({} if scored.genes is None else gene_list.counts(scored.genes))
     described = context(run.fitted())
     accounts = [run.staged.account, *(receipt.account for receipt in scored.receipts)]
     summary = {
         MARK: FORMAT_VERSION,
         **described,
-        "counts": dict(sorted((dict(+counts) | list_counts(listed)).items())),
+        "counts": dict(sorted((dict(+counts) | lists).items())),
         "clear_effects": clear.to_plain(),
         "account": Account.total(map(Account.from_json, accounts)).to_json(),
         "unit": run.files.unit(),
@@ -100,22 +121,27 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
     }
 
     for name, path in destinations(run.wanted).items():
-        _publish_table(work, path, TABLES[name](scored), described)
+        if name in TABLES:
+            _publish_file(work, path, _filler(TABLES[name](scored), described))
+        else:
+            _publish_file(work, path, partial(shutil.copyfile, work.path / ESTIMATOR))
     if isinstance(out, ResultFolder):
         write_json(folder / SUMMARY, summary)
         out.replace(folder, names)
     else:
-        _publish_table(work, out, rows.read(assembled), described)
+        _publish_file(work, out, _filler(rows.read(assembled), described))
     return dict(json.loads(json.dumps(summary)))
 
 
-def _publish_table(
-    work: WorkFolder, path: Path, frames: Iterable[pd.DataFrame], described: dict[str, Any]
-) -> None:
+def _filler(frames: Iterable[pd.DataFrame], described: dict[str, Any]) -> Callable[[Path], object]:
+    return lambda draft: rows.fill(draft, frames, described)
+
+
+def _publish_file(work: WorkFolder, path: Path, fill: Callable[[Path], object]) -> None:
     """The manifest learns of the file first, so that a resumed run knows it for its own."""
     remove_drafts([real(path)])
     with atomic(path) as draft:
-        rows.fill(draft, frames, described)
+        fill(draft)
         work.manifest.published.append(str(checksum(draft)))
         work.save()
 

@@ -16,10 +16,11 @@ import pandas as pd
 from tqdm import tqdm
 
 from replicability._data.sources import Reduced, as_list
-from replicability._io import rows
+from replicability._io import rows, saved
 from replicability._io.output import check_destination, guard, real
 from replicability._mixture.discovery import check_fdr
 from replicability._models.digest import Digest
+from replicability._models.gene_list import DEFAULT_FDR, file_beside
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
 from replicability._utils.folders import temporary_folder
@@ -58,6 +59,10 @@ def score_to_parts(
     fdr: float | None = None,
     analyses: Sequence[str] | None = None,
     by_study: str | os.PathLike[str] | None = None,
+    by: str | Sequence[str] | None = None,
+    by_out: str | os.PathLike[str] | None = None,
+    learn_from: "BatchReplicabilityEstimator | None" = None,
+    save: str | os.PathLike[str] | None = None,
     client: "Client | None" = None,
     overwrite: bool = False,
     on_sample: Callable[["BatchReplicabilityEstimator", Reduced], object] | None = None,
@@ -88,6 +93,14 @@ def score_to_parts(
         As in `frames`: by default the estimator's own and the independent one.
     by_study : path, optional
         Becomes a .parquet or .csv file with the rows of the estimator's `by_study`.
+    by : column or list of columns, optional
+        Also writes the estimator's `discoveries` by gene, at `fdr` or else 0.05.
+    by_out : path, optional
+        Becomes that .parquet or .csv file. By default it is `OUT_by_gene.csv`, or the like.
+    learn_from : BatchReplicabilityEstimator, optional
+        It was fitted to other data, such as unselected tests, and gives the priors.
+    save : path, optional
+        Becomes the fitted estimator's .nc file.
     client : dask.distributed.Client, optional
         Its workers score the parts, and must see the folder that holds `out`.
     overwrite : bool
@@ -106,10 +119,19 @@ def score_to_parts(
     """
     check_polars()
     out = Path(out).absolute()
+    columns = [str(name) for name in as_list(by)] or None
+    if columns is not None:
+        fdr, by_out = DEFAULT_FDR if fdr is None else fdr, by_out or file_beside(out, columns)
+    elif by_out is not None:
+        raise InputError("by_out is the file for the list by gene. Add by='gene', or the like.")
     wanted = Wanted(
         fdr=None if fdr is None else check_fdr(fdr),
         analyses=None if analyses is None else [str(name) for name in as_list(analyses)],
-        by_study=None if by_study is None else str(Path(by_study).absolute()),
+        by_study=_absolute(by_study),
+        by=columns,
+        by_out=_absolute(by_out),
+        save=_absolute(save),
+        learn_from=None if learn_from is None else learn_from._fitted().fingerprint(),
     )
     if not real(out).parent.is_dir():
         raise InputError(f"Cannot write {out}: give a name in a folder that exists.")
@@ -128,7 +150,7 @@ def score_to_parts(
 
         with _diagnosing(work):
             run = replace(_stage(work, estimator, files, wanted), digested=on_digest is not None)
-            scored = _score(run, estimator, client)
+            scored = _score(run, estimator, learn_from, client)
             if on_sample is not None:
                 fitted = estimator.load(work.path / ESTIMATOR)
                 on_sample(fitted, run.reduce(fitted, run.sample(BUCKET_ROWS // 2)))
@@ -141,16 +163,36 @@ def score_to_parts(
         return summary
 
 
+def fit_alone(
+    estimator: ManyEffects, files: Streamed, teacher: ManyEffects | None = None
+) -> ManyEffects:
+    """A copy of the estimator is fitted just as in a run, and scores nothing."""
+    with _fitted_run(estimator, files, teacher) as run:
+        return run.fitted()
+
+
 def fit_and_find(
-    estimator: ManyEffects, files: Streamed, triplet: Any
+    estimator: ManyEffects, files: Streamed, triplet: Any, teacher: ManyEffects | None = None
 ) -> tuple[ManyEffects, Reduced]:
     """The estimator is fitted just as in a run, and comes with one triplet's data."""
-    check_polars()
-    wanted = Wanted(fdr=None, analyses=None, by_study=None)
-    with temporary_folder("replicability-") as folder:
-        run = _stage(WorkFolder.open(folder), estimator, files, wanted)
-        steps.fit(run, estimator, TRAINING_ROWS)
+    with _fitted_run(estimator, files, teacher) as run:
         return run.fitted(), find_staged(run, triplet)
+
+
+@contextmanager
+def _fitted_run(
+    estimator: ManyEffects, files: Streamed, teacher: ManyEffects | None
+) -> Iterator[Run]:
+    check_polars()
+    with temporary_folder("replicability-") as folder:
+        wanted = Wanted(fdr=None, analyses=None, by_study=None, save=str(folder / ESTIMATOR))
+        run = _stage(WorkFolder.open(folder), estimator, files, wanted)
+        steps.fit(run, estimator, TRAINING_ROWS, teacher)
+        yield run
+
+
+def _absolute(path: str | os.PathLike[str] | None) -> str | None:
+    return None if path is None else str(Path(path).absolute())
 
 
 def _finished_before(
@@ -182,7 +224,8 @@ def _check_destinations(
     for path in tables:
         # The run may have written this file just before it was stopped.
         is_own = bool(work.manifest.published) and checksum(path) in work.manifest.published
-        check_destination(path, rows.SUFFIXES, overwrite or is_own)
+        suffixes = saved.SUFFIXES if str(path) == wanted.save else rows.SUFFIXES
+        check_destination(path, suffixes, overwrite or is_own)
 
 
 def _begin(work: WorkFolder, identity: dict[str, Any], overwrite: bool) -> None:
@@ -238,9 +281,11 @@ def _stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, wanted: Wa
     return run
 
 
-def _score(run: Run, estimator: ManyEffects, client: "Client | None") -> Scored:
+def _score(
+    run: Run, estimator: ManyEffects, teacher: ManyEffects | None, client: "Client | None"
+) -> Scored:
     work, indices = run.work, range(len(run.staged.buckets))
-    fit = work.facts(FITTED) or steps.fit(run, estimator, TRAINING_ROWS)
+    fit = work.facts(FITTED) or steps.fit(run, estimator, TRAINING_ROWS, teacher)
     missing = [index for index in indices if receipt_of(run, fit, index) is None]
     work.remove(names_of_parts(missing))
     work.claim(*names_of_parts(missing))

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from replicability._data.account import Account
 from replicability._data.sources import Reduced, Roles
 from replicability._io.output import atomic
+from replicability._models import gene_list
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
 from replicability._utils.threads import thread_count
@@ -115,7 +116,10 @@ def record_staged(work: WorkFolder, staged: Staged) -> Staged:
     return staged
 
 
-def fit(run: Run, estimator: ManyEffects, training_rows: int) -> dict[str, Any]:
+def fit(
+    run: Run, estimator: ManyEffects, training_rows: int, teacher: ManyEffects | None = None
+) -> dict[str, Any]:
+    """The priors are learned from a sample of the rows, unless a `teacher` has them."""
     batch, wanted = ManyEffects(**deepcopy(estimator._settings())), run.wanted
     reduced = run.reduce(batch, run.sample(training_rows))
     if reduced.studies.counts.max() < 2:
@@ -123,14 +127,22 @@ def fit(run: Run, estimator: ManyEffects, training_rows: int) -> dict[str, Any]:
             "No triplet is in two studies. Check that the files name variants and phenotypes "
             "alike; --strip-versions drops the versions of gene ids."
         )
-    batch.fit(reduced)
+    if teacher is None:
+        batch.fit(reduced)
+    else:
+        batch._borrow(teacher, reduced)
+    if wanted.by is not None:
+        gene_list.check(batch._prepare(reduced, None), wanted.by)
     if wanted.fdr is not None:
         batch._prepare(reduced, None).request.require_one_k("The discovery list")
     if run.digested:
         batch._prepare(reduced, None).request.require_single("A batch's digest or report")
     if wanted.by_study is not None:
         batch._prepare(reduced, None).request.require_one_eps("The table by study")
-    if wanted.fdr is not None or "mixture" in batch._analyses(wanted.analyses):
+    # A batch that is kept may be asked for a discovery list later.
+    is_kept = wanted.save is not None and batch._fitted().has_mixture
+    is_kept = is_kept and batch._fitted().objection is None
+    if wanted.fdr is not None or is_kept or "mixture" in batch._analyses(wanted.analyses):
         batch._mixture()
     # Every part loads this file, and none needs the sample from which the mixture was solved.
     batch._adopt(replace(batch._fitted(), mixture_sample=None))
