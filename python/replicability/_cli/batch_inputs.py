@@ -114,7 +114,7 @@ def teacher(batch: ManyEffects, options: Namespace, columns: dict[str, Any]) -> 
         )
     # Unselected tests need no column that only --by asks for.
     learner = cast("BatchReplicabilityEstimator", copy(batch))
-    learner.triplet = options.triplet or ["triplet"]
+    learner.triplet = tuple(options.triplet or ["triplet"])
     if (files := streamed(own)) is not None:
         from replicability.genome._runs import fit_alone
 

@@ -95,7 +95,7 @@ def table(
     )
     effects = _effects(prior, found.variants.select(lead), eps[lead], sampler)
     leads = listed.columns(NOTE).iloc[rows[lead]]
-    named = {**_within_gene(leads.index, listed.by), **dict(leads.items())}
+    named: dict[Any, Any] = {**_within_gene(leads.index, listed.by), **{name: leads[name] for name in leads}}
     columns: dict[Any, Any] = {
         **discovery.discovery_columns(probability, fdr),
         "status": status,
@@ -142,7 +142,7 @@ def lead_ids(found: pd.DataFrame, keys: Sequence[Hashable]) -> pd.Index:
     columns = [
         genes[key] if key in genes else found.get(f"lead_{key}", found["lead"]) for key in keys
     ]
-    ids = pd.MultiIndex.from_arrays([column.to_numpy() for column in columns], names=keys)
+    ids = pd.MultiIndex.from_arrays([column.to_numpy() for column in columns], names=list(keys))
     return ids if len(keys) > 1 else ids.get_level_values(0)
 
 
