@@ -122,6 +122,7 @@ def test_full_disk_at_any_write_resumes(command, files, expected, tmp_path, monk
     assert_result(out, expected)
 
 
+@pytest.mark.slow
 def test_sigkill_at_random_points_resumes(files, expected, tmp_path):
     out, chance, kills = tmp_path / "out.parquet", random.Random(0), 0
     while not out.exists():

@@ -91,6 +91,13 @@ def test_command_replaces_only_its_own_kind_unasked(command):
             command(*second.split(), "--out", "x.csv", code=0 if second == first else 2)
 
 
+@pytest.mark.slow
+def test_fit_does_not_replace_a_batch_report_unasked(command):
+    for out in ("a.csv", "b.csv"):
+        command(*BATCH.split(), "--out", out, "--report", "x.html")
+    assert "--overwrite" in command(*FIT.split(), "--report", "x.html", code=2)
+
+
 def test_two_results_need_two_files(command):
     Path("alias.csv").symlink_to("x.csv")
     for way in ([], ["--stream"]):

@@ -20,8 +20,6 @@ from replicability._io.marks import FORMAT_VERSION, MARK, is_result
 from replicability._utils.errors import InputError
 from replicability._utils.folders import MARK_DIGITS, temporary_folder
 
-__all__ = ["FORMAT_VERSION", "MARK", "is_result"]
-
 DRAFT_NAME_LENGTH = 50
 """A draft's folder takes this much of the file's name, so that its own is never too long."""
 

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from replicability._core import __version__
-from replicability._io.output import FORMAT_VERSION
+from replicability._io.marks import FORMAT_VERSION
 from replicability._utils.types import Seed
 from replicability._wording.answers import Story
 from replicability.plots._style import SIZE
