@@ -49,6 +49,16 @@ def through_the_command(world, folder):
     job, inputs = "`replicability batch --fdr`", "1e6 triplets × 4 studies"
     row(job, inputs, seconds, "(peak memory in MB)", ratio=megabytes, most=1000)
 
+    again = ("batch", folder / "long.csv", "--overwrite", *options, folder / "out.parquet")
+    seconds = min(seconds, command(*again)[0])
+    with_genes, _ = command(*again, "--by", "gene", repeats=2)
+    genes = pd.read_csv(folder / "out_by_gene.csv", index_col="gene")
+    truth = pd.Series(world.replicates()).groupby(table.gene.to_numpy()[::4]).any()
+    assert len(genes) == len(truth)
+    assert (~truth[genes.index[genes.discovery]]).mean() < MOST_FALSE
+    job, baseline = "that command with `--by gene`", "(its time, over that without)"
+    row(job, f"{inputs}, 50 a gene", with_genes, baseline, ratio=with_genes / seconds, most=1.3)
+
 
 if __name__ == "__main__":
     if "avx2" in _core.instruction_sets():

@@ -122,7 +122,7 @@ def test_a_run_under_other_priors_is_another_run(command, data, tmp_path):
     [
         (("--by", "genes"), "'genes'"),
         (("--by-out", "genes.csv"), "Add --by"),
-        (("--by", "gene", "--eps", 0.1, 0.2), "one eps and one k"),
+        (("--by", "gene", "--eps", 0.2), "one eps and one k"),
         (("--learn-from", "a.nc", "--selected-in", "A"), "--selected-in does not apply"),
         (("--learn-from", "a.nc", "--error-correlation", 0.1), "does not apply to a saved batch"),
         (("--learn-from", "A=a.csv", "B=b.csv"), "files of the same kind"),
