@@ -55,6 +55,12 @@ def test_a_header_is_found_without_its_names(tmp_path, any_block, text):
     assert_rows(stream)
 
 
+def test_a_header_may_name_many_samples(tmp_path):
+    names = [f"sample_{i:06}" for i in range(12_000)]
+    path = saved(tmp_path, "\t".join(["id", *names]) + "\ng" + "\t0.5" * len(names))
+    assert Stream.open(path).header[1:] == names
+
+
 def test_compressed_files(tmp_path):
     members = gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode())
     assert_rows(Stream.open(saved(tmp_path, members, "table.bgz")))

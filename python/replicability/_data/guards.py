@@ -142,7 +142,7 @@ def _check_opposed(studies: Studies, allow: Collection[str]) -> None:
     compared = np.bincount(study[others != 0], minlength=len(studies.labels))
     opposed = np.bincount(study[opposes], minlength=len(studies.labels))
     # This is the sign test: the chance of so many opposed effects if each were a coin's toss.
-    chance = special.bdtrc(opposed - 1, compared, 0.5) * max(np.count_nonzero(compared), 1)
+    chance = special.bdtrc(opposed - 1, compared, 0.5) * max(int(np.count_nonzero(compared)), 1)
     suspects = np.flatnonzero((opposed >= OPPOSED_SHARE * compared) & (chance < FALSE_ALARM))
     if len(suspects) == 0:
         return
@@ -184,7 +184,7 @@ def _check_ratios(sample: Studies, allow: Collection[str]) -> None:
             refuse(
                 "ratios",
                 allow,
-                f"The estimates of study {quoted(sample.labels[study])} are all positive and "
+                f"The estimates of study {quoted(sample.labels[int(study)])} are all positive and "
                 f"centred on {short(np.exp(np.median(logs)))}, as odds or hazard ratios are. "
                 f"{TAKE_LOGS}",
             )

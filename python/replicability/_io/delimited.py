@@ -24,6 +24,9 @@ from replicability._utils.types import Ints
 BLOCK_BYTES = 1 << 23
 THREAD_BYTES = 1 << 20
 """Each of Arrow's threads parses this much at a time."""
+COLUMN_BYTES = 1 << 12
+"""Each column of a block has a fixed cost, so a block of thousands has this much for each."""
+MANY_COLUMNS = BLOCK_BYTES // COLUMN_BYTES
 LONGEST_LINE = 1 << 27
 SPACE, NEWLINE, RETURN = b" \n\r"
 
@@ -37,7 +40,8 @@ def blocks(
     """The `wanted` columns are text, or floats if they are all `plain` numbers."""
     line = header.line + 1
     with open_bytes(path) as file:
-        pieces = _whole_lines(pa.transcoding_input_stream(file, encoding, "utf-8"), path)
+        size = min(BLOCK_BYTES * (1 + len(wanted) // MANY_COLUMNS), LONGEST_LINE)
+        pieces = _whole_lines(pa.transcoding_input_stream(file, encoding, "utf-8"), size, path)
         pieces = _after(pieces, header.line)
         if header.is_padded:
             pieces = map(_single_spaced, pieces)
@@ -54,10 +58,10 @@ def blocks(
                 line += count
 
 
-def _whole_lines(file: Any, path: Path) -> Iterator[bytes]:
+def _whole_lines(file: Any, size: int, path: Path) -> Iterator[bytes]:
     """Each piece ends with a line's end."""
     rest = b""
-    while data := file.read(BLOCK_BYTES):
+    while data := file.read(size):
         # A return in the last place may be half of a line's end.
         end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
         if end:
@@ -98,7 +102,8 @@ def _line_by_line(
             # A quote that opens on the last line has this added one to swallow.
             pa.BufferReader(piece + piece[-1:] if has_quotes else piece),
             pyarrow.csv.ReadOptions(
-                column_names=[str(i) for i in range(len(header.cells))], block_size=THREAD_BYTES
+                column_names=[str(i) for i in range(len(header.cells))],
+                block_size=min(max(THREAD_BYTES, COLUMN_BYTES * len(wanted)), LONGEST_LINE),
             ),
             pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(

@@ -40,9 +40,12 @@ def check_lines(path: Path) -> None:
 
 
 def split(line: str, separator: str, is_padded: bool = False) -> list[str]:
-    if is_padded:
-        return next(csv.reader([line.strip()], delimiter=" ", skipinitialspace=True), [])
-    return next(csv.reader([line], delimiter=separator), [])
+    text = line.strip() if is_padded else line
+    try:
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=is_padded), [])
+    except csv.Error:
+        # Under the wrong separator, a line of many samples is one cell past the parser's limit.
+        return [line]
 
 
 @dataclass(frozen=True)

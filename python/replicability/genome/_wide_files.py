@@ -155,7 +155,8 @@ class WideFiles(Streamed):
                 raise InputError(
                     f"Row {odd[0]!r} of {path} must stand exactly once in each matrix."
                 )
-        return errors.values[first.replace_strict(second, np.arange(len(second))).to_numpy()]
+        rows = first.replace_strict(second, np.arange(len(second)))
+        return errors.values.take(rows.to_numpy(), axis=0)
 
 
 def _with_study_names(stream: Stream) -> Stream:
