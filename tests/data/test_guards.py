@@ -86,6 +86,16 @@ def test_ratios_in_one_study_are_named(se):
         check(table)
 
 
+def test_a_study_that_gives_or_joins_almost_nothing_is_named():
+    table = long(effects())
+    is_lost = (table.study == "s1") & (table.triplet > 2)
+    with pytest.raises(ValueError, match=r"'s1' gives 3 usable rows of 300 \(standard error of 0"):
+        check(table.assign(se=table.se.mask(is_lost, 0)))
+    with pytest.raises(ValueError, match=r"'s1' shares 3 of 300 .* sparse-study"):
+        check(table.assign(triplet=table.triplet + 1000 * is_lost))
+    check(table[~is_lost])
+
+
 def test_hits_that_are_turned_to_be_positive_are_no_ratios():
     random = np.random.default_rng(0)
     check(long(random.lognormal(0, 0.6, (300, 1)) + random.normal(0.2, SE, (300, 3))))

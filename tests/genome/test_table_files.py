@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from replicability import BatchReplicabilityEstimator
+from replicability._data.account import Account
 from replicability._io import delimited
 from replicability.datasets import simulate_eqtl
 from replicability.genome import LongFile, WideFiles
@@ -105,7 +106,7 @@ def test_wide_files_in_any_order_equal_the_long_table(tmp_path):
         wide = wide.sample(frac=1, random_state=seed).sample(frac=1, axis=1, random_state=seed)
         wide.to_csv(path, sep=";", decimal=",", encoding="cp1252")
     files, roles = WideFiles(*paths, decimal=",", encoding="cp1252"), BATCH._roles()
-    streamed = files.reduce_rows(pl.concat(files.batches(roles, Counter())), roles, 1)
+    streamed = files.reduce_rows(pl.concat(files.batches(roles, Counter(), Account(), 1)), roles, 1)
     expected = BATCH.reduce(table)
     for reduced in (BATCH.reduce(files), streamed):
         assert_same(reduced, expected)

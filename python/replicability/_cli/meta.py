@@ -12,7 +12,7 @@ from replicability._cli.terminal import say, show_table
 from replicability._data.guards import check_studies
 from replicability._data.sources import Reduced, Roles
 from replicability._data.studies import Studies
-from replicability._data.tables import reduce_table
+from replicability._data.tables import account_of_rows, reduce_table
 from replicability._io import rows
 from replicability._models.computed import reduce_computed
 from replicability._models.eps import resolve_eps
@@ -22,6 +22,7 @@ from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.threads import thread_count
 from replicability._wording import notes
+from replicability._wording.account import account_lines
 from replicability._wording.scale import Scale
 from replicability.classical import (
     across_features,
@@ -76,8 +77,10 @@ def run(options: Namespace) -> None:
     else:
         methods = pd.Index([options.method] if options.method else METHODS, name="method")
         result = pd.concat(map(pooled, methods)).set_axis(methods)
+    account = account_of_rows(reduced)
     if options.out:
-        rows.write(options.out, [result], {"settings": inputs.recorded_options(options)})
+        context = {"settings": inputs.recorded_options(options), "account": account.to_json()}
+        rows.write(options.out, [result], context)
     if options.funnel:
         from replicability.plots import funnel
 
@@ -99,6 +102,11 @@ def run(options: Namespace) -> None:
     bar = f"eps ({scale.eps_label(eps)})" if scale.is_transformed else f"±{eps:g}"
     say(f"Partial conjunction tests whether {enough} pass {bar} in one direction.")
     say(*notes.omissions(reduced))
+    # One effect's summary data have a row for each study, and those left out are named above.
+    if options.triplet or studies.has_rows:
+        say("The rows of each study:")
+        for line in account_lines(account):
+            say(line, indent=2)
 
 
 def _read(options: Namespace) -> Reduced:

@@ -89,7 +89,7 @@ def _single_spaced(piece: bytes) -> bytes:
     """A space stays only if it is the last of its run and stands between two cells."""
     text = np.frombuffer(piece, np.uint8)
     text = text[(text != SPACE) | ~np.isin(np.roll(text, -1), (SPACE, NEWLINE, RETURN))]
-    return text[(text != SPACE) | ~np.isin(np.roll(text, 1), (NEWLINE, RETURN))].tobytes()
+    return bytes(text[(text != SPACE) | ~np.isin(np.roll(text, 1), (NEWLINE, RETURN))])
 
 
 def _line_by_line(

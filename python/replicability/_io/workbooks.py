@@ -52,7 +52,8 @@ def read_sheet(path: Path, wanted: Sequence[str], chosen: str | None) -> Sheet:
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from None
 
-    found, faults = {}, [(-1, InputError(f"{path} is empty."))]
+    found: dict[str, Sheet] = {}
+    faults = [(-1, InputError(f"{path} is empty."))]
     for name, rows in sheets.items():
         top = [Header(n, list(map(_text, row))) for n, row in islice(rows.items(), SEARCHED_LINES)]
         header = find_header(top, wanted) if wanted else _first_full_row(top)

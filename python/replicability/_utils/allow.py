@@ -23,7 +23,7 @@ def allowed(setting: object) -> frozenset[str]:
     if setting is None:
         return frozenset()
     is_several = isinstance(setting, Iterable) and not isinstance(setting, str)
-    names = list(setting) if is_several else [setting]  # type: ignore[call-overload]
+    names: list[str] = list(setting) if is_several else [setting]  # type: ignore[call-overload, list-item]
     for name in names:
         if not isinstance(name, str) or name not in GUARDS:
             raise InputError(f"allow takes any of {listing(GUARDS)}, not {name!r}.")
