@@ -40,17 +40,19 @@ class Authority(IntEnum):
 
 
 def spells_position(ids: pl.Series) -> pl.Series:
-    return ids.str.contains(_ID)
+    return ids.str.contains(_ID).fill_null(False)
 
 
 def with_id_parts(rows: pl.DataFrame) -> pl.DataFrame:
     """An id such as chr1_5_A_G_b38 is taken apart. Splitting is faster where it is enough."""
     rows = rows.with_columns(id=pl.coalesce(_text(rows, "id"), _text(rows, "rsid")))
+    if rows["id"].is_null().all():
+        return rows.with_columns(pl.lit(None, pl.String).alias(part) for part in _PARTS)
     if rows["id"].str.contains(_PLAIN_ID).all():
-        parts = c("id").str.split_exact("_", len(_PARTS) - 1).struct.rename_fields(_PARTS)
-    else:
-        parts = pl.when(c("id").str.contains(_ID)).then("id").str.extract_groups(_ID)
-    return rows.with_columns(parts.struct.unnest())
+        parts = rows["id"].str.split_exact("_", len(_PARTS) - 1).struct.rename_fields(_PARTS)
+        return rows.hstack(parts.struct.unnest())
+    parts = rows["id"].set(~spells_position(rows["id"]), None).str.extract_groups(_ID)
+    return rows.hstack(parts.struct.unnest()).with_columns(c("id_ref", "id_alt").str.to_uppercase())
 
 
 def with_site(rows: pl.DataFrame, shift: int, by_name: bool) -> pl.DataFrame:
@@ -80,7 +82,7 @@ def oriented(rows: pl.DataFrame) -> pl.DataFrame:
     rows = _with_alleles(rows)
     effect, other = c("effect_allele"), c("other_allele")
     is_indel = effect.str.len_bytes() != other.str.len_bytes()
-    swap = pl.when(is_indel).then(effect == c("ref")).otherwise(effect < other)
+    swap = pl.when(is_indel).then(effect.eq_missing(c("ref"))).otherwise(effect < other)
     rows = rows.with_columns(swapped=swap & (other != UNKNOWN))
     first = pl.when("swapped").then(effect).otherwise(other)
     frequency = c("frequency") if "frequency" in rows else pl.lit(None, pl.Float64)
@@ -107,37 +109,41 @@ def _with_alleles(rows: pl.DataFrame) -> pl.DataFrame:
     """Each row gets both alleles, as far as it shows them, and which of them is the reference."""
     rows = rows.with_columns(
         _text(rows, role).str.to_uppercase().alias(role)
-        for role in ("ref", "alt", "effect_allele", "other_allele", "id_ref", "id_alt", "which_ref")
+        for role in ("ref", "alt", "effect_allele", "other_allele", "which_ref")
         if role in rows
     )
-    ref, alt = (pl.coalesce(_text(rows, role), f"id_{role}") for role in ("ref", "alt"))
-    effect = c("effect_allele") if "effect_allele" in rows else alt
-    # Where ALT lists several alleles, each is compared with REF.
-    partner = (
-        pl.when(effect == ref).then(alt).when(effect == alt).then(ref).otherwise(_text(rows, "ref"))
+    ref, alt = (
+        pl.coalesce(role, f"id_{role}") if role in rows else c(f"id_{role}")
+        for role in ("ref", "alt")
     )
-    rows = rows.with_columns(
-        effect_allele=effect.fill_null(UNKNOWN),
-        other_allele=pl.coalesce(_text(rows, "other_allele"), partner, pl.lit(UNKNOWN)),
-        is_provisional=_text(rows, "provisional_ref").eq_missing("Y"),
-        ref=ref,
-    )
-    effect, other = c("effect_allele"), c("other_allele")
+    if "effect_allele" in rows:
+        effect = c("effect_allele")
+        # Where ALT lists several alleles, each is compared with REF.
+        other = pl.when(effect == ref).then(alt).when(effect == alt).then(ref)
+        other = other.otherwise("ref") if "ref" in rows else other
+    else:
+        effect, other = alt, ref
+    if "other_allele" in rows:
+        other = (
+            pl.coalesce("other_allele", other)
+            if rows["other_allele"].has_nulls()
+            else c("other_allele")
+        )
     if "which_ref" in rows:
         named = (
             pl.when(c("which_ref") == "EA").then(effect).when(c("which_ref") == "OA").then(other)
         )
-        rows = rows.with_columns(ref=pl.coalesce(named, "ref"))
-    has_ref = ((c("ref") == effect) | (c("ref") == other)).fill_null(False)
-    authority = (
-        pl.when(~has_ref)
-        .then(Authority.TOOL.value)
-        .when("is_provisional")
-        .then(Authority.PROVISIONAL.value)
-        .otherwise(Authority.REFERENCE.value)
+        ref = pl.coalesce(named, ref)
+    rows = rows.with_columns(
+        effect_allele=effect.fill_null(UNKNOWN), other_allele=other.fill_null(UNKNOWN), ref=ref
     )
+    has_ref = c("ref").eq_missing(c("effect_allele")) | c("ref").eq_missing(c("other_allele"))
+    stated = pl.lit(Authority.REFERENCE.value, pl.Int8)
+    if "provisional_ref" in rows:
+        is_provisional = c("provisional_ref").eq_missing("Y")
+        stated = pl.when(is_provisional).then(Authority.PROVISIONAL.value).otherwise(stated)
     return rows.with_columns(
-        ref=pl.when(has_ref).then("ref").otherwise(pl.lit(".")), authority=authority.cast(pl.Int8)
+        authority=pl.when(has_ref).then(stated).otherwise(Authority.TOOL.value).cast(pl.Int8)
     )
 
 

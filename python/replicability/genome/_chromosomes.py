@@ -13,6 +13,7 @@ c = pl.col
 
 def spelled_alike(names: pl.Series) -> pl.Series:
     """Numbers stay numbers, since only all the data can show whether 23 is an autosome."""
+    names = names.str.strip_prefix("chr")
     distinct = names.unique().drop_nulls()
     plain = distinct.str.strip_chars().str.to_uppercase().str.strip_prefix("CHR")
     # A table that went through a data frame with missing values has 1.0 for 1.

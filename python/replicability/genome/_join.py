@@ -13,6 +13,7 @@ from replicability.genome._alleles import SITE, UNKNOWN, UNPLACED
 from replicability.genome._estimates import code
 from replicability.genome._matching import complete_alleles, match_indels
 
+ALLELES = ("first", "second")
 c = pl.col
 
 
@@ -39,11 +40,12 @@ class Joined:
 def join(rows: pl.DataFrame, studies: int, survey: Survey | None) -> Joined:
     """Without a `survey`, these rows are surveyed."""
     is_human = survey.has_human_codes if survey else chromosomes.has_human_codes(rows)
-    rows = chromosomes.decoded(rows, is_human).rechunk().with_row_index("row")
-    rows = rows.with_columns(
-        site=c("row").first().over(SITE), other_strand=False, is_unmatched=False
-    )
-    rows, doubtful = _match_alleles(rows, studies, survey)
+    rows = chromosomes.decoded(rows, is_human).with_row_index("row")
+    rows = rows.with_columns(_coded(rows[name]) for name in ("trait", "chromosome"))
+    group = _ranks(rows["trait"]), _ranks(rows["chromosome"])
+    site, some_row = _numbered(*group, rows["position"].to_numpy() - UNPLACED)
+    rows = rows.with_columns(site=site, other_strand=False, is_unmatched=False)
+    rows, doubtful = _match_alleles(rows, some_row[site], studies, survey)
     if doubtful:
         rows = strands.settle_palindromes(rows, doubtful)
     rows, repeats = _collapse_repeats(rows, studies)
@@ -51,25 +53,61 @@ def join(rows: pl.DataFrame, studies: int, survey: Survey | None) -> Joined:
     return Joined(entries, triplets, repeats, Survey(is_human, doubtful))
 
 
+def _coded(texts: pl.Series) -> pl.Series:
+    """Codes are in the order of their texts, and are moved and compared much faster."""
+    distinct = texts[:1] if (texts == texts[0]).all() else texts.unique().sort()
+    return texts.cast(pl.Enum(distinct))
+
+
+def _ranks(coded: pl.Series) -> Ints:
+    return coded.to_physical().to_numpy().astype(np.int64)
+
+
+def _numbered(*keys: Ints) -> tuple[Ints, Ints]:
+    """Each distinct row of the keys gets a number, in their order, and one row that has it.
+
+    One sort of whole numbers does the work of a join and of a sort of texts.
+    """
+    key = keys[0]
+    for part in keys[1:]:
+        if (int(key.max()) + 1) * (int(part.max()) + 1) > np.iinfo(np.int64).max:
+            key, part = _numbered(key)[0], _numbered(part)[0]
+        key = key * (part.max() + 1) + part
+    order = np.argsort(key)
+    is_new = np.diff(key[order], prepend=-1) != 0
+    number = np.empty_like(order)
+    number[order] = np.cumsum(is_new) - 1
+    return number, order[is_new]
+
+
 def _match_alleles(
-    rows: pl.DataFrame, studies: int, survey: Survey | None
+    rows: pl.DataFrame, neighbour: Ints, studies: int, survey: Survey | None
 ) -> tuple[pl.DataFrame, tuple[int, ...]]:
-    """Each row gets as its `triplet` the number of some row of that triplet."""
+    """Each row gets the number of its `triplet`. All rows of a site have the same `neighbour`."""
     doubtful = survey.doubtful if survey else ()
-    differs = pl.any_horizontal(c(name) != c(name).gather("site") for name in ("first", "second"))
-    odd_sites = rows.filter(differs)["site"]
-    if odd_sites.is_empty():
+    # Hashes are gathered much faster than texts.
+    alleles = rows.select(ALLELES).hash_rows().to_numpy()
+    differs = alleles != alleles[neighbour]
+    if not differs.any():
         return rows.with_columns(triplet="site"), doubtful
-    is_odd = c("site").is_in(odd_sites.implode())
+    site = rows["site"].to_numpy()
+    is_odd = pl.Series(np.isin(site, site[differs], kind="table"))
     plain, odd = rows.filter(~is_odd), complete_alleles(rows.filter(is_odd))
     if survey is None and strands.has_both_strands(odd):
         doubtful = tuple(strands.doubtful_studies(pl.concat([plain, odd]), studies))
     odd = match_indels(strands.align_strands(odd, doubtful)).select(rows.columns)
+
+    # A site's variants take the numbers that follow those of the sites before it.
+    site = odd["site"].to_numpy()
+    variant, some_row = _numbered(site, *(_ranks(_coded(odd[name])) for name in ALLELES))
+    sites = site[some_row]
+    variants = np.maximum(np.bincount(sites, minlength=len(rows)), 1)
+    start = np.cumsum(variants) - variants
     parts = [
-        plain.with_columns(triplet="site"),
-        odd.with_columns(triplet=c("row").first().over("site", "first", "second")),
+        plain.with_columns(triplet=start[plain["site"].to_numpy()]),
+        odd.with_columns(triplet=start[site] + variant - np.searchsorted(sites, site)),
     ]
-    return pl.concat(parts, rechunk=True), doubtful
+    return pl.concat(parts), doubtful
 
 
 def _collapse_repeats(rows: pl.DataFrame, studies: int) -> tuple[pl.DataFrame, Counter[int]]:
@@ -90,35 +128,33 @@ def _collapse_repeats(rows: pl.DataFrame, studies: int) -> tuple[pl.DataFrame, C
         )
         .unique(own, keep="first")
     )
-    rows = pl.concat([rows.filter(~is_repeated), kept], rechunk=True)
+    rows = pl.concat([rows.filter(~is_repeated), kept])
     return rows, Counter((repeated % studies).tolist())
 
 
 def _orient(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The effect allele is the choice of the row with most authority; ties go to the second."""
-    old = rows["triplet"].to_numpy()
+    triplet, study = rows["triplet"].to_numpy(), rows["study"].to_numpy()
     has_vote = c("reason") != code("palindromic, strand unknown")
     vote = rows.select((2 * c("authority") + c("prefers_second")) * has_vote).to_series().to_numpy()
-    winner = np.zeros(old.max() + 1, vote.dtype)
-    np.maximum.at(winner, old, vote)
-    rows = rows.with_columns(counts_first=winner[old] % 2 == 0)
+    winner = np.zeros(triplet.max() + 1, vote.dtype)
+    np.maximum.at(winner, triplet, vote)
+    rows = rows.with_columns(counts_first=(winner % 2 == 0)[triplet])
 
     # The first study's row names the triplet.
-    study = rows["study"].to_numpy()
     first_study = np.full(len(winner), study.max())
-    np.minimum.at(first_study, old, study)
-    leaders = rows.select(*SITE, "first", "second", "id", "counts_first", "triplet")
-    leaders = leaders.filter(study == first_study[old])
-    leaders = leaders[_order(leaders)]
-    number = np.zeros(len(winner), np.int64)
-    number[leaders["triplet"].to_numpy()] = np.arange(len(leaders))
+    np.minimum.at(first_study, triplet, study)
+    leading = np.flatnonzero(study == first_study[triplet])
+    leader = np.empty(len(winner), np.int64)
+    leader[triplet[leading]] = leading
+    leaders = rows.select(*SITE, "first", "second", "id", "counts_first")[leader]
 
     is_usable = c("reason") == 0
     entries = rows.select(
+        "triplet",
         "study",
         "reason",
         "frequency",
-        triplet=number[old],
         estimate=pl.when(is_usable).then(c("estimate") * (1 - 2 * c("counts_first").cast(pl.Int8))),
         se=pl.when(is_usable).then("se"),
         turned=is_usable & (c("counts_first") != c("swapped")),
@@ -128,20 +164,9 @@ def _orient(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return entries, _named(leaders)
 
 
-def _order(triplets: pl.DataFrame) -> Ints:
-    """Numbers are sorted several times as fast as the texts that they stand for."""
-    trait, chromosome = (_ranks(triplets[name]) for name in ("trait", "chromosome"))
-    keys = pl.DataFrame({"group": trait * (chromosome.max() + 1) + chromosome})
-    keys = keys.with_columns(triplets["position"], triplets["first"], triplets["second"])
-    return keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy().astype(np.int64)
-
-
-def _ranks(texts: pl.Series) -> Ints:
-    return texts.cast(pl.Enum(texts.unique().sort())).to_physical().to_numpy().astype(np.int64)
-
-
 def _named(leaders: pl.DataFrame) -> pl.DataFrame:
     leaders = leaders.with_columns(
+        c("trait", "chromosome").cast(pl.String),
         effect=pl.when("counts_first").then("first").otherwise("second"),
         other=pl.when("counts_first").then("second").otherwise("first"),
     )
