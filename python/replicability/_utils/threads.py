@@ -1,17 +1,23 @@
 """`n_jobs` decides how many threads a call uses."""
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import threadpoolctl
 
 from replicability._core import usable_cores
 from replicability._utils.errors import InputError
+
+Result = TypeVar("Result")
+MOST_AHEAD = 4
+"""Each job that is done ahead holds its memory until its result is taken."""
 
 
 @cache
@@ -27,6 +33,22 @@ def thread_count(n_jobs: Any) -> int:
     jobs = -1 if n_jobs is None else int(n_jobs)
     cores = _cores()
     return min(jobs, 4 * cores) if jobs > 0 else max(cores + 1 + jobs, 1)
+
+
+def ahead(jobs: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
+    """The jobs' results come in order, while other threads do the next few."""
+    if threads == 1:
+        yield from (job() for job in jobs)
+        return
+    pending: deque[Future[Result]] = deque()
+    workers = min(threads, MOST_AHEAD)
+    with ThreadPoolExecutor(workers) as pool:
+        for job in jobs:
+            pending.append(pool.submit(job))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 _LIMITED = threading.Semaphore()

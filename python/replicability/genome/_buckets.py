@@ -43,7 +43,7 @@ def write_buckets(
     contents, size = [Contents()] * buckets, 0
 
     def spill() -> None:
-        rows = pl.concat(pending)
+        rows = pl.concat(pending, rechunk=True)
         pending.clear()
         # Struct hashes tell apart keys whose parts merely trade places.
         bucket = rows.select(pl.struct(key).hash() % buckets).to_series()

@@ -1,6 +1,6 @@
 """Each study's association results are read and joined."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
@@ -10,23 +10,23 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from replicability._data.account import Account, check_joined, check_usable
+from replicability._data.account import Account, Line, check_joined, check_usable
 from replicability._data.sources import Reduced, Roles, arrange, as_list, from_estimates
 from replicability._data.studies import REASONS
 from replicability._io.streams import Dialect, Stream
 from replicability._utils.errors import InputError
 from replicability._utils.messages import listing
+from replicability._utils.threads import ahead
 from replicability.genome import _join_guards as guards
 from replicability.genome import _layouts as layouts
-from replicability.genome._alleles import UNKNOWN, UNPLACED, from_format_1
+from replicability.genome._alleles import UNKNOWN, from_format_1
 from replicability.genome._estimates import Unit
 from replicability.genome._join import Joined, Survey, join
 from replicability.genome._streamed import File, Streamed, check_min_maf, summary_only
-from replicability.genome._tool_file import OTHER_TESTS, Reading, Seen, ToolFile, sidecar
+from replicability.genome._tool_file import OTHER_TESTS, Reading, ToolFile, sidecar
 
 REPEATED = "repeated"
 FAILURES = ("failed test", "missing standard error")
-c = pl.col
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class StudyFiles(Streamed):
     ) -> Iterator[pl.DataFrame]:
         summary_only(roles)
         check_min_maf(self.min_maf)
-        files, labels = self._open(), self._labels()
+        files = self._open()
         unit = self._unit(files)
         self._check_together(files)
         reading = Reading(
@@ -123,28 +123,20 @@ class StudyFiles(Streamed):
         )
         builds: dict[str, Path] = {}
         # Rows that go on are counted here too, so that a study without any stops the run early.
-        passed = Account()
-        spot = pl.when(c("position") == UNPLACED).then(
-            c("chromosome").hash().reinterpret(signed=True)
-        )
-        for file in files:
-            seen, study = Seen(), pl.lit(labels.index(file.study), pl.UInt16)
-            passed.count(file.study, np.empty(0, np.uint8))
-            for rows in file.batches(reading, seen):
-                builds = dict.fromkeys(seen.builds, file.stream.path) | builds
-                if len(builds) > 1 and not reading.by_name:
-                    named = " and ".join(f"build {b} in {path}" for b, path in builds.items())
-                    raise InputError(
-                        f"Found {named}. Lift the files over to one genome build first."
-                    )
-                passed.count(file.study, rows["reason"].to_numpy())
-                counts["rows without alleles"] += int((rows["second"] == UNKNOWN).sum()) * (
-                    file.has_variants
-                )
-                yield rows.with_columns(study=study, spot=spot.otherwise("position"))
-            for reason, dropped in seen.dropped.items():
+        passed = Account(defaultdict(Line, {label: Line() for label in self._labels()}))
+        for batch in ahead((job for file in files for job in file.jobs(reading)), threads):
+            file, rows = batch.file, batch.rows
+            builds = dict.fromkeys(batch.builds, file.stream.path) | builds
+            if len(builds) > 1 and not reading.by_name:
+                named = " and ".join(f"build {build} in {path}" for build, path in builds.items())
+                raise InputError(f"Found {named}. Lift the files over to one genome build first.")
+            passed.count(file.study, rows["reason"].to_numpy())
+            for reason, dropped in batch.dropped.items():
                 account.leave_out(file.study, reason, dropped)
                 counts[f"rows {reason}"] += dropped
+            if file.has_variants:
+                counts["rows without alleles"] += int((rows["second"] == UNKNOWN).sum())
+            yield rows
         whole = Account.total([passed, account])
         counts["rows read"] += sum(line.read for line in whole.lines.values())
         check_usable(whole, roles.allow, routine=[OTHER_TESTS])
@@ -206,7 +198,7 @@ class StudyFiles(Streamed):
         return named
 
     def _open(self) -> list[ToolFile]:
-        named, files = self._named_columns(), []
+        named, labels, files = self._named_columns(), self._labels(), []
         streams = [(label, self._stream(path)) for label, path in self._files()]
         fits = [not layouts.absent_columns(named[""], s.header, label) for label, s in streams]
         for (label, stream), has_them in zip(streams, fits, strict=True):
@@ -215,7 +207,7 @@ class StudyFiles(Streamed):
             common = named[""] if has_them or not (is_known and any(fits)) else {}
             own = common | named.get(label, {})
             layout = layouts.choose(stream.header, stream.path, label, own)
-            files.append(ToolFile(label, stream, layout))
+            files.append(ToolFile(label, labels.index(label), stream, layout))
         return files
 
     def _check_together(self, files: list[ToolFile]) -> None:

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,17 +44,21 @@ class Reading:
     allow: Collection[str]
 
 
-@dataclass
-class Seen:
-    """A file's rows turn out to have these."""
+@dataclass(frozen=True)
+class Batch:
+    """Some of a file's rows are ready to be joined."""
 
-    dropped: Counter[str] = field(default_factory=Counter)
-    builds: set[str] = field(default_factory=set)
+    file: "ToolFile"
+    rows: pl.DataFrame
+    dropped: Counter[str]
+    builds: set[str]
 
 
 @dataclass(frozen=True)
 class ToolFile:
     study: str
+    number: int
+    """It is the study's position among all studies."""
     stream: Stream
     layout: Layout
 
@@ -69,28 +74,44 @@ class ToolFile:
         first = next(self.stream.batches([columns.get("id") or columns["rsid"]], []), None)
         return first is not None and not alleles.spells_position(first.to_series()).any()
 
-    def batches(self, reading: Reading, seen: Seen) -> Iterator[pl.DataFrame]:
+    def jobs(self, reading: Reading) -> Iterator[Callable[[], Batch]]:
+        """The file is read in order. Each job prepares one batch, on any thread."""
         path, columns = self.stream.path, dict(self.layout.columns)
         if reading.min_maf > 0 and not {"frequency", "maf"} & set(columns):
             raise InputError(f"{path} has no allele frequencies, so --min-maf cannot apply.")
         if reading.unit is not Unit.STANDARDIZED:
             columns.pop("n", None)
-        build, shift = sidecar(path)
-        seen.builds.update(filter(None, (build, self.layout.build)))
         numbers = [name for role, name in columns.items() if role in NUMERIC_ROLES]
         texts = [name for role, name in columns.items() if role not in NUMERIC_ROLES]
+        build, shift = sidecar(path)
         for batch in self.stream.batches(texts, numbers):
             rows = pl.DataFrame({role: batch[name] for role, name in columns.items()})
-            if self.layout.n is not None:
-                rows = rows.with_columns(n=self.layout.n)
-            rows = self._wanted(rows, reading, seen)
-            self._check_numbers(rows, reading)
-            rows = self._named(estimates.with_estimates(rows, reading.unit), reading, shift)
-            seen.builds.update(rows["build"].drop_nulls().unique().str.strip_prefix("b"))
-            is_named = c("chromosome").is_not_null() & c("trait").is_not_null()
-            yield alleles.oriented(_keep(rows, is_named, UNNAMED, seen))
+            yield partial(self._prepare, rows, reading, build, shift)
 
-    def _wanted(self, rows: pl.DataFrame, reading: Reading, seen: Seen) -> pl.DataFrame:
+    def _prepare(
+        self, rows: pl.DataFrame, reading: Reading, build: str | None, shift: int
+    ) -> Batch:
+        dropped = Counter[str]()
+        if self.layout.n is not None:
+            rows = rows.with_columns(n=self.layout.n)
+        rows = self._wanted(rows, reading, dropped)
+        self._check_numbers(rows, reading)
+        rows = self._named(estimates.with_estimates(rows, reading.unit), reading, shift)
+        spelled = rows["build"].drop_nulls().unique().str.strip_prefix("b")
+        builds = set(filter(None, (build, self.layout.build, *spelled)))
+        is_named = c("chromosome").is_not_null() & c("trait").is_not_null()
+        rows = alleles.oriented(_keep(rows, is_named, UNNAMED, dropped))
+        name_hash = c("chromosome").hash().reinterpret(signed=True)
+        is_placed = rows["position"] != UNPLACED
+        spot = (
+            c("position")
+            if is_placed.all()
+            else pl.when(is_placed).then("position").otherwise(name_hash)
+        )
+        rows = rows.with_columns(study=pl.lit(self.number, pl.UInt16), spot=spot)
+        return Batch(self, rows, dropped, builds)
+
+    def _wanted(self, rows: pl.DataFrame, reading: Reading, dropped: Counter[str]) -> pl.DataFrame:
         if "test" in rows:
             tests = rows["test"].unique()
             if len(joint := tests.filter(tests.str.contains(JOINT_TERMS))):
@@ -98,11 +119,11 @@ class ToolFile:
                     f"{self.stream.path} has rows for {joint.min()!r}, so its ADD rows are not the "
                     "variants' marginal effects. Rerun PLINK without `interaction` or `genotypic`."
                 )
-            rows = _keep(rows, c("test").is_in(MARGINAL_TESTS), OTHER_TESTS, seen)
+            rows = _keep(rows, c("test").is_in(MARGINAL_TESTS), OTHER_TESTS, dropped)
         if reading.min_maf > 0:
             frequency = c("frequency" if "frequency" in rows else "maf")
             is_rare = pl.min_horizontal(frequency, 1 - frequency) < reading.min_maf
-            rows = _keep(rows, ~is_rare.fill_null(False), RARE, seen)
+            rows = _keep(rows, ~is_rare.fill_null(False), RARE, dropped)
         return rows
 
     def _check_numbers(self, rows: pl.DataFrame, reading: Reading) -> None:
@@ -138,9 +159,11 @@ class ToolFile:
             )
 
 
-def _keep(rows: pl.DataFrame, wanted: pl.Expr, otherwise: str, seen: Seen) -> pl.DataFrame:
+def _keep(
+    rows: pl.DataFrame, wanted: pl.Expr, otherwise: str, dropped: Counter[str]
+) -> pl.DataFrame:
     kept = rows.filter(wanted)
-    seen.dropped[otherwise] += len(rows) - len(kept)
+    dropped[otherwise] += len(rows) - len(kept)
     return kept
 
 
