@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import pandas as pd
 
-from replicability._cli import inputs
+from replicability._cli import applicable, inputs
 from replicability._cli.terminal import say, show_table
 from replicability._io import rows
 from replicability._io.tables import read_table
@@ -13,6 +13,7 @@ from replicability.classical import forecasts, pairwise
 
 
 def run(options: Namespace) -> None:
+    applicable.check_dialect(options, [options.file])
     inputs.check_out(options, rows.SUFFIXES)
     names = options.original, options.original_se, options.replication, options.replication_se
     if len(set(names)) < len(names):
