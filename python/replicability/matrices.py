@@ -184,7 +184,7 @@ def _present(tables: dict[str, pd.DataFrame], samples: pd.Index) -> Any:
         if not isinstance(table, pd.DataFrame):
             raise InputError(f"{name} must be a pandas DataFrame whose columns are sample ids.")
         require_unique(table.columns, f"sample of {name}")
-        found = samples.isin(table.columns)
+        found = table.columns.get_indexer(samples) >= 0
         present &= found
         if not present.any():
             raise InputError(
