@@ -25,6 +25,7 @@ nav:
   - index.md
   - one-effect.md
   - genome.md
+  - layouts.md
   - genes.md
   - batch-report.md
   - model.md

@@ -12,7 +12,17 @@ from argparse import ArgumentParser
 
 from common import HERE, ROW
 
-TARGETS = ("counting", "single_fit", "mixture", "batch", "reading", "joining", "genome", "report")
+TARGETS = (
+    "counting",
+    "single_fit",
+    "mixture",
+    "batch",
+    "reading",
+    "joining",
+    "genome",
+    "genotypes",
+    "report",
+)
 OPERATIONS = ("one_effect", "many_effects", "classical", "commands")
 SECTIONS = (*TARGETS, *OPERATIONS, "scaling")
 HEADER = ("job", "input", "time", "baseline", "ratio", "target")
