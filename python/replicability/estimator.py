@@ -1,5 +1,6 @@
 """The estimators add to the two models what scikit-learn's pipelines and searches ask."""
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -10,9 +11,13 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, estimator_html_repr
 
+from replicability._data.sources import as_list
+from replicability._mixture.discovery import check_fdr
 from replicability._models.base import FitT, Model
 from replicability._models.batch_fit import BatchFit
+from replicability._models.batch_pass import Pass
 from replicability._models.batch_results import id_names
+from replicability._models.digest import Digest
 from replicability._models.explain import find_each, single_out
 from replicability._models.many_effects import ManyEffects
 from replicability._models.measure import refuse_ambiguous
@@ -301,6 +306,17 @@ random_state, n_jobs, verbose
     def fit_transform(self, X: Any, y: Any = None) -> "pd.DataFrame | pl.DataFrame":
         """The batch is fitted to X, and then transforms it."""
         return self.fit(X, y).transform(X, y)
+
+    def digest(
+        self, X: Any, y: Any = None, *, by: Hashable | Sequence[Hashable] = None, fdr: float = 0.05
+    ) -> Digest:
+        """The digest sums up all triplets: their patterns, `sharing`, other eps, and the best.
+
+        The plots of a batch take it. With `by`, it also has the `discoveries` by gene at `fdr`.
+        """
+        batch = self._keyed_by(as_list(by), X)
+        scoring = Pass(batch, batch._checked(X, y), [self.analysis], digested=True)
+        return scoring.digest_by(as_list(by), check_fdr(fdr))
 
     def explain(
         self,

@@ -70,7 +70,7 @@ def test_genes_that_are_split_into_parts_give_the_same_list(small):
     batch, table, _, genes = small
     jobs = (batch._prepare(part, None) for _, part in table.groupby(table.variant % 7))
     merged = Shortlist.merged(batch._shortlist(job, ["gene"]) for job in jobs)
-    pd.testing.assert_frame_equal(batch._gene_list(merged, 0.05), genes, atol=1e-4)
+    pd.testing.assert_frame_equal(batch._gene_list(merged, 0.05).table, genes, atol=1e-4)
 
 
 def test_the_shortlist_stands_for_all_variants(small, monkeypatch):

@@ -32,8 +32,8 @@ def test_digest_agrees_with_the_full_results(fitted):
     assert places.sum() > 10
     assert digest.specific_to["sure"].to_dict() == places.to_dict()
     pd.testing.assert_frame_equal(digest.sharing, fitted.sharing(TABLE))
-    assert digest.top.directional.is_monotonic_decreasing
-    certain = digest.top.query("directional == 1")
+    assert digest.top.directional.round(9).is_monotonic_decreasing
+    certain = digest.top.query("directional > 1 - 1e-12")
     assert len(certain) > 5
     assert certain.z.is_monotonic_decreasing
     means = result.effect_mean.to_pandas().loc[digest.top.index]
@@ -67,3 +67,13 @@ def test_parts_add_up_to_the_whole_through_json_even_with_other_studies(fitted, 
 def test_digest_takes_one_eps():
     with pytest.raises(InputError, match="one eps"):
         batch([0.1, 0.2], analysis="independent").fit(TABLE[:30]).digest(TABLE[:30])
+
+
+def test_curve_by_gene_is_what_each_eps_would_give():
+    table = TABLE.assign(gene=TABLE.triplet // 4)
+    fitted = batch().fit(table)
+    curve = fitted.digest(table, by="gene").over_eps()
+    for multiple in (0.25, 1, 4):
+        genes = fitted.set_params(eps=0.1 * multiple).discoveries(table, by="gene")
+        assert curve["sure"][multiple] == np.sum(genes.mixture_probability >= 0.95)
+        assert curve["discoveries"][multiple] == pytest.approx(genes.discovery.sum(), abs=1)

@@ -7,13 +7,24 @@ import pytest
 from replicability import BatchReplicabilityEstimator
 from replicability.datasets import simulate_eqtl
 from replicability.genome import _runs
-from replicability.report import batch_report
+from replicability.report import _batch, batch_report
+from replicability.report._page import Picture
 
 TABLE = simulate_eqtl(300, shared=0.3, specific=0.2, summary=True, random_state=0)
 
 
 def batch(eps=0.1, **settings):
     return BatchReplicabilityEstimator(eps, se="se", outcome="estimate", random_state=0, **settings)
+
+
+@pytest.fixture(autouse=True)
+def _no_drawing(monkeypatch):
+    """Drawing takes most of a report's time, and the browser's test covers it."""
+
+    def picture(caption, draw, size, heading=""):
+        return Picture(caption, "", heading)
+
+    monkeypatch.setattr(_batch, "picture", picture)
 
 
 def text_of(page, id):
@@ -82,3 +93,42 @@ def test_many_labs(shared, command, tmp_path):
     assert len(verdicts) == 26
     assert (verdicts["Framing"], verdicts["Incidental Anchors"]) == ("replicates", "no effect")
     assert "triplet" not in page.lower()
+
+
+def test_report_by_gene_is_about_the_list_of_genes(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(_runs, "BUCKET_ROWS", 350)
+    TABLE.assign(gene=(TABLE.triplet // 2).map("G{}".format)).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    options = "--se", "se", "--eps", 0.1, "--by", "gene", "--stream", "--out", tmp_path / "o"
+    command("batch", tmp_path / "t.csv", *options, "--report", tmp_path / "r.html")
+    genes, page = pd.read_csv(tmp_path / "o_by_gene.csv"), (tmp_path / "r.html").read_text("utf-8")
+    assert "<h1>Which genes replicate?" in page
+    assert text_of(page, "verdict").startswith(f"{genes.discovery.sum()} of the 150 genes are")
+    assert "the rate counts genes. The prior was learned from these" in text_of(page, "caveat")
+    assert [(row[1], int(row[6])) for row in rows_of(page)] == list(
+        zip(genes.gene, genes.lead, strict=True)
+    )
+    assert re.findall("<h3>(.*)</h3>", page)[0] == f"{genes.gene[0]} {genes.lead[0]}"
+
+
+def test_report_says_where_the_prior_came_from(command, tmp_path):
+    noise = simulate_eqtl(6000, shared=0, specific=0, summary=True, random_state=0)
+    chosen = noise.query("study == 'simulated_1' and abs(estimate / se) > 1.64").triplet
+    noise[noise.triplet.isin(chosen)].to_csv(tmp_path / "hits.csv", index=False)
+    batch().fit(TABLE).save(tmp_path / "all.nc")
+
+    def report(*remedy):
+        options = "--se", "se", "--eps", 0.1, "--fdr", 0.05, "--out", tmp_path / "o.csv"
+        options += "--overwrite", "--report", tmp_path / "r.html"
+        command("batch", tmp_path / "hits.csv", *options, *remedy)
+        return (tmp_path / "r.html").read_text("utf-8")
+
+    page = report("--learn-from", tmp_path / "all.nc")
+    assert "learned from a separate set of tests" in text_of(page, "caveat")
+    assert "nominal" not in page
+    page = report("--selected-in", "simulated_1")
+    assert "given that study 'simulated_1' selected them" in text_of(page, "methods")
+    page = report("--allow", "selected")
+    assert "nominal false discovery rate" in text_of(page, "verdict")
+    assert "selected hits" in text_of(page, "warning")

@@ -26,7 +26,12 @@ from replicability._models.explain import find_each, single_out
 from replicability._models.gene_list import DEFAULT_FDR, file_beside
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
-from replicability._wording.batch import analysis_note, correlation_note, hidden_effects_note
+from replicability._wording.batch import (
+    analysis_note,
+    correlation_advice,
+    correlation_note,
+    hidden_effects_note,
+)
 from replicability._wording.notes import level_note
 from replicability._wording.scale import Scale
 from replicability.empirical_bayes import EmpiricalBayes
@@ -124,6 +129,7 @@ def _write_report(
         counts=summary["counts"],
         measure=measure,
         fdr=options.fdr,
+        was_fitted_here=True,
     )
     write_text(options.report, report_of(found))
 
@@ -154,7 +160,8 @@ def _notes(summary: dict[str, Any]) -> Iterator[str]:
         yield f"Priors: {Priors(**summary['priors'])!r}"
     matrix = pd.DataFrame(summary["error_correlation"]) if summary["error_correlation"] else None
     inferred = CorrelationSource.of_format_1(summary["settings"]["error_correlation"], matrix)
-    yield correlation_note(matrix, CorrelationSource(summary.get("correlation_source", inferred)))
+    source = CorrelationSource(summary.get("correlation_source", inferred))
+    yield " ".join([correlation_note(matrix, source), *correlation_advice(source)])
 
 
 def _priors(options: Namespace, given: Priors) -> EmpiricalBayes | Priors | None:
@@ -266,13 +273,14 @@ def _in_memory(
     if options.by_study:
         rows.write(options.by_study, batch._long_frames(reduced, None), context)
     if genes is not None:
-        rows.write(options.by_out, [genes], context)
+        rows.write(options.by_out, [genes.table], context)
     say(*level_note(reduced.levels))
     counts = reduced.omissions() | scoring.counts | list_counts(listed)
-    counts |= {} if genes is None else gene_list.counts(genes)
+    counts |= {} if genes is None else gene_list.counts(genes.table)
     found = {"counts": counts, "clear_effects": scoring.clear_effects().to_plain()}
     summary = context | found
     if _reports_all(options):
-        find = partial(find_each, reduced)
-        _write_report(options, measure, batch, scoring.digest(), find, summary)
+        digest = scoring.digest(with_ladder=genes is None)
+        digest = digest if genes is None else digest._with_genes(genes)
+        _write_report(options, measure, batch, digest, partial(find_each, reduced), summary)
     return summary

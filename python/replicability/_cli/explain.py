@@ -12,7 +12,7 @@ from replicability._models.many_effects import ManyEffects
 from replicability._models.one_effect import OneEffect
 from replicability._utils.errors import InputError
 from replicability._wording.batch import analysis_note
-from replicability._wording.explanation import Explanation, explain
+from replicability._wording.explanation import Explanation, allele_note, explain
 from replicability._wording.scale import Scale
 
 SHOWN = ["estimate", "se", "effect_mean", "effect_lower", "effect_upper", "lfsr"]
@@ -45,7 +45,7 @@ def show(batch: ManyEffects, data: Reduced, measure: str | None, options: Namesp
         show_table(model.studies_[SHOWN], most=None)
     else:
         say_answers(model)
-    say("", analysis_note(analysis))
+    say("", *allele_note(data), analysis_note(analysis))
 
     if options.figure:
         from replicability import plots

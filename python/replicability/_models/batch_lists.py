@@ -13,6 +13,8 @@ from replicability._utils.types import Floats
 PROBABILITY = "mixture_probability"
 DISCOVERY = "discovery"
 EPS_SUFFIX = "_eps"
+RANK_DECIMALS = 9
+"""Probabilities are rounded to this before ranking, or rounding error would break their ties."""
 
 
 def probability_columns(chunks: Iterable[Scored], request: Request) -> dict[str, Floats]:
@@ -27,7 +29,7 @@ def probability_columns(chunks: Iterable[Scored], request: Request) -> dict[str,
 
 def list_columns(probabilities: Mapping[str, Floats], fdr: float) -> dict[str, Any]:
     """Each column of probabilities, over all triplets, is followed by its q-values and its list."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, probability in probabilities.items():
         suffix = name.removeprefix(PROBABILITY)
         found = discovery_columns(np.asarray(probability, np.float64), fdr)

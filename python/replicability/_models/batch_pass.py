@@ -1,8 +1,8 @@
 """One pass over a batch's triplets gives their rows, the counts of a summary, and the digest."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -13,10 +13,8 @@ from replicability._models.batch_scores import Scored
 from replicability._models.clear_effects import ClearEffects
 from replicability._models.digest import Digest
 from replicability._models.digesting import Digester
+from replicability._models.many_effects import ManyEffects
 from replicability._utils.types import Floats
-
-if TYPE_CHECKING:
-    from replicability._models.many_effects import ManyEffects
 
 
 class Pass:
@@ -24,7 +22,7 @@ class Pass:
 
     def __init__(
         self,
-        batch: "ManyEffects",
+        batch: ManyEffects,
         reduced: Reduced,
         analyses: Sequence[str] | None,
         *,
@@ -41,10 +39,8 @@ class Pass:
 
     def mixture_probabilities(self) -> dict[str, Floats]:
         """These are the columns of the discovery list that depend on no other triplet."""
-        self.job.request.require_one_k("The discovery list")
         sharing = self._sharing and self.analyses[0] == "mixture"
-        chunks = self.batch._chunks(self.job, [self.batch._analysis("mixture")], sharing=sharing)
-        scored = [chunk.leading for chunk in chunks]
+        scored = list(self.batch._for_list(self.job, sharing=sharing))
         # Stan takes the triplets one by one, so its chunks are not those of the mixture.
         if "mixture" in self.analyses and self.batch.engine != "stan":
             self._mixture = scored
@@ -67,12 +63,22 @@ class Pass:
         studies, eps = self.job.studies, self.job.request.eps
         return ClearEffects.of(studies, eps.reshape(len(eps), -1).min(axis=1))
 
-    def digest(self) -> Digest:
-        """The pass was made `digested`. If no frames were taken, the triplets are scored now."""
+    def digest(self, *, with_ladder: bool = True) -> Digest:
+        """The pass was made `digested`. If no frames were taken, the triplets are scored now.
+
+        A digest that is to get genes needs no ladder of its triplets.
+        """
         assert self._digester is not None
         if not self.counts:
             deque(self.frames({}), maxlen=0)
-        return self._digester.finish(self._listed_by)
+        return self._digester.finish(self._listed_by, with_ladder=with_ladder)
+
+    def digest_by(self, by: Sequence[Hashable], fdr: float) -> Digest:
+        """The digest has the list by gene, unless `by` is empty."""
+        if not by:
+            return self.digest()
+        genes = self.batch._gene_list(self.batch._shortlist(self.job, by), fdr)
+        return self.digest(with_ladder=False)._with_genes(genes)
 
     def _chunks(self) -> Iterator[Chunk]:
         known = {} if self._mixture is None else {"mixture": iter(self._mixture)}

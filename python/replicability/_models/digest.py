@@ -1,7 +1,7 @@
 """A digest is what a report needs of a batch. It is small, and the parts of a run add theirs up."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +9,15 @@ import pandas as pd
 
 from replicability._data.studies import stable_keys
 from replicability._mixture.discovery import check_fdr
-from replicability._models.batch_lists import PROBABILITY
+from replicability._models.batch_lists import PROBABILITY, RANK_DECIMALS
 from replicability._models.clear_effects import ClearEffects
 from replicability._models.eps_ladder import STEPS, Ladder
+from replicability._models.gene_list import GeneList
 
 MOST_ROWS = 2000
 """A page with this many of the best triplets still opens and sorts at once."""
+ALLELE = "effect_allele"
+"""Without this note of association files, the sign of an effect would mean nothing."""
 PROBABLE = 0.5
 """From this probability on, something is more likely than not."""
 
@@ -41,6 +44,8 @@ class Digest:
         in that direction in `n_agreeing` of the `n_studies`.
     top_effects : pandas.DataFrame
         Their `effect_mean` in each study.
+    genes : pandas.DataFrame or None
+        With `by`, the estimator's `discoveries` by gene.
     """
 
     analysis: str
@@ -56,6 +61,13 @@ class Digest:
     ladder: Ladder | None
     """An eps of 0 has no multiples."""
     clear: ClearEffects
+    genes: pd.DataFrame | None = None
+    genes_have_own_weights: bool = False
+
+    def _with_genes(self, found: GeneList) -> Self:
+        """Genes span the parts of a run, so they join its finished digest."""
+        own = found.has_own_weights
+        return replace(self, genes=found.table, genes_have_own_weights=own, ladder=found.ladder())
 
     @property
     def sharing(self) -> pd.DataFrame | None:
@@ -65,7 +77,7 @@ class Digest:
         return share_table(self.both, self.row)
 
     def over_eps(self, fdr: float = 0.05) -> pd.DataFrame:
-        """The table counts the triplets that replicate at each `multiple` of eps.
+        """The table counts the triplets, or any `genes`, that replicate at each `multiple` of eps.
 
         Returns
         -------
@@ -77,7 +89,7 @@ class Digest:
         if self.ladder is None:
             return pd.DataFrame({"sure": np.zeros(0, dtype=np.int64)}, index[:0])
         table = pd.DataFrame({"sure": self.ladder.sure}, index)
-        if self.analysis == "mixture":
+        if self.analysis == "mixture" or self.genes is not None:
             table["discoveries"] = self.ladder.discoveries(fdr)
         return table
 
@@ -132,7 +144,11 @@ def share_table(both: pd.DataFrame, row: pd.DataFrame) -> pd.DataFrame:
 def best_first(top: pd.DataFrame) -> np.ndarray:
     """A discovery list decides the order, if there is one. The ids settle the last ties."""
     probability = top[PROBABILITY if PROBABILITY in top else "directional"]
-    by_rank = stable_keys(top.index), -top["z"].to_numpy(), -probability.to_numpy()
+    by_rank = (
+        stable_keys(top.index),
+        -top["z"].to_numpy(),
+        -probability.to_numpy().round(RANK_DECIMALS),
+    )
     return np.lexsort(by_rank)
 
 

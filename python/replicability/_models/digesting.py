@@ -1,7 +1,6 @@
 """A digest is gathered from the chunks as they are scored. Few triplets are then scored again."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,16 +9,14 @@ from replicability._data.studies import Studies
 from replicability._engines import evidence
 from replicability._mixture.sample import MOST_STUDIES
 from replicability._models.batch_job import Job
-from replicability._models.batch_lists import PROBABILITY
+from replicability._models.batch_lists import PROBABILITY, RANK_DECIMALS
 from replicability._models.batch_results import Chunk
 from replicability._models.clear_effects import ClearEffects
-from replicability._models.digest import MOST_ROWS, PROBABLE, Digest, best_first
+from replicability._models.digest import ALLELE, MOST_ROWS, PROBABLE, Digest, best_first
 from replicability._models.eps_ladder import Ladder, Rung
+from replicability._models.many_effects import ManyEffects
 from replicability._utils.messages import SURE
 from replicability._utils.types import Floats, Ints
-
-if TYPE_CHECKING:
-    from replicability._models.many_effects import ManyEffects
 
 PATTERNS = {"shared": "directional", "specific": "specific", "opposite": "opposite"}
 KEPT = (*PATTERNS.values(), "pos", "neg")
@@ -28,7 +25,7 @@ KEPT = (*PATTERNS.values(), "pos", "neg")
 class Digester:
     """It keeps a few numbers for each triplet of a job with one eps and one k."""
 
-    def __init__(self, batch: "ManyEffects", job: Job, analysis: str) -> None:
+    def __init__(self, batch: ManyEffects, job: Job, analysis: str) -> None:
         job.request.require_single("A batch's digest or report")
         # Stan would take days over the other values of eps, and its audit is in the rows.
         self.batch, self.job, self.analysis = batch._on_native(), job.at_one_eps(), analysis
@@ -47,7 +44,7 @@ class Digester:
             self.both += scored.sharing.both
             self.row += scored.sharing.row
 
-    def finish(self, listed_by: Floats | None) -> Digest:
+    def finish(self, listed_by: Floats | None, *, with_ladder: bool) -> Digest:
         """`listed_by` is the mixture's probability, if there is a discovery list."""
         studies, eps = self.job.studies, self.job.request.eps
         both, row = (
@@ -55,7 +52,9 @@ class Digester:
             for sums in (self.both, self.row)
         )
         chosen = Rung(self.found["directional"], self.is_ok)
-        is_mixture = self.analysis == "mixture"
+        ladder = None
+        if with_ladder and eps.any():
+            ladder = Ladder.climb(chosen, self._rung, listed=self.analysis == "mixture")
         top, top_effects = self._top(listed_by)
         return Digest(
             analysis=self.analysis,
@@ -67,7 +66,7 @@ class Digester:
             top_effects=top_effects,
             both=both,
             row=row,
-            ladder=Ladder.climb(chosen, self._rung, listed=is_mixture) if eps.any() else None,
+            ladder=ladder,
             clear=ClearEffects.of(studies, eps),
         )
 
@@ -97,6 +96,7 @@ class Digester:
         ranked = np.nan_to_num(
             self.found["directional"] if listed_by is None else listed_by, nan=-1
         )
+        ranked = ranked.round(RANK_DECIMALS)
         least = np.sort(ranked)[-MOST_ROWS:].min()
         chosen = np.flatnonzero(ranked >= least)
         job = self.job.select(chosen)
@@ -106,6 +106,8 @@ class Digester:
         columns |= {} if listed_by is None else {PROBABILITY: listed_by[chosen]}
         columns |= {"direction": direction, "z": _kth_z(job.studies, direction, k)}
         columns |= {"is_ok": self.is_ok[chosen], "n_studies": job.studies.counts}
+        if (notes := self.job.reduced.notes) is not None and ALLELE in notes:
+            columns[ALLELE] = notes[ALLELE].to_numpy()[chosen]
         top = pd.DataFrame(columns, job.studies.triplets)
 
         best = best_first(top)[:MOST_ROWS]

@@ -116,7 +116,8 @@ def as_one_effect(batch: ManyEffects, data: Reduced, measure: str | None, kind: 
         # The batch has passed its own guards, and among many triplets some look odd by chance.
         allow=GUARDS,
     )
-    return model.fit(data)
+    model._adopt(replace(model.fit(data)._fitted(), from_batch=True))
+    return model
 
 
 def _answerable(batch: ManyEffects, data: Reduced) -> Job:

@@ -1,8 +1,9 @@
 """The list of genes has a row for each gene of a batch, with its lead variant."""
 
 import re
-from collections.abc import Collection, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,17 @@ from numpy.typing import NDArray
 from replicability._data.studies import Studies
 from replicability._engines.many import Sampler
 from replicability._mixture import discovery, genes, scoring, selection
+from replicability._mixture.genes import Genes
 from replicability._mixture.prior import MixturePrior
 from replicability._models.batch_fit import BatchFit
 from replicability._models.batch_job import Job
+from replicability._models.batch_lists import RANK_DECIMALS
 from replicability._models.batch_request import LEAST_K
+from replicability._models.eps_ladder import Ladder, Rung
 from replicability._models.shortlist import COUNTS, NOTE, Shortlist, only_levels
 from replicability._utils.errors import InputError
 from replicability._utils.messages import listing, quoted, suggestion
-from replicability._utils.types import Floats
+from replicability._utils.types import Floats, Ints
 
 FILES_GENE = {"gene": "phenotype"}
 """Files of association results call their genes phenotypes."""
@@ -67,35 +71,49 @@ def shortlist(job: Job, by: Sequence[Hashable], prior: MixturePrior, threads: in
     return Shortlist.of(by, studies, scoring.spread(log_priority, able), frame, job.reduced.notes)
 
 
-def table(
+@dataclass(frozen=True, kw_only=True)
+class GeneList:
+    table: pd.DataFrame
+    """The best gene comes first."""
+    has_own_weights: bool
+    """Otherwise the genes have the triplets' prior."""
+    ladder: Callable[[], Ladder | None]
+    """It counts the genes at other values of eps, under the same prior."""
+
+
+def make(
     listed: Shortlist,
     fit: BatchFit,
     prior: MixturePrior,
     sampler: Sampler,
     fdr: float,
     allow: Collection[str],
-) -> pd.DataFrame:
-    """The shortlist is that of the whole batch. The best gene comes first."""
+) -> GeneList:
+    """The shortlist is that of the whole batch."""
     variants, starts = listed.variants, listed.starts
     found, rows = listed.genes()
     if not variants["from_rows"].any():
         found = replace(found, variants=fit.with_correlation(found.variants))
     # Hits say nothing of how common effects are, so the triplets' prior then stands.
     is_selected = variants["selected"].any() and "selected" not in allow
-    if fit.selected_in is None and not is_selected:
-        prior = genes.learn(prior, found, sampler.threads) or prior
+    can_learn = fit.selected_in is None and not is_selected
+    own_prior = genes.learn(prior, found, sampler.threads) if can_learn else None
+    prior = own_prior or prior
 
     eps, k = variants["eps"].to_numpy()[rows], variants["k"].to_numpy()[rows]
     evidence = genes.evidence(prior, found, eps, k, sampler)
     triplets, scored = np.add.reduceat(variants[COUNTS].to_numpy(), starts).T
     able, lead = scored > 0, evidence.lead
-    probability = scoring.spread(evidence.probability, able)
+    probability = scoring.spread(evidence.probability.round(RANK_DECIMALS), able)
     status = np.select(
         [~able, np.isnan(probability)], ["too_few_studies", "numerical_failure"], "ok"
     )
     effects = _effects(prior, found.variants.select(lead), eps[lead], sampler)
     leads = listed.columns(NOTE).iloc[rows[lead]]
-    named: dict[Any, Any] = {**_within_gene(leads.index, listed.by), **{name: leads[name] for name in leads}}
+    named: dict[Any, Any] = {
+        **_within_gene(leads.index, listed.by),
+        **{name: leads[name] for name in leads},
+    }
     columns: dict[Any, Any] = {
         **discovery.discovery_columns(probability, fdr),
         "status": status,
@@ -105,7 +123,25 @@ def table(
         **{name: scoring.spread(values, able) for name, values in effects.items()},
     }
     frame = pd.DataFrame(columns, listed.names()[starts])
-    return frame.sort_values(RANKING, ascending=False, kind="stable")
+    return GeneList(
+        table=frame.sort_values(RANKING, ascending=False, kind="stable"),
+        has_own_weights=own_prior is not None,
+        ladder=partial(_ladder, prior, found, eps, k, sampler, evidence.probability),
+    )
+
+
+def _ladder(
+    prior: MixturePrior, found: Genes, eps: Floats, k: Ints, sampler: Sampler, chosen: Floats
+) -> Ladder | None:
+    def rung(probability: Floats) -> Rung:
+        return Rung(probability, ~np.isnan(probability))
+
+    def score(positions: Ints, step: float) -> Rung:
+        own = np.flatnonzero(np.isin(found.gene, positions))
+        some = replace(found.select(own), gene=np.searchsorted(positions, found.gene[own]))
+        return rung(genes.evidence(prior, some, step * eps[own], k[own], sampler).probability)
+
+    return Ladder.climb(rung(chosen), score, listed=True) if eps.any() else None
 
 
 def _effects(

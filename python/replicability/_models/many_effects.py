@@ -22,11 +22,10 @@ from replicability._models import batch_learning, batch_lists, batch_results, ge
 from replicability._models.base import ANALYSES, Model, warn_not_converged, warn_of_minority
 from replicability._models.batch_fit import BatchFit, given_correlation
 from replicability._models.batch_job import Job
-from replicability._models.batch_pass import Pass
 from replicability._models.batch_request import LEAST_K, Request, split
 from replicability._models.batch_results import Chunk
 from replicability._models.batch_scores import Scored, Scorer
-from replicability._models.digest import Digest, share_table
+from replicability._models.digest import share_table
 from replicability._models.eps import by_triplet, look_up_eps, require_eps, resolve_eps
 from replicability._models.fitted import Features, column_labels
 from replicability._models.shortlist import Shortlist
@@ -199,13 +198,6 @@ class ManyEffects(Model[BatchFit]):
             row += chunk.leading.sharing.row
         return share_table(pd.DataFrame(both, labels, labels), pd.DataFrame(row, labels, labels))
 
-    def digest(self, X: Any, y: Any = None) -> Digest:
-        """The digest sums up all triplets: their patterns, `sharing`, other eps, and the best.
-
-        The plots of a batch take it.
-        """
-        return Pass(self, self._checked(X, y), [self.analysis], digested=True).digest()
-
     def discoveries(
         self,
         X: Any,
@@ -234,17 +226,17 @@ class ManyEffects(Model[BatchFit]):
         fdr = discovery.check_fdr(fdr)
         if by is not None:
             job = self._keyed_by(as_list(by), X)._prepare(X, y)
-            return self._gene_list(self._shortlist(job, as_list(by)), fdr)
-        scoring = Pass(self, self._checked(X, y), ["mixture"])
-        columns = batch_lists.list_columns(scoring.mixture_probabilities(), fdr)
-        return pd.DataFrame(columns, scoring.job.studies.triplets)
+            return self._gene_list(self._shortlist(job, as_list(by)), fdr).table
+        job = self._prepare(X, y)
+        probabilities = batch_lists.probability_columns(self._for_list(job), job.request)
+        return pd.DataFrame(batch_lists.list_columns(probabilities, fdr), job.studies.triplets)
 
     def mixture_probabilities(self, X: Any, y: Any = None) -> "pd.Series[float]":
         """The result is the part of `discoveries` that depends on no other triplet."""
-        scoring = Pass(self, self._checked(X, y), ["mixture"])
-        scoring.job.request.require_one_eps("mixture_probabilities")
-        ((name, found),) = scoring.mixture_probabilities().items()
-        return pd.Series(found, scoring.job.studies.triplets, name=name)
+        job = self._prepare(X, y)
+        job.request.require_one_eps("mixture_probabilities")
+        ((name, found),) = batch_lists.probability_columns(self._for_list(job), job.request).items()
+        return pd.Series(found, job.studies.triplets, name=name)
 
     def reduce(self, X: Any, y: Any = None) -> Reduced:
         """The result holds each study's own fit. Every method takes it in place of X and y."""
@@ -391,12 +383,18 @@ class ManyEffects(Model[BatchFit]):
             warn_of_minority(request.k, studies.counts)
         return Job(reduced=reduced, studies=studies, request=request)
 
+    def _for_list(self, job: Job, *, sharing: bool = False) -> Iterator[Scored]:
+        """A discovery list ranks by the mixture, whatever the batch's analysis."""
+        job.request.require_one_k("The discovery list")
+        chunks = self._chunks(job, [self._analysis("mixture")], sharing=sharing)
+        return (chunk.leading for chunk in chunks)
+
     def _shortlist(self, job: Job, by: Sequence[Hashable]) -> Shortlist:
         return gene_list.shortlist(job, by, self._mixture(), thread_count(self.n_jobs))
 
-    def _gene_list(self, listed: Shortlist, fdr: float) -> pd.DataFrame:
+    def _gene_list(self, listed: Shortlist, fdr: float) -> gene_list.GeneList:
         prior, sampler = self._mixture(), self._sampler(self.seed_)
-        return gene_list.table(listed, self._fitted(), prior, sampler, fdr, allowed(self.allow))
+        return gene_list.make(listed, self._fitted(), prior, sampler, fdr, allowed(self.allow))
 
     def _request(
         self, reduced: Reduced, studies: Studies, eps: Any, k: ArrayLike | None

@@ -67,6 +67,8 @@ class OneFit(Fit):
     """The `recipe` computed the estimates from these, which have a row for each study's label."""
     subgroups: "pd.Series[Any] | None"
     """Each study's label has its level."""
+    from_batch: bool = False
+    """The studies and the priors came from a batch, and not from a table and the user."""
 
     @cached_property
     def priors(self) -> Priors:
@@ -108,6 +110,7 @@ class OneFit(Fit):
             "measure_": self.measure,
             "effect_": self.recipe and (self.recipe.kind, *self.recipe.columns),
             "inputs_": self.inputs,
+            "from_batch_": self.from_batch,
             "subgroups_": None if self.subgroups is None else self.subgroups.to_frame(),
         }
 
@@ -145,6 +148,7 @@ class OneFit(Fit):
             measure=saved.get("measure_"),
             recipe=None if effect is None else Recipe.of(effect),
             inputs=saved.get("inputs_"),
+            from_batch=saved.get("from_batch_", False),
             subgroups=None if subgroups is None else subgroups.iloc[:, 0].astype(object),
         )
 

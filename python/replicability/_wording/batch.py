@@ -6,6 +6,7 @@ import pandas as pd
 from replicability._data.correlation import MAX_CORRELATED, CorrelationSource
 from replicability._mixture.errors import LEAST_NULLS
 from replicability._models.clear_effects import CLEAR_Z, ClearEffects
+from replicability._models.many_effects import ManyEffects
 from replicability._utils.messages import quoted
 from replicability._wording.scale import Scale
 
@@ -28,14 +29,14 @@ KINDS = {
     "no_verdict": ("has no verdict", "have no verdict"),
 }
 """A kind of verdict is said of one effect, and of several."""
+GROUP_NOUNS = ("gene", "phenotype", "transcript", "protein", "trait", "variant", "region")
 KIND_NAMES = {kind: kind.replace("_", " ") for kind in KINDS}
 _WHY_NONE = {
     CorrelationSource.OFF: "as was asked",
     CorrelationSource.ROWS: "since each study has rows of its own",
     CorrelationSource.TOO_MANY_STUDIES: f"since there are over {MAX_CORRELATED} studies",
     CorrelationSource.TOO_FEW_NULLS: (
-        f"since estimating one takes {LEAST_NULLS} {{noun}}s that look null in two studies. If "
-        "studies share people, give their correlation"
+        f"since estimating one takes {LEAST_NULLS} {{noun}}s that look null in two studies"
     ),
     CorrelationSource.SELECTED: (
         "since selected hits cannot show one. If studies share people, give their correlation"
@@ -46,6 +47,34 @@ _WHY_NONE = {
 
 def analysis_note(analysis: str) -> str:
     return f"The analysis is {analysis}: it {ANALYSES[analysis]}."
+
+
+def group_noun(groups: pd.DataFrame) -> str:
+    """The rows of a list by gene are called by their column, if its name says what they are."""
+    words = str(groups.index.name).lower().replace("_", " ").split()
+    return next((noun for noun in GROUP_NOUNS if noun in words), "group")
+
+
+def learned_from(batch: ManyEffects, noun: str, *, was_fitted_here: bool = False) -> str:
+    """These words say which data taught the batch its priors."""
+    fit = batch._fitted()
+    data = f"the {noun}s that the batch was fitted to"
+    if fit.is_borrowed:
+        data = "a separate set of tests"
+    elif was_fitted_here:
+        data = f"these {noun}s"
+    given = f", given that study {quoted(fit.selected_in)} selected them"
+    return f"from {data}{'' if fit.selected_in is None else given}"
+
+
+def selection_caution(batch: ManyEffects) -> list[str]:
+    """The user may have allowed a mixture to be learned from hits, but readers must know."""
+    fit = batch._fitted()
+    caution = (
+        "The prior was learned from what look like selected hits. If they are, the probabilities "
+        "are too high, and far more discoveries may be false than the rate says."
+    )
+    return [caution] if fit.objection and fit.mixture is not None else []
 
 
 def verdict_counts(kinds: "pd.Series[str]") -> str:
@@ -78,6 +107,11 @@ def hidden_effects_note(clear: ClearEffects, eps: float | None, scale: Scale) ->
         f"standard errors from none). Their median size is about {typical}. They are real, but "
         "count here as too small to matter. If effects of that size do matter, lower eps."
     )
+
+
+def correlation_advice(source: CorrelationSource) -> list[str]:
+    advice = "If studies share people, give their correlation."
+    return [advice] if source is CorrelationSource.TOO_FEW_NULLS else []
 
 
 def correlation_note(

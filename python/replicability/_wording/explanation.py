@@ -8,6 +8,7 @@ import pandas as pd
 
 from replicability._data.sources import Reduced
 from replicability._engines.evidence import LIKELY
+from replicability._models.digest import ALLELE
 from replicability._models.explain import MixtureEffect, OneT, as_one_effect, batch_measure
 from replicability._models.many_effects import ManyEffects
 from replicability._models.one_effect import OneEffect
@@ -81,6 +82,12 @@ def explain(
     model = as_one_effect(batch, data, measure, kind)
     model.analysis = analysis
     return model
+
+
+def allele_note(data: Reduced) -> list[str]:
+    """`data` has one triplet."""
+    allele = None if data.notes is None or ALLELE not in data.notes else data.notes[ALLELE].iloc[0]
+    return [] if pd.isna(allele) else [f"The effect is per copy of allele {allele}."]
 
 
 def first_verdict(model: OneEffect | Explanation) -> Verdict:

@@ -102,6 +102,7 @@ def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
         has_digest=run.digested,
     )
     if run.digested:
-        write_text(run.work.path / digest_name(index), scoring.digest()._to_json())
+        digest = scoring.digest(with_ladder=wanted.by is None)
+        write_text(run.work.path / digest_name(index), digest._to_json())
         sealed |= run.work.seal(digest_name(index))
     run.work.record(receipt_name(index), sealed, asdict(receipt))

@@ -51,7 +51,7 @@ class Scored:
         return [self.run.work.path / part_name(kind, index) for index in self._filled()]
 
     @cached_property
-    def genes(self) -> pd.DataFrame | None:
+    def genes(self) -> gene_list.GeneList | None:
         """This is the list by gene, if the run was asked for one."""
         wanted = self.run.wanted
         if wanted.by is None or wanted.fdr is None:
@@ -62,7 +62,8 @@ class Scored:
     def digest(self) -> Digest:
         """The run was `digested`. Only two digests are in memory at a time."""
         paths = (self.run.work.path / digest_name(index) for index in self._filled())
-        return reduce(add, (Digest._from_json(path.read_text("utf-8")) for path in paths))
+        total: Digest = reduce(add, (Digest._from_json(path.read_text("utf-8")) for path in paths))
+        return total if self.genes is None else total._with_genes(self.genes)
 
     def _filled(self) -> list[int]:
         """An empty bucket has a receipt, but no files."""
@@ -75,7 +76,7 @@ class Scored:
 
 TABLES: dict[str, Callable[[Scored], Iterable[pd.DataFrame]]] = {
     "by_study": lambda scored: rows.read(scored.parts(BY_STUDY)),
-    "by_out": lambda scored: [] if scored.genes is None else [scored.genes],
+    "by_out": lambda scored: [] if scored.genes is None else [scored.genes.table],
 }
 """Each field of `Wanted` that names a file beside the result has the rows of that file here."""
 
@@ -106,7 +107,9 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
     for receipt in scored.receipts:
         counts.update(receipt.counts)
     clear = reduce(add, (ClearEffects.from_plain(one.clear_effects) for one in scored.receipts))
-    lists = list_counts(listed) | ({} if scored.genes is None else gene_list.counts(scored.genes))
+    lists = list_counts(listed) | (
+        {} if scored.genes is None else gene_list.counts(scored.genes.table)
+    )
     described = context(run.fitted())
     accounts = [run.staged.account, *(receipt.account for receipt in scored.receipts)]
     summary = {

@@ -12,7 +12,7 @@ from replicability._models.digest import PROBABLE, Digest
 from replicability._utils.errors import InputError
 from replicability._utils.messages import SURE, short
 from replicability._utils.types import Ints
-from replicability._wording.batch import KIND_NAMES
+from replicability._wording.batch import KIND_NAMES, group_noun
 from replicability._wording.scale import Scale
 from replicability.plots import _style as style
 from replicability.plots._axis import band, effect_axis, effect_name
@@ -41,11 +41,12 @@ def sharing(table: Digest | pd.DataFrame, ax: Axes | None = None) -> Axes:
 
     ax = style.axes(ax, sharing_size(len(names)))
     shades = LinearSegmentedColormap.from_list("", ["#FFFFFF", style.SKY, "#003A5C"])
-    shades = shades.with_extremes(bad=style.BAND)
-    image = ax.imshow(values, shades, vmin=0, vmax=1, interpolation="none", aspect="auto")
+    colours = shades.with_extremes(bad=style.BAND)
+    image = ax.imshow(values, colours, vmin=0, vmax=1, interpolation="none", aspect="auto")
     for (row, column), share in np.ndenumerate(values if len(names) <= MOST_NUMBERED else []):
-        look = {"color": "white" if share > 0.7 else "black", "fontsize": 8.5, "in_layout": False}
-        ax.text(column, row, "" if np.isnan(share) else f"{share:.2f}", **look, **style.CENTRED)
+        text = "" if np.isnan(share) else f"{share:.2f}"
+        colour = "white" if share > 0.7 else "black"
+        ax.text(column, row, text, color=colour, fontsize=8.5, ha="center", va="center")
     style.name_rows(ax, names)
     ax.set_ylim(len(names) - 0.5, -0.5)
     labels = [label.get_text() for label in ax.get_yticklabels()]
@@ -102,7 +103,7 @@ def discovery_curve(
 ) -> Axes:
     """The numbers of discoveries at the rate `fdr`, and of sure replications, fall as eps grows.
 
-    `measure` is as in `ReplicabilityEstimator`.
+    They count genes if the digest has them. `measure` is as in `ReplicabilityEstimator`.
     """
     table, scale = digest.over_eps(fdr or 0.05), Scale.of(measure)
     if table.empty:
@@ -111,6 +112,7 @@ def discovery_curve(
     if fdr is not None and "discoveries" in table:
         curves = {f"discoveries at a rate of {100 * fdr:g}%": table["discoveries"]} | curves
 
+    counted = "Effects" if digest.genes is None else f"{group_noun(digest.genes).capitalize()}s"
     ax = style.axes(ax, (style.SIZE[0], 3.0))
     steps = table.index.to_numpy()
     style.lines(ax, steps, curves.items(), marker="o", markersize=3.5, clip_on=False)
@@ -126,7 +128,7 @@ def discovery_curve(
     ax.set_xticks(steps, labels, fontsize=8.5)
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    ax.set(xlabel=name, ylabel="Effects", ylim=(0, 1.08 * max(*map(max, curves.values()), 1)))
+    ax.set(xlabel=name, ylabel=counted, ylim=(0, 1.08 * max(*map(max, curves.values()), 1)))
     ax.grid(axis="y", color=style.BAND)
     return style.legend(ax)
 

@@ -20,7 +20,6 @@ COLOURS = (BLUE, ORANGE, GREEN, RED, PINK, SKY, "black")
 DASHES = ("-", "--", "-.", ":")
 CLASS_COLOURS = {"pos": BLUE, "null": "#B0B0B0", "neg": RED}
 CLASS_NAMES = {"pos": "above eps", "null": "within ±eps", "neg": "below \N{MINUS SIGN}eps"}
-CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
 SIZE = (7.0, 3.8)
 LONGEST_LABEL = 30
 """A longer label would leave too little room for the plot."""

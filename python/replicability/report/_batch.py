@@ -1,6 +1,6 @@
 """This is the report on a batch."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,22 +8,23 @@ import numpy as np
 import pandas as pd
 
 from replicability import plots
-from replicability._data.sources import Reduced
+from replicability._data.sources import Reduced, as_list
 from replicability._mixture.discovery import check_fdr
-from replicability._models.batch_lists import list_columns, list_counts
+from replicability._models.batch_lists import PROBABILITY, list_columns, list_counts
 from replicability._models.batch_pass import Pass
 from replicability._models.digest import PROBABLE
 from replicability._models.explain import batch_measure, find_each
+from replicability._models.gene_list import DEFAULT_FDR, lead_ids
 from replicability._models.one_effect import OneEffect
 from replicability._utils.errors import InputError
 from replicability._utils.messages import SURE
 from replicability._wording.answers import Story
-from replicability._wording.explanation import explain, first_verdict
+from replicability._wording.explanation import allele_note, explain, first_verdict
 from replicability.plots._digest import pattern_bars, sharing_size
 from replicability.plots._forest import forest_size
 from replicability.plots._style import SIZE, tall
 from replicability.report import _listing as listing
-from replicability.report._batch_methods import learned_from, methods, notes
+from replicability.report._batch_methods import methods, notes
 from replicability.report._few import few_report
 from replicability.report._findings import Findings
 from replicability.report._page import Picture, Section, picture, prior_rows, render
@@ -35,6 +36,8 @@ FOREST_ROWS = 60
 """The forest plots together have about this many rows."""
 LEAST_FORESTS, MOST_FORESTS = 3, 6
 MOST_NAMED = 3
+EFFECT = "effect_mean_"
+"""In a list by gene, these columns go on with the name of a study."""
 
 
 def batch_report(
@@ -45,20 +48,34 @@ def batch_report(
     counts: Mapping[str, int] | None = None,
     measure: str | None = None,
     *,
-    fdr: float | None = 0.05,
+    fdr: float | None = DEFAULT_FDR,
+    by: Hashable | Sequence[Hashable] = None,
 ) -> str:
     """The page comes as HTML. Its counts are of all triplets, and it names the best.
 
-    Under 100 effects get one table, with each one's estimate and verdict. A batch that has a
-    mixture gets the discovery list at the rate `fdr`, unless that is None. With a `measure`, as in
-    `ReplicabilityEstimator`, effects are on their natural scale. `counts` may add to the
-    counts of what was read.
+    Parameters
+    ----------
+    batch : a fitted BatchReplicabilityEstimator
+        With one eps and one k. Under 100 effects get one table of estimates and verdicts.
+    X, y : as for its `probabilities`
+    title : str, optional
+    counts : dict, optional
+        Further counts of what was read, by name.
+    measure : str, optional
+        As in `ReplicabilityEstimator`, for effects on their natural scale.
+    fdr : float or None
+        The rate of the discovery list, which a batch has if it has a mixture. None leaves it out.
+    by : column, optional
+        The report is then about genes, as in `discoveries`.
     """
+    keys = as_list(by)
+    batch = batch._keyed_by(keys, X)
     reduced = batch._checked(X, y)
     scoring = Pass(batch, reduced, [batch.analysis], digested=True)
-    fdr = check_fdr(fdr) if fdr is not None and batch._fitted().has_mixture else None
+    is_listed = keys or (fdr is not None and batch._fitted().has_mixture)
+    fdr = check_fdr(fdr) if is_listed else None
     listed = {} if fdr is None else list_columns(scoring.mixture_probabilities(), fdr)
-    digest = scoring.digest()
+    digest = scoring.digest() if fdr is None else scoring.digest_by(keys, fdr)
     read = reduced.counts | reduced.omissions() | dict(counts or {})
     found = Findings(
         batch=batch,
@@ -67,6 +84,7 @@ def batch_report(
         counts=read | scoring.counts | list_counts(listed),
         measure=batch_measure(batch, reduced, measure),
         fdr=fdr,
+        was_fitted_here=False,
     )
     return report_of(found, title)
 
@@ -75,7 +93,7 @@ def report_of(found: Findings, title: str | None = None) -> str:
     digest = found.digest
     noun = "effect" if found.groups is None else found.group_noun
     title = f"Which {noun}s replicate?" if title is None else title
-    if found.is_few and digest.analysis != "mixture":
+    if found.is_few and digest.analysis != "mixture" and found.groups is None:
         return few_report(found, title)
     has_priors = digest.analysis in ("hierarchical", "prior")
     return render(
@@ -93,54 +111,45 @@ def report_of(found: Findings, title: str | None = None) -> str:
 
 def _stories(found: Findings) -> dict[str, Story]:
     """Each stop of the slider has a headline. Only the chosen eps has a list that was written."""
-    digest, noun = found.digest, found.noun
-    table = digest.over_eps(found.fdr or 0.05)
-
-    def sure(count: int) -> str:
-        return (
-            f"The effect replicates, with probability at least {SURE:.0%}, in {count:,} of the "
-            f"{digest.total:,} {noun}s."
-        )
+    digest, groups = found.digest, found.groups
+    if groups is None:
+        noun, total, ids = found.noun, digest.total, digest.top.index
+        sure, listed = int(digest.patterns["sure"]["shared"]), found.discoveries
+    else:
+        noun, total, ids = found.group_noun, len(groups), groups.index
+        sure, listed = int((groups[PROBABILITY] >= SURE).sum()), int(groups["discovery"].sum())
+    whole, table = f"the {total:,} {noun}s", digest.over_eps(found.fdr or DEFAULT_FDR)
 
     stories = {}
     for step in table.index if len(table) else [1.0]:
-        if step == 1:
-            count = int(digest.patterns["sure"]["shared"])
-            sentences = [*_headline(found), sure(count)]
-        else:
-            sentences = [sure(table["sure"][step])]
-            if found.fdr is not None and found.groups is None and "discoveries" in table:
-                length = table["discoveries"][step]
-                sentences.insert(
-                    0, f"About {length:,} {noun}s would be discoveries at {found.rate}."
-                )
+        count = sure if step == 1 else table["sure"][step]
+        sentences = [
+            f"The effect replicates, with probability at least {SURE:.0%}, in {count:,} of {whole}."
+        ]
+        if listed is not None and step == 1:
+            sentences.insert(0, _headline(listed, whole, found.rate, ids))
+        elif listed is not None and "discoveries" in table:
+            length = table["discoveries"][step]
+            sentences.insert(0, f"About {length:,} {noun}s would be discoveries at {found.rate}.")
         caveat = " ".join([found.criterion(step), *_terms(found)])
         stories[found.eps_label(step)] = Story(" ".join(sentences), [], caveat)
     return stories
 
 
-def _headline(found: Findings) -> list[str]:
-    if found.groups is not None:
-        ids, noun = found.groups.index, found.group_noun
-        count, total = int(found.groups["discovery"].sum()), len(ids)
-    elif found.discoveries is not None:
-        ids, noun = found.digest.top.index, found.noun
-        count, total = found.discoveries, found.digest.total
-    else:
-        return []
+def _headline(count: int, whole: str, rate: str, ids: pd.Index) -> str:
     if count == 0:
-        return [f"None of the {total:,} {noun}s is a discovery at {found.rate}."]
+        return f"None of {whole} is a discovery at {rate}."
     named = ", ".join(map(listing.name_of, ids[: min(count, MOST_NAMED)]))
     are = "is a discovery" if count == 1 else "are discoveries"
     lead = ": " if count <= MOST_NAMED else ", led by "
-    return [f"{count:,} of the {total:,} {noun}s {are} at {found.rate}{lead}{named}."]
+    return f"{count:,} of {whole} {are} at {rate}{lead}{named}."
 
 
 def _terms(found: Findings) -> list[str]:
     """The error rate holds for what was counted, and for the prior as it was learned."""
     if found.fdr is None:
         return []
-    prior = f"The prior was learned {learned_from(found.batch, found.noun)}."
+    prior = f"The prior was learned {found.learned_from}."
     if found.groups is not None:
         group = found.group_noun
         return [f"A {group} does if one of its triplets does, and the rate counts {group}s.", prior]
@@ -153,7 +162,9 @@ def _listing(found: Findings) -> listing.Listing:
     digest, groups = found.digest, found.groups
     if groups is None:
         return listing.of_triplets(digest, found.scale, found.noun, found.discoveries)
-    effects = groups.iloc[:, list(groups.columns).index("lead") + 1 :]
+    effects = groups.filter(regex=f"^{EFFECT}").rename(
+        columns=lambda name: name.removeprefix(EFFECT)
+    )
     return listing.of_groups(groups, effects, found.scale, digest.eps, found.group_noun)
 
 
@@ -188,7 +199,8 @@ def _patterns(found: Findings) -> list[Section]:
 def _over_eps(found: Findings) -> list[Section]:
     if found.digest.ladder is None:
         return []
-    caption = f"How the number of {found.noun}s that replicate depends on eps."
+    noun = found.noun if found.groups is None else found.group_noun
+    caption = f"How the number of {noun}s that replicate depends on eps."
     draw = partial(plots.discovery_curve, found.digest, fdr=found.fdr, measure=found.measure)
     return [Section("Other values of eps", "", [picture(caption, draw, (SIZE[0], 3.0))])]
 
@@ -198,13 +210,16 @@ def _forests(found: Findings) -> list[Section]:
     if found.groups is None:
         ids = found.digest.top.index[:count]
     else:
-        ids = pd.Index(found.groups["lead"].dropna()[:count].tolist())
+        ids = lead_ids(found.groups.dropna(subset="lead")[:count], found.digest.top.index.names)
     pictures = [one for data in found.find(ids) for one in _forest(found, data)]
     text = (
         "Each study has its own estimate and 95% interval in black, and its effect after shrinkage "
         "in blue. Effects in the grey band are too small to matter."
     )
-    heading = "The first in full" if found.groups is None else "The first leads in full"
+    heading = "The first in full"
+    if found.groups is not None:
+        heading = "The first leads in full"
+        text += " Each lead is scored here on its own, as in its row of the results."
     return [Section(heading, text, pictures)] if pictures else []
 
 
@@ -217,4 +232,5 @@ def _forest(found: Findings, data: Reduced) -> list[Picture]:
     except InputError:
         return []
     name = listing.name_of(data.studies.triplets[0])
-    return [picture(str(verdict), partial(plots.forest, model), forest_size(model), name)]
+    caption = " ".join([str(verdict), *allele_note(data)])
+    return [picture(caption, partial(plots.forest, model), forest_size(model), name)]

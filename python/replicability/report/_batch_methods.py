@@ -3,18 +3,22 @@
 from replicability._engines.evidence import LIKELY
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.messages import quoted
-from replicability._wording.batch import correlation_note
+from replicability._wording.batch import correlation_note, selection_caution
 from replicability.priors import Priors
 from replicability.report._findings import Findings
 from replicability.report._page import software
 
 FRAMEWORK = "the Bayesian framework of Alongi, Altoè and Parmigiani (2026)"
+MIXTURE = (
+    "a mixture prior over no effect, multivariate normal effects and effects in subsets of the "
+    "studies, learned by marginal likelihood"
+)
 
 
 def notes(found: Findings) -> list[str]:
     """The notes account for what was read. The headline has the counts of what was found."""
     digest = found.digest
-    told = ("triplets", "discoveries", "status ok")
+    told = ("triplets", "discoveries", "status ok", "rows by ")
     counts = {
         name.replace("triplet", found.noun).replace("_", " "): count
         for name, count in sorted(found.counts.items())
@@ -26,20 +30,9 @@ def notes(found: Findings) -> list[str]:
     ]
 
 
-def mixture_prior(batch: ManyEffects, noun: str) -> str:
-    return (
-        "a mixture prior over no effect, multivariate normal effects and effects in subsets of the "
-        f"studies, learned by marginal likelihood {learned_from(batch, noun)}"
-    )
-
-
-def learned_from(batch: ManyEffects, noun: str) -> str:
-    return f"from a sample of the {noun}s themselves"
-
-
 def methods(found: Findings) -> str:
     batch, analysis = found.batch, found.digest.analysis
-    mixture = mixture_prior(batch, found.noun)
+    mixture = f"{MIXTURE} {found.learned_from}"
     models = {
         "mixture": f"The probabilities are those of the posterior under {mixture}.",
         "hierarchical": _student_t(found),
@@ -75,6 +68,7 @@ def methods_of_few(found: Findings) -> str:
 
 def closing(batch: ManyEffects, noun: str, engine: str) -> list[str]:
     return [
+        *selection_caution(batch),
         correlation_note(batch.error_correlation_, batch._fitted().correlation_source, noun),
         f"Each probability has a Monte Carlo standard error of at most {batch.mcse:g}.",
         software(engine, batch.random_state),
@@ -92,7 +86,7 @@ def _opening(found: Findings) -> list[str]:
 
 
 def _student_t(found: Findings) -> str:
-    source = "learned from all effects by empirical Bayes"
+    source = f"learned by empirical Bayes {found.learned_from}"
     if isinstance(found.batch.priors, Priors):
         source = "set by us where stated, and otherwise scaled from each effect's data"
     return f"We fitted a Student-t hierarchical model to each effect. Priors were {source}."
@@ -108,9 +102,11 @@ def _list(found: Findings) -> list[str]:
             f"The {found.noun}s {rule}.",
             f"That rate counts {found.noun}s, not genes or independent signals.",
         ]
-    group = found.group_noun
+    group, weights = found.group_noun, "the triplets' weights"
+    if found.digest.genes_have_own_weights:
+        weights = f"weights learned from these {group}s"
     return [
         f"A {group} replicated if at least one of its triplets did. Its probability came from the "
-        f"mean of their Bayes factors under each component, with weights learned for the {group}s.",
+        f"mean of their Bayes factors under each component, with {weights}.",
         f"The {len(found.groups):,} {group}s {rule}.",
     ]

@@ -5,13 +5,14 @@ from functools import partial
 
 from replicability import plots
 from replicability._utils.messages import quoted
-from replicability._wording.explanation import Explanation
+from replicability._wording.batch import learned_from
+from replicability._wording.explanation import Explanation, allele_note
 from replicability._wording.notes import level_note, pooled_note
 from replicability._wording.phrases import percent, quorum
 from replicability._wording.scale import Scale
 from replicability.plots._forest import forest_size
 from replicability.plots._style import SIZE
-from replicability.report._batch_methods import FRAMEWORK, closing, mixture_prior
+from replicability.report._batch_methods import FRAMEWORK, MIXTURE, closing
 from replicability.report._listing import name_of
 from replicability.report._page import picture, render
 
@@ -45,7 +46,7 @@ def explanation_report(
         + f"; wrong in sign, or zero: {percent(row['lfsr'])}"
         for study, row in used.iterrows()
     }
-    prior = mixture_prior(model._batch, "effect")
+    prior = f"{MIXTURE} {learned_from(model._batch, 'effect')}"
     methods = [
         f"We assessed the replicability of {name_of(model.triplet)} with {FRAMEWORK}, as one of a "
         "batch of effects.",
@@ -61,6 +62,7 @@ def explanation_report(
         pictures=pictures,
         notes=[
             f"{len(used)} studies.",
+            *allele_note(model._data),
             *level_note(model._data.levels),
             *(
                 f"Study {quoted(study)} is left out: {why}."

@@ -58,4 +58,4 @@ def _best_first(table: pd.DataFrame) -> pd.DataFrame:
             "size": table["estimate"].abs().to_numpy(),
         }
     )
-    return table.iloc[keys.sort_values(list(keys), ascending=False).index]
+    return table.iloc[keys.sort_values(list(keys.columns), ascending=False).index]

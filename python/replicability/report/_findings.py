@@ -10,7 +10,12 @@ from replicability._mixture.sample import LEAST_TRIPLETS
 from replicability._models.digest import Digest
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.messages import short
-from replicability._wording.batch import hidden_effects_note
+from replicability._wording.batch import (
+    group_noun,
+    hidden_effects_note,
+    learned_from,
+    selection_caution,
+)
 from replicability._wording.scale import Scale
 
 
@@ -25,8 +30,12 @@ class Findings:
     measure: str | None
     fdr: float | None
     """It is the rate of the discovery list, if there is one."""
-    groups: pd.DataFrame | None = None
-    """This is the discovery list by gene."""
+    was_fitted_here: bool
+    """The command knows which data the batch was fitted to. A caller's batch may have had any."""
+
+    @property
+    def groups(self) -> pd.DataFrame | None:
+        return self.digest.genes
 
     @property
     def scale(self) -> Scale:
@@ -43,10 +52,12 @@ class Findings:
 
     @property
     def group_noun(self) -> str:
-        """A group is called by its column, if that says what it is."""
         assert self.groups is not None
-        name = str(self.groups.index.name).lower().removesuffix("_id")
-        return name if name in ("gene", "phenotype", "variant", "transcript") else "group"
+        return group_noun(self.groups)
+
+    @property
+    def learned_from(self) -> str:
+        return learned_from(self.batch, self.noun, was_fitted_here=self.was_fitted_here)
 
     @property
     def discoveries(self) -> int | None:
@@ -56,7 +67,8 @@ class Findings:
     @property
     def rate(self) -> str:
         assert self.fdr is not None
-        return f"a false discovery rate of {100 * self.fdr:g}%"
+        nominal = "nominal " if selection_caution(self.batch) else ""
+        return f"a {nominal}false discovery rate of {100 * self.fdr:g}%"
 
     @property
     def enough(self) -> str:
@@ -66,7 +78,8 @@ class Findings:
     @property
     def warning(self) -> str:
         clear = self.digest.clear
-        return hidden_effects_note(clear, self.digest.eps, self.scale) if clear.are_hidden else ""
+        hidden = clear.are_hidden and hidden_effects_note(clear, self.digest.eps, self.scale)
+        return " ".join(filter(None, [hidden, *selection_caution(self.batch)]))
 
     def eps_label(self, step: float) -> str:
         if self.digest.eps is None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from replicability._models.batch_lists import PROBABILITY
-from replicability._models.digest import MOST_ROWS, Digest
+from replicability._models.digest import ALLELE, MOST_ROWS, Digest
 from replicability._wording.batch import KIND_NAMES
 from replicability._wording.phrases import percent
 from replicability._wording.scale import Scale
@@ -79,7 +79,7 @@ def of_triplets(digest: Digest, scale: Scale, noun: str, discoveries: int | None
         f"{_effects_caption(digest.top_effects, scale)}"
     )
     effects = _effects(digest.top_effects, scale, digest.eps)
-    return Listing(f"The {noun}s, best first", [*columns, *effects], caption)
+    return Listing(f"The {noun}s, best first", [*columns, *_alleles(top), *effects], caption)
 
 
 def of_groups(
@@ -94,7 +94,8 @@ def of_groups(
         _numbers("q-value", top["q_value"], _q_value),
         _flags("Discovery", top["discovery"]),
         _numbers("Triplets", top["triplets"], "{:,.0f}".format),
-        Column("Lead", [Cell(_lead(*pair)) for pair in top["lead"].items()], is_text=True),
+        _texts("Lead", top["lead"]),
+        *_alleles(top),
         *_effects(effects, scale, eps),
     ]
     caption = (
@@ -167,12 +168,14 @@ def _names(ids: pd.Index) -> list[Column]:
     ]
 
 
-def _lead(group: Hashable, lead: Hashable) -> str:
-    """The row names the group already."""
-    if not isinstance(lead, tuple):
-        return name_of(lead)
-    known = group if isinstance(group, tuple) else (group,)
-    return name_of(tuple(part for part in lead if part not in known) or lead)
+def _alleles(table: pd.DataFrame) -> list[Column]:
+    if ALLELE not in table or table[ALLELE].isna().all():
+        return []
+    return [_texts("Allele", table[ALLELE])]
+
+
+def _texts(heading: str, values: Iterable[Any]) -> Column:
+    return Column(heading, [Cell("" if pd.isna(v) else name_of(v)) for v in values], is_text=True)
 
 
 def _numbers(heading: str, values: Iterable[Any], write: Callable[[Any], str]) -> Column:

@@ -81,7 +81,9 @@ def _rows(model: "ReplicabilityEstimator") -> list[str]:
 
 def _summaries(model: "ReplicabilityEstimator", groups: Sequence[str] | None) -> list[str]:
     fit, estimates = model._fitted(), Scale.of(model.measure_).measure.estimates
-    if fit.recipe is None:
+    if fit.from_batch:
+        sentences = [f"The data were the studies' {estimates}, with errors taken as known."]
+    elif fit.recipe is None:
         spread, column = ("standard errors", model.se)
         if model.variance is not None:
             spread, column = ("sampling variances", model.variance)
@@ -177,7 +179,9 @@ def _criterion(model: "ReplicabilityEstimator", verdict: Verdict) -> list[str]:
 
 def _priors(fit: OneFit) -> str:
     source = "scaled from the data"
-    if fit.given_priors != Priors():
+    if fit.from_batch:
+        source = "those of the batch that the effect belongs to"
+    elif fit.given_priors != Priors():
         given = [name for name, value in vars(fit.given_priors).items() if value is not None]
         given = [name for name in given if name != "standardized"]
         source = f"set by us ({', '.join(given)}) and otherwise {source}"
