@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from replicability._data.correlation import for_labels
+from replicability._data.guards import check_studies
 from replicability._data.sources import Reduced, Roles, Source, as_list
 from replicability._data.studies import Studies, find_study
 from replicability._io import rows
@@ -74,6 +75,7 @@ class ManyEffects(Model[BatchFit]):
         if not isinstance(priors, EmpiricalBayes | Priors):
             raise InputError(f"priors must be an EmpiricalBayes or a Priors, not {priors!r}.")
         reduced = self._read(X, y, self._roles())
+        check_studies(reduced, self._roles().allow)
         studies = reduced.studies.usable()
         request = self._request(reduced, studies, self.eps, self.k)
 
