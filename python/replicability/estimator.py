@@ -113,6 +113,9 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
         By default every core. The result does not depend on it.
     verbose : bool, default False
         Show a progress bar on long work.
+    allow : str or list of str, optional
+        `fit` stops at data that look like a mistake, such as one study under two names. This names
+        the guards whose data are intended, as in `["same-numbers"]`.
 
     Attributes
     ----------
@@ -134,6 +137,9 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
     diagnostics_ : dict
         `status`, `converged`, `sampling`, `rhat`, `ess_bulk`, `mcse`, `divergences`, `engine`,
         `chains`, `draws`, `rows_dropped` and `studies_left_out`.
+    account_ : dict or None
+        For each study, how many rows were `read` and `usable`, and `left_out` by reason. A fit that
+        was saved in format 1 has none.
     error_correlation_ : pandas.DataFrame or None
     levels_ : tuple of str
         Of a text predictor: the baseline, then the level compared with it. Otherwise empty.
@@ -255,7 +261,7 @@ class BatchReplicabilityEstimator(
     engine : {"auto", "stan", "native"}, default "auto"
         "auto" is native. Stan takes about ten thousand times as long, and is for audits.
     study, predictor, outcome, se, variance, covariates, robust, metric, mcse, \
-random_state, n_jobs, verbose
+random_state, n_jobs, verbose, allow
         As in `ReplicabilityEstimator`.
 
     Attributes
