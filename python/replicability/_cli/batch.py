@@ -281,6 +281,6 @@ def _in_memory(
     summary = context | found
     if _reports_all(options):
         digest = scoring.digest(with_ladder=genes is None)
-        digest = digest if genes is None else digest._with_genes(genes)
+        digest = digest if genes is None else digest._with_genes(genes, options.by)
         _write_report(options, measure, batch, digest, partial(find_each, reduced), summary)
     return summary

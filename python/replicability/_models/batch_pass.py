@@ -78,7 +78,7 @@ class Pass:
         if not by:
             return self.digest()
         genes = self.batch._gene_list(self.batch._shortlist(self.job, by), fdr)
-        return self.digest(with_ladder=False)._with_genes(genes)
+        return self.digest(with_ladder=False)._with_genes(genes, by)
 
     def _chunks(self) -> Iterator[Chunk]:
         known = {} if self._mixture is None else {"mixture": iter(self._mixture)}

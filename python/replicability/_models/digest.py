@@ -1,6 +1,7 @@
 """A digest is what a report needs of a batch. It is small, and the parts of a run add theirs up."""
 
 import json
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -63,11 +64,18 @@ class Digest:
     clear: ClearEffects
     genes: pd.DataFrame | None = None
     genes_have_own_weights: bool = False
+    by: Sequence[Hashable] = ()
+    """These are the user's words for the genes."""
 
-    def _with_genes(self, found: GeneList) -> Self:
+    def _with_genes(self, found: GeneList, by: Sequence[Hashable]) -> Self:
         """Genes span the parts of a run, so they join its finished digest."""
-        own = found.has_own_weights
-        return replace(self, genes=found.table, genes_have_own_weights=own, ladder=found.ladder())
+        return replace(
+            self,
+            genes=found.table,
+            genes_have_own_weights=found.has_own_weights,
+            by=by,
+            ladder=found.ladder(),
+        )
 
     @property
     def sharing(self) -> pd.DataFrame | None:

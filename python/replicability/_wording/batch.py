@@ -1,5 +1,7 @@
 """A batch's summary and its report share these sentences."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -49,9 +51,9 @@ def analysis_note(analysis: str) -> str:
     return f"The analysis is {analysis}: it {ANALYSES[analysis]}."
 
 
-def group_noun(groups: pd.DataFrame) -> str:
+def group_noun(by: Sequence[Hashable]) -> str:
     """The rows of a list by gene are called by their column, if its name says what they are."""
-    words = str(groups.index.name).lower().replace("_", " ").split()
+    words = str(by[0]).lower().replace("_", " ").split() if len(by) == 1 else []
     return next((noun for noun in GROUP_NOUNS if noun in words), "group")
 
 

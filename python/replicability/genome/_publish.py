@@ -63,7 +63,8 @@ class Scored:
         """The run was `digested`. Only two digests are in memory at a time."""
         paths = (self.run.work.path / digest_name(index) for index in self._filled())
         total: Digest = reduce(add, (Digest._from_json(path.read_text("utf-8")) for path in paths))
-        return total if self.genes is None else total._with_genes(self.genes)
+        by = self.run.wanted.by or ()
+        return total if self.genes is None else total._with_genes(self.genes, by)
 
     def _filled(self) -> list[int]:
         """An empty bucket has a receipt, but no files."""

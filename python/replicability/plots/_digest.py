@@ -112,7 +112,7 @@ def discovery_curve(
     if fdr is not None and "discoveries" in table:
         curves = {f"discoveries at a rate of {100 * fdr:g}%": table["discoveries"]} | curves
 
-    counted = "Effects" if digest.genes is None else f"{group_noun(digest.genes).capitalize()}s"
+    counted = "Effects" if digest.genes is None else f"{group_noun(digest.by).capitalize()}s"
     ax = style.axes(ax, (style.SIZE[0], 3.0))
     steps = table.index.to_numpy()
     style.lines(ax, steps, curves.items(), marker="o", markersize=3.5, clip_on=False)

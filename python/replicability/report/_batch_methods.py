@@ -40,6 +40,8 @@ def methods(found: Findings) -> str:
         "prior": f"{_student_t(found)} The probabilities are those of these priors, without data.",
     }
     sentences = [*_opening(found), models[analysis]]
+    if analysis != "mixture":
+        sentences.append("The counts of patterns leave out triplets with weak evidence.")
     if found.fdr is not None:
         if analysis != "mixture":
             sentences.append(f"The discovery list used the posterior under {mixture}.")

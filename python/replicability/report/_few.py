@@ -6,6 +6,7 @@ import pandas as pd
 
 from replicability import plots
 from replicability._models.eps_ladder import STEPS
+from replicability._utils.messages import quoted
 from replicability._wording.answers import Story
 from replicability._wording.batch import verdict_counts
 from replicability._wording.explanation import verdict_tables
@@ -20,8 +21,12 @@ def few_report(found: Findings, title: str) -> str:
     digest, scale = found.digest, found.scale
     steps = (1.0,) if digest.ladder is None else STEPS
     tables = verdict_tables(found.batch, found.find(digest.top.index), found.measure, steps)
+    original = found.batch.original
+    claim = "" if original is None else f" Study {quoted(original)} only sets the direction."
     stories = {
-        found.eps_label(step): Story(verdict_counts(table["kind"]), [], found.criterion(step))
+        found.eps_label(step): Story(
+            verdict_counts(table["kind"]), [], found.criterion(step) + claim
+        )
         for step, table in zip(steps, tables, strict=True)
     }
     table = _best_first(tables[steps.index(1)])

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from replicability._data.sources import Reduced
 from replicability._mixture.sample import LEAST_TRIPLETS
+from replicability._models.batch_request import LEAST_K
 from replicability._models.digest import Digest
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.messages import short
@@ -52,8 +54,7 @@ class Findings:
 
     @property
     def group_noun(self) -> str:
-        assert self.groups is not None
-        return group_noun(self.groups)
+        return group_noun(self.digest.by)
 
     @property
     def learned_from(self) -> str:
@@ -73,7 +74,10 @@ class Findings:
     @property
     def enough(self) -> str:
         k = self.batch.k
-        return "most of its studies" if k is None else f"at least {k} of its studies"
+        if k is None:
+            return "most of its studies"
+        # The report has one k, which "all" gives only for two studies.
+        return f"at least {LEAST_K if isinstance(k, str) else np.ravel(k)[0]} of its studies"
 
     @property
     def warning(self) -> str:
@@ -90,7 +94,7 @@ class Findings:
         return self.scale.eps_label(eps) if self.scale.is_transformed else short(eps)
 
     def criterion(self, step: float) -> str:
-        beyond = f"beyond eps ({self.eps_label(step)}), in one direction"
+        beyond = f"beyond eps ({self.eps_label(step)}), in one direction,"
         if self.digest.eps is not None:
             sides = self.scale.sides(step * self.digest.eps)
             beyond = f"{sides['pos']}, or else {sides['neg']},"

@@ -76,7 +76,7 @@ def of_triplets(digest: Digest, scale: Scale, noun: str, discoveries: int | None
     caption = (
         f"{_extent(len(top), digest.total, noun)} Studies: those in which the effect more likely "
         f"than not passes eps in the leading direction. "
-        f"{_effects_caption(digest.top_effects, scale)}"
+        f"{_effects_caption(digest.top_effects, scale, digest.eps)}"
     )
     effects = _effects(digest.top_effects, scale, digest.eps)
     return Listing(f"The {noun}s, best first", [*columns, *_alleles(top), *effects], caption)
@@ -100,7 +100,7 @@ def of_groups(
     ]
     caption = (
         f"{_extent(len(top), len(groups), noun)} The effects are those of the lead triplet. "
-        f"{_effects_caption(effects, scale)}"
+        f"{_effects_caption(effects, scale, eps)}"
     )
     return Listing(f"The {noun}s, best first", columns, caption)
 
@@ -216,7 +216,8 @@ def _effects(effects: pd.DataFrame, scale: Scale, eps: float | None) -> list[Col
     ]
 
 
-def _effects_caption(effects: pd.DataFrame, scale: Scale) -> str:
+def _effects_caption(effects: pd.DataFrame, scale: Scale, eps: float | None) -> str:
     if effects.shape[1] > MOST_STUDY_COLUMNS:
         return f"The last columns sum up the studies' {scale.noun}s after shrinkage."
-    return f"Each study has its {scale.noun} after shrinkage, in colour if it passes eps."
+    colour = "" if eps is None else ", in colour if it passes eps"
+    return f"Each study has its {scale.noun} after shrinkage{colour}."
