@@ -24,6 +24,7 @@ def study_files(named: list[str], options: Namespace) -> StudyFiles:
         phenotype=options.phenotype,
         strip_versions=options.strip_versions,
         z_scores=options.z_scores,
+        sheet=options.sheet,
         decimal=options.decimal,
         encoding=options.encoding,
     )

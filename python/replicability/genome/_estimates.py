@@ -114,6 +114,15 @@ def used_intervals(rows: pl.DataFrame) -> Iterator[tuple[bool, pl.DataFrame]]:
         yield True, rows.select("ratio", "lower", "upper")
 
 
+def check_ratios(rows: pl.DataFrame, path: Path) -> None:
+    """One negative value may be a code for a missing ratio, but several different ones are logs."""
+    if "ratio" in rows and rows.filter(c("ratio") < 0)["ratio"].n_unique() > 1:
+        raise InputError(
+            f"The ratios of {path} have negative values, so they are logs already. Name their "
+            "column with --columns estimate=NAME."
+        )
+
+
 def check_scale(rows: pl.DataFrame, path: Path) -> None:
     """GWAS-SSF does not say whether a ratio's error is on the log scale; the p-values do."""
     if not ("ratio" in rows and "se" in rows and ("p" in rows or "log_p" in rows)):

@@ -7,8 +7,10 @@ import polars as pl
 
 from replicability.genome._alleles import UNKNOWN, Authority, swapped_where
 from replicability.genome._estimates import code
+from replicability.genome._strands import complement
 
 c = pl.col
+_PAIR = ("site", "first", "second", "name")
 _IS_INDEL = (c("first").str.len_bytes() != c("second").str.len_bytes()) & (c("first") != UNKNOWN)
 
 
@@ -19,12 +21,14 @@ def complete_alleles(rows: pl.DataFrame) -> pl.DataFrame:
     if halves.is_empty():
         return rows
     known = pl.concat([rows.filter(c("first") != UNKNOWN).select(_PAIR), _implied_pairs(rows)])
+    known = pl.concat([known.with_columns(is_complement=False), _complements(known)])
     known = known.rename({"first": "own_first", "second": "own_second", "name": "own_name"})
     fits = (
         halves.select("row", "site", "second", "name")
         .join(known, on="site")
         .filter((c("second") == c("own_first")) | (c("second") == c("own_second")))
         .with_columns(same_name=(c("name") == c("own_name")).fill_null(False))
+        .filter(c("same_name") | ~c("is_complement"))
         .filter(c("same_name") == c("same_name").max().over("row"))
         .with_columns(alleles=pl.concat_list("own_first", "own_second").list.sort().list.join("/"))
         .filter(c("alleles").n_unique().over("row") == 1)
@@ -39,7 +43,12 @@ def complete_alleles(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.drop("own_first", "own_second")
 
 
-_PAIR = ("site", "first", "second", "name")
+def _complements(pairs: pl.DataFrame) -> pl.DataFrame:
+    """A row of the same name may be on the other strand. Complementing reverses the order."""
+    other = pairs.with_columns(
+        first=complement("second"), second=complement("first"), is_complement=True
+    )
+    return other.drop_nulls()
 
 
 def _implied_pairs(rows: pl.DataFrame) -> pl.DataFrame:

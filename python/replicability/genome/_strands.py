@@ -20,7 +20,7 @@ TELLING_MAF = 0.4
 c = pl.col
 
 
-def _complement(allele: str) -> pl.Expr:
+def complement(allele: str) -> pl.Expr:
     return c(allele).replace_strict(COMPLEMENTS, default=None)
 
 
@@ -30,10 +30,10 @@ def _is_snv() -> pl.Expr:
 
 def _with_strand(rows: pl.DataFrame) -> pl.DataFrame:
     """The SNVs that show their strand are A/C, A/G, and their complements G/T and C/T."""
-    telling = rows.filter(_is_snv(), _complement("first") != c("second"))
+    telling = rows.filter(_is_snv(), complement("first") != c("second"))
     has_a = c("first") == "A"
     return telling.with_columns(
-        has_a=has_a, partner=pl.when(has_a).then("second").otherwise(_complement("first"))
+        has_a=has_a, partner=pl.when(has_a).then("second").otherwise(complement("first"))
     )
 
 
@@ -71,7 +71,7 @@ def align_strands(rows: pl.DataFrame, doubtful: Sequence[int]) -> pl.DataFrame:
     flipped = telling.filter(c("has_a") != leader)["row"]
     rows = rows.with_columns(other_strand=c("row").is_in(flipped.implode()))
     rows = rows.with_columns(
-        pl.when("other_strand").then(_complement(allele)).otherwise(allele).alias(allele)
+        pl.when("other_strand").then(complement(allele)).otherwise(allele).alias(allele)
         for allele in ("first", "second")
     )
     return swapped_where(rows, c("other_strand") & (c("first") > c("second")))
@@ -83,7 +83,7 @@ def settle_palindromes(rows: pl.DataFrame, doubtful: Sequence[int]) -> pl.DataFr
     Where no trusted study has the variant, the first of the others stands in for them.
     """
     is_doubtful = c("study").is_in(doubtful)
-    palindromes = rows.filter(_is_snv(), _complement("first") == c("second"), c("reason") == 0)
+    palindromes = rows.filter(_is_snv(), complement("first") == c("second"), c("reason") == 0)
     stands_in = is_doubtful.all().over("triplet") & (c("study") == c("study").min().over("triplet"))
     palindromes = palindromes.with_columns(leads=~is_doubtful | stands_in)
     theirs = c("frequency").filter("leads")

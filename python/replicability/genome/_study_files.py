@@ -53,6 +53,7 @@ class StudyFiles(Streamed):
     decimal : {".", ","}, optional
         Needed only where a text file leaves it in doubt.
     encoding : str
+    sheet : str, optional
     """
 
     files: Mapping[str, File | Sequence[File]]
@@ -64,6 +65,7 @@ class StudyFiles(Streamed):
     z_scores: bool = False
     decimal: str | None = None
     encoding: str = "utf-8"
+    sheet: str | None = None
     _survey: Survey | None = field(default=None, init=False, repr=False)
 
     def _files(self) -> list[tuple[str, Path]]:
@@ -89,6 +91,7 @@ class StudyFiles(Streamed):
             "columns": self._named_columns() if self.column_names else None,
             "z_scores": self.z_scores or None,
             "decimal": self.decimal,
+            "sheet": self.sheet,
             "encoding": None if self.encoding == "utf-8" else self.encoding,
         }
 
@@ -97,9 +100,7 @@ class StudyFiles(Streamed):
         return ["trait", "spot"]
 
     def expected_rows(self) -> int:
-        return sum(
-            Stream.count_rows(path, Dialect(self.decimal, self.encoding)) for path in self.paths()
-        )
+        return sum(Stream.count_rows(path, self._dialect()) for path in self.paths())
 
     def unit(self) -> str | None:
         unit: str | None = self._unit(self._open()).value
@@ -175,8 +176,11 @@ class StudyFiles(Streamed):
             guards.check_frequencies(joined, labels, roles.allow)
         return reduced, joined.survey
 
+    def _dialect(self) -> Dialect:
+        return Dialect(self.decimal, self.encoding, self.sheet)
+
     def _stream(self, path: Path) -> Stream:
-        stream = Stream.open(path, Dialect(self.decimal, self.encoding))
+        stream = Stream.open(path, self._dialect())
         names = layouts.supplied_header(stream.header)
         return stream if names is None else stream.without_header(names)
 

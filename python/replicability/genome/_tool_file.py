@@ -72,7 +72,9 @@ class ToolFile:
         if "position" in columns or not self.has_variants:
             return False
         first = next(self.stream.batches([columns.get("id") or columns["rsid"]], []), None)
-        return first is not None and not alleles.spells_position(first.to_series()).any()
+        return first is not None and 2 * alleles.spells_position(first.to_series()).sum() < len(
+            first
+        )
 
     def jobs(self, reading: Reading) -> Iterator[Callable[[], Batch]]:
         """The file is read in order. Each job prepares one batch, on any thread."""
@@ -128,6 +130,7 @@ class ToolFile:
 
     def _check_numbers(self, rows: pl.DataFrame, reading: Reading) -> None:
         path = self.stream.path
+        estimates.check_ratios(rows, path)
         estimates.check_scale(rows, path)
         if "lower" in rows and "upper" in rows:
             for is_ratio, ends in estimates.used_intervals(rows):
