@@ -16,8 +16,8 @@ SAMPLING = ("robust", "prior", "error_correlation", "engine", "mcse", "seed", "a
 
 LONG_TABLE = (*COLUMNS, "triplet", "eps_column", "robust")
 WIDE = ("wide_variances",)
-STUDY_FILES = ("min_maf", "phenotype", "strip_versions")
-GENOTYPES = ("phenotypes", "samples", "covariate_file", "pairs", "window", "robust")
+STUDY_FILES = ("min_maf", "phenotype", "strip_versions", "columns", "z_scores")
+GENOTYPES = ("phenotypes", "samples", "covariate_file", "pairs", "window", "min_maf", "robust")
 LONG = "a long table"
 BATCH_INPUTS = {
     LONG: LONG_TABLE,

@@ -300,6 +300,17 @@ def _add_genome(parser: ArgumentParser) -> None:
     group.add_argument(
         "--min-maf", type=_number, default=0.0, metavar="F", help="leave out rarer rows"
     )
+    group.add_argument(
+        "--columns",
+        nargs="+",
+        action="extend",
+        metavar="ROLE=C",
+        help="the columns of any tool's files, as in id=SNP effect_allele=A1 other_allele=A2 "
+        "estimate=B se=SE; STUDY:ROLE=C for one study",
+    )
+    group.add_argument(
+        "--z-scores", action="store_true", help="put all studies on the scale of those with z alone"
+    )
     group.add_argument("--phenotype", metavar="ID", help="of files that do not name theirs")
     group.add_argument("--strip-versions", action="store_true", help="of gene ids")
     group.add_argument(
@@ -307,7 +318,7 @@ def _add_genome(parser: ArgumentParser) -> None:
     )
     group.add_argument("--wide-variances", action="store_true", help="the second holds variances")
     group.add_argument(
-        "--stream", action="store_true", help="score a long table in resumable parts"
+        "--stream", action="store_true", help="score a long table or genotypes in resumable parts"
     )
     group.add_argument("--scheduler", metavar="ADDRESS", help="score the parts on a Dask cluster")
     group = parser.add_argument_group("individual genotypes")
