@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from replicability._cli import applicable, batch_inputs, explain, inputs
-from replicability._cli.terminal import say
+from replicability._cli.terminal import say, show
+from replicability._data.account import Account
 from replicability._data.correlation import CorrelationSource
 from replicability._data.sources import Reduced
 from replicability._io import rows, saved
@@ -26,6 +27,7 @@ from replicability._models.explain import find_each, single_out
 from replicability._models.gene_list import DEFAULT_FDR, file_beside
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.errors import InputError
+from replicability._wording.account import account_lines
 from replicability._wording.batch import (
     analysis_note,
     correlation_advice,
@@ -40,7 +42,7 @@ from replicability.thresholds import Correlation, Ratio
 
 if TYPE_CHECKING:
     from replicability import BatchReplicabilityEstimator
-    from replicability.genome import LongFile, StudyFiles, WideFiles
+    from replicability.genome import GenotypeFiles, LongFile, StudyFiles, WideFiles
 
 
 def run(options: Namespace) -> None:
@@ -102,6 +104,13 @@ def _summarise(summary: dict[str, Any], eps: object, scale: Scale, options: Name
     counts = dict(summary["counts"])
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
+    # A run of format 1 has no account.
+    if "account" in summary:
+        say("Each study's rows:")
+        for line in account_lines(Account.from_json(summary["account"])):
+            show(f"  {line}")
+    if unit := summary.get("unit"):
+        say(unit)
     if options.by:
         say(f"Wrote the list by {' and '.join(options.by)}, best first, to {options.by_out}.")
     say(*_eps_notes(eps, scale), *_notes(summary))
@@ -189,7 +198,7 @@ def _check_options(options: Namespace, eps: object) -> None:
 def _in_parts(
     batch: "BatchReplicabilityEstimator",
     teacher: ManyEffects | None,
-    files: "StudyFiles | WideFiles | LongFile",
+    files: "StudyFiles | WideFiles | LongFile | GenotypeFiles",
     options: Namespace,
     measure: str | None,
 ) -> dict[str, Any] | None:
@@ -269,13 +278,14 @@ def _in_memory(
         listed = list_columns(scoring.mixture_probabilities(), options.fdr)
 
     context = batch._context(inputs.recorded(batch, options))
+    context["account"] = reduced.account().to_json()
     rows.write(options.out, scoring.frames(listed), context)
     if options.by_study:
         rows.write(options.by_study, batch._long_frames(reduced, None), context)
     if genes is not None:
         rows.write(options.by_out, [genes.table], context)
     say(*level_note(reduced.levels))
-    counts = reduced.omissions() | scoring.counts | list_counts(listed)
+    counts = reduced.counts | reduced.omissions() | scoring.counts | list_counts(listed)
     counts |= {} if genes is None else gene_list.counts(genes.table)
     found = {"counts": counts, "clear_effects": scoring.clear_effects().to_plain()}
     summary = context | found

@@ -1,7 +1,6 @@
 """The options of `replicability batch` name its data, and any other data that teach its priors."""
 
 from argparse import Namespace
-from collections import defaultdict
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from replicability._utils.threads import thread_count
 
 if TYPE_CHECKING:
     from replicability import BatchReplicabilityEstimator
-    from replicability.genome import LongFile, StudyFiles, WideFiles
+    from replicability.genome import GenotypeFiles, LongFile, StudyFiles, WideFiles
 
 
 def named_files(options: Namespace) -> list[str]:
@@ -39,33 +38,23 @@ def kind_of(options: Namespace) -> tuple[str, list[Path]]:
     return kind, list(map(Path, options.wide or options.file))
 
 
-def streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | None":
+def streamed(options: Namespace) -> "StudyFiles | WideFiles | LongFile | GenotypeFiles | None":
     """The result is the files, if they are to go through buckets on disk."""
     named, dialect = named_files(options), vars(inputs.dialect(options))
     if not (named or options.wide or options.stream or options.scheduler):
         return None
-    if options.genotypes or options.effect:
-        raise InputError(
-            "--genotypes and --effect work in memory, without --stream or --scheduler."
-        )
+    if options.effect:
+        raise InputError("--effect works in memory, without --stream or --scheduler.")
     from replicability import genome
+    from replicability._cli import genome_files
 
+    if options.genotypes:
+        return genome_files.genotype_files(options)
     if options.wide:
         return genome.WideFiles(*options.wide, variance=options.wide_variances, **dialect)
     if not named:
         return genome.LongFile(options.file[0], **dialect)
-    files: dict[str, list[Path]] = defaultdict(list)
-    for label, _, pattern in (word.partition("=") for word in named):
-        path = Path(pattern).expanduser()
-        files[label] += (
-            [path] if path.exists() else sorted(path.parent.glob(path.name or "?")) or [path]
-        )
-    return genome.StudyFiles(
-        files,
-        min_maf=options.min_maf,
-        phenotype=options.phenotype,
-        strip_versions=options.strip_versions,
-    )
+    return genome_files.study_files(named, options)
 
 
 def read(
@@ -80,18 +69,9 @@ def read(
             return batch.reduce(table)
         roles = replace(batch._roles(), outcome=None, se=None)
         return reduce_computed(table, recipe, roles, thread_count(batch.n_jobs)).reduced
-    from replicability.genome import read_individuals
+    from replicability._cli.genome_files import genotype_files
 
-    if not (options.phenotypes and options.samples):
-        raise InputError("--genotypes needs --phenotypes and --samples.")
-    chosen = {
-        "covariates": options.covariate_file,
-        "window": options.window,
-        "pairs": options.pairs,
-    }
-    return batch.reduce(
-        read_individuals(options.genotypes, options.phenotypes, options.samples, **chosen)
-    )
+    return batch.reduce(genotype_files(options))
 
 
 def teacher(batch: ManyEffects, options: Namespace, columns: dict[str, Any]) -> ManyEffects | None:

@@ -76,7 +76,7 @@ class Account:
             account.lines[str(label)].add(Line(usable=int(own_usable), joined=int(own_joined)))
         for reason in np.unique(studies.reason[~is_usable]):
             rows = np.bincount(studies.study[studies.reason == reason])
-            for study in np.flatnonzero(rows):
+            for study in np.flatnonzero(rows).tolist():
                 account.leave_out(studies.labels[study], REASONS[reason], rows[study])
         return account
 

@@ -1,5 +1,6 @@
 """This is the model of a batch of effects."""
 
+import json
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, replace
@@ -153,6 +154,9 @@ class ManyEffects(Model[BatchFit]):
             notes = {name: ("triplet", note.to_numpy()) for name, note in reduced.notes.items()}
             result = result.assign_coords(notes)
         attrs = {"analysis": analysis, "rows_dropped": reduced.rows_dropped}
+        # netCDF holds neither a dict nor None.
+        attrs["account"] = json.dumps(reduced.account().to_json())
+        attrs |= {"unit": reduced.unit} if reduced.unit else {}
         return result.assign_attrs(attrs | reduced.counts)
 
     def frames(

@@ -116,6 +116,7 @@ def _with_alleles(rows: pl.DataFrame) -> pl.DataFrame:
         pl.coalesce(role, f"id_{role}") if role in rows else c(f"id_{role}")
         for role in ("ref", "alt")
     )
+    other: pl.Expr
     if "effect_allele" in rows:
         effect = c("effect_allele")
         # Where ALT lists several alleles, each is compared with REF.

@@ -193,7 +193,8 @@ def _names(variants: pd.DataFrame, chromosome: pl.Series) -> pd.Index:
     spelled = pl.format("chr{}_{}_{}_{}", "chromosome", "position", *reversed(ALLELES))
     lacks_id = (pl.col("id") == ".") | pl.col("id").is_duplicated()
     names = own.select(id=pl.when(lacks_id).then(spelled).otherwise("id"))
-    return pd.Index(names["id"].to_pandas())
+    index: pd.Index = pd.Index(names["id"].to_pandas())
+    return index
 
 
 def read_individuals(

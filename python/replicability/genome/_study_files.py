@@ -152,7 +152,9 @@ class StudyFiles(Streamed):
         return surveyed
 
     def survey(self) -> dict[str, object] | None:
-        return self._survey and asdict(self._survey) | {"doubtful": list(self._survey.doubtful)}
+        if self._survey is None:
+            return None
+        return asdict(self._survey) | {"doubtful": list(self._survey.doubtful)}
 
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
         return self._reduce(rows, roles, is_whole=True)[0]
