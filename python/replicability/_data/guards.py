@@ -29,6 +29,9 @@ OPPOSED_SHARE = 0.8
 """Unrelated effects oppose each other half of the time, and a turned study nearly always."""
 FALSE_ALARM = 1e-3
 """At most this share of batches whose studies have unrelated effects is taken for turned."""
+LINKED_VARIANTS, LINKED_BASES = 20, 100_000
+"""One association commonly shows at this many variants within this distance."""
+PLACE = re.compile(r"chr([^_]+)_([0-9]{1,12})(?:_|$)")
 NEAR_ONE = 0.25
 """A ratio is near 1 if its log is within this of 0."""
 NULL_Z, NULL_SHARE = 3.0, 0.9
@@ -148,7 +151,8 @@ def _check_opposed(studies: Studies, allow: Collection[str]) -> None:
         return
     # A study that is often alone with the turned one opposes it too, but less often.
     worst = suspects[opposed[suspects] == opposed[suspects].max()]
-    if _is_one_gene(studies.triplets, triplet[opposes & (study == worst[0])]):
+    chosen = triplet[opposes & (study == worst[0])]
+    if _is_one_gene(studies.triplets, chosen) or _is_one_signal(studies.triplets, chosen):
         return
     labels = studies.labels[worst]
     who = f"study {quoted(labels[0])}" if len(worst) == 1 else f"studies {listing(labels)}"
@@ -167,6 +171,17 @@ def _is_one_gene(triplets: pd.Index, chosen: Ints) -> bool:
     if not isinstance(triplets, pd.MultiIndex):
         return False
     return any(np.ptp(codes) > 0 and np.ptp(codes[chosen]) == 0 for codes in triplets.codes)
+
+
+def _is_one_signal(triplets: pd.Index, chosen: Ints) -> bool:
+    """A few neighbouring variants are linked, so the sign test counts one effect many times."""
+    if len(chosen) > LINKED_VARIANTS:
+        return False
+    places = [PLACE.match(str(name)) for name in triplets[chosen].get_level_values(-1)]
+    if not all(places):
+        return False
+    chromosomes, positions = zip(*(place.groups() for place in places if place), strict=True)
+    return len(set(chromosomes)) == 1 and int(np.ptp(list(map(int, positions)))) <= LINKED_BASES
 
 
 def _check_ratios(sample: Studies, allow: Collection[str]) -> None:
