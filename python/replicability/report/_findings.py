@@ -82,8 +82,10 @@ class Findings:
     @property
     def warning(self) -> str:
         clear = self.digest.clear
-        hidden = clear.are_hidden and hidden_effects_note(clear, self.digest.eps, self.scale)
-        return " ".join(filter(None, [hidden, *selection_caution(self.batch)]))
+        notes = selection_caution(self.batch)
+        if clear.are_hidden:
+            notes.insert(0, hidden_effects_note(clear, self.digest.eps, self.scale))
+        return " ".join(notes)
 
     def eps_label(self, step: float) -> str:
         if self.digest.eps is None:
