@@ -51,7 +51,7 @@ def test_report_counts_all_rows_of_the_result(command, tmp_path, monkeypatch, ro
     assert f"opposite effects in {opposite}. " in page
     listed = {row[1] for row in rows_of(page) if row[3] == "yes"}
     assert listed == set(rows.triplet[rows.discovery].astype(str))
-    assert re.findall("<h3>(.*)</h3>", page) == [row[1] for row in rows_of(page)[:6]]
+    assert re.findall("<h3>(.*)</h3>", page) == [row[1] for row in rows_of(page)[:5]]
 
 
 def test_without_a_list_the_report_claims_no_error_rate():

@@ -15,6 +15,8 @@ STEPS = (0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 4.0)
 CHOSEN = STEPS.index(1)
 BINS = 1000
 """The chances of error are counted in this many bins, with their sum in each."""
+CERTAIN = 0.999
+"""A triplet this probable at the chosen eps keeps that value at every smaller one, unscored."""
 LEAST_LISTED = 0.1
 """A less probable triplet counts as a certain error at every larger eps, and is not scored there.
 
@@ -28,6 +30,9 @@ class Rung:
 
     directional: Floats
     is_ok: np.ndarray
+
+    def select(self, triplets: Ints) -> Self:
+        return type(self)(self.directional[triplets], self.is_ok[triplets])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +56,26 @@ class Ladder:
             triplets=np.zeros((len(STEPS), BINS), dtype=np.int64),
             errors=np.zeros((len(STEPS), BINS)),
         )
-        left = defined
+        is_certain = chosen.is_ok[defined] & (chosen.directional[defined] >= CERTAIN)
+        certain, left = defined[is_certain], defined[~is_certain]
         for index, step in enumerate(STEPS):
             if index == CHOSEN:
-                left, rung = defined, Rung(chosen.directional[defined], chosen.is_ok[defined])
+                certain, left, rung = defined[:0], defined, chosen.select(defined)
             else:
-                rung = score(left, step) if len(left) else Rung(np.zeros(0), np.zeros(0, bool))
-            error = np.ones(len(defined))
-            error[: len(left)] = 1 - np.nan_to_num(rung.directional)
-            place = np.minimum((error * BINS).astype(np.int64), BINS - 1)
-            ladder.sure[index] = np.sum(rung.is_ok & (rung.directional >= SURE))
-            ladder.triplets[index] = np.bincount(place, minlength=BINS)
-            ladder.errors[index] = np.bincount(place, error, minlength=BINS)
+                rung = score(left, step) if len(left) else chosen.select(left)
+            ladder._count(index, [rung, chosen.select(certain)], len(defined))
             left = left[rung.directional >= least]
         return ladder
+
+    def _count(self, index: int, rungs: list[Rung], total: int) -> None:
+        """Of the `total` triplets, those that the `rungs` lack count as certain errors."""
+        directional = np.nan_to_num(np.concatenate([rung.directional for rung in rungs]))
+        is_ok = np.concatenate([rung.is_ok for rung in rungs])
+        error = np.pad(1 - directional, (0, total - len(directional)), constant_values=1)
+        place = np.minimum((error * BINS).astype(np.int64), BINS - 1)
+        self.sure[index] = np.sum(is_ok & (directional >= SURE))
+        self.triplets[index] = np.bincount(place, minlength=BINS)
+        self.errors[index] = np.bincount(place, error, minlength=BINS)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 FOREST_ROWS = 60
 """The forest plots together have about this many rows."""
-LEAST_FORESTS, MOST_FORESTS = 3, 6
+LEAST_FORESTS, MOST_FORESTS = 3, 5
 MOST_NAMED = 3
 EFFECT = "effect_mean_"
 """In a list by gene, these columns go on with the name of a study."""
