@@ -67,10 +67,11 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
     ----------
     eps : float, list of float, Ratio, Correlation, StandardizedEffect or FractionOfBaseline
         The smallest effect that matters in practice, in units of y per unit of x. Required.
-    study : column, default "study"
-        Each row's study. None takes the index of X.
-    predictor : column, default "x"
-        Numbers, or text with two levels. Not used with summary data.
+    study : column or list of columns, default "study"
+        Each row's study. Several columns are joined, as in "Aronson 1948". None takes the index.
+    predictor : column or None, default "x"
+        Numbers, or text with two levels. With None the effect is the outcome's mean, as for
+        difference scores. Not used with summary data.
     outcome : column, optional
         Takes the place of y.
     se, variance : column, optional
@@ -90,6 +91,23 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
     robust : bool, default False
         Give each study's slope its heteroskedasticity-robust (HC2) standard error, and model the
         slopes as summary data. Use it when arms are unbalanced and differ in spread.
+    family : {"binomial", "gaussian"}, optional
+        "binomial" gives each study a log odds ratio. An outcome of two texts implies it.
+    pair : column, optional
+        Ids of people who are in both arms, or of matched pairs. Only differences within them count.
+    cluster : column, optional
+        Ids of classrooms or the like, within each study. All studies share one cluster variance.
+    interaction : column, optional
+        The effect is the coefficient of this column times the predictor, with both main effects.
+    standardize : bool, default False
+        Put each study's estimate in its own residual SDs.
+    baseline : level, optional
+        Of a predictor with two values. By default the lower number, or the first text in order.
+    within_study_correlation : float, optional
+        Summary data may then have several estimates for a study, whose errors correlate so much.
+        They are averaged.
+    missing : number, text or list of them, optional
+        Codes, such as -99, that mark a missing value in any measured column.
     error_correlation : float or DataFrame, optional
         Of the errors of summary data from studies that share people: one number for all pairs, or
         a matrix labelled by study.
@@ -142,7 +160,7 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
         was saved in format 1 has none.
     error_correlation_ : pandas.DataFrame or None
     levels_ : tuple of str
-        Of a text predictor: the baseline, then the level compared with it. Otherwise empty.
+        Of a text predictor, or with `baseline`: the baseline, then the other. Otherwise empty.
     seed_ : int
         Drawn from `random_state`; all sampling derives from it.
 
@@ -263,11 +281,17 @@ class BatchReplicabilityEstimator(
     study, predictor, outcome, se, variance, covariates, robust, metric, mcse, \
 random_state, n_jobs, verbose, allow
         As in `ReplicabilityEstimator`.
+    family, pair, cluster, interaction, standardize, baseline, within_study_correlation, missing
+        As in `ReplicabilityEstimator`, for a long table. `Matrices` take only `standardize`.
 
     Attributes
     ----------
     analysis_ : str
         The analysis that `analysis` stands for.
+    measure_ : str or None
+        The measure that the design implies.
+    levels_ : tuple of str
+        As in `ReplicabilityEstimator`.
     mixture_ : xarray.Dataset
         The components and weights of the mixture's prior.
     priors_ : Priors

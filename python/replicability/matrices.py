@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from replicability import _core
 from replicability._data import columns
+from replicability._data.individuals import covariate_columns
+from replicability._data.reductions import slopes
 from replicability._data.sources import Reduced, Roles, Samples, Source, arrange, from_fits
 from replicability._data.studies import STATISTICS
-from replicability._data.tables import covariate_columns
 from replicability._utils.allow import refuse
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
@@ -63,6 +64,7 @@ class Matrices(Source):
     def reduce(self, roles: Roles, threads: int) -> Reduced:
         if roles.covariates is not None or roles.eps is not None:
             raise InputError("Matrices bring their own covariates, and have no eps column.")
+        slopes.check_design(roles.design)
         robust = roles.robust
         listed, study = len(pd.Series(self.study)), self._present_study()
         tables = self._tables(study.index)
@@ -97,7 +99,8 @@ class Matrices(Source):
         notes = (
             None if self.variants is None else self.variants.reindex(self.genotypes.index[variant])
         )
-        return Reduced(studies, listed * len(triplets) - int(studies.n.sum()), notes=notes)
+        dropped = listed * len(triplets) - int(studies.n.sum())
+        return slopes.under_design(Reduced(studies, dropped, notes=notes), roles.design)
 
     def _present_study(self) -> "pd.Series[Any]":
         """Each sample that every table has is here with its study. A warning names the others."""

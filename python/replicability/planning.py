@@ -73,11 +73,13 @@ class _Forecast:
         self.tests = {"significant": (0.0, 1 - alpha / 2), "exceeds_eps": (self.eps, confidence)}
         studies = fit.studies
         self.has_rows = studies.has_rows
-        # The error of the pooled within-study slope, scaled to one degree of freedom.
-        weights = np.square(studies.sd_x / studies.sd_x.max()) * (studies.df + 1)
-        pooled = np.hypot.reduce(weights * studies.se) / weights.sum()
-        self.unit_se = pooled * np.sqrt((studies.df + 1).sum())
-        self.coefficients = np.max(studies.n - studies.df)
+        self.unit_se = self.coefficients = np.nan
+        if self.has_rows:
+            # The error of the pooled within-study slope, scaled to one degree of freedom.
+            weights = np.square(studies.sd_x / studies.sd_x.max()) * (studies.df + 1)
+            pooled = np.hypot.reduce(weights * studies.se) / weights.sum()
+            self.unit_se = pooled * np.sqrt((studies.df + 1).sum())
+            self.coefficients = np.max(studies.n - studies.df)
 
     def error(self, n: float) -> tuple[float, float]:
         """A study of n rows has this standard error and these degrees of freedom."""
@@ -117,7 +119,10 @@ def new_study(
         raise InputError("Give either n, the new study's rows, or se, its standard error.")
     forecast = _Forecast(model, alpha, confidence, eps)
     if n is not None and not forecast.has_rows:
-        raise InputError("Summary data do not say how the error falls with n. Give se.")
+        raise InputError(
+            "Summary data do not say how the error falls with n, and a design's rows go on as "
+            "summary data. Give se."
+        )
     dim, sizes = ("n", np.asarray(n)) if se is None else ("se", np.asarray(se))
     least = forecast.coefficients if se is None else 0
     if (

@@ -29,7 +29,13 @@ class Rule:
             raise InputError(f"{type(self).__name__} takes one number, not {self.size!r}.")
 
     def _apply(self, studies: Studies) -> Floats:
-        if not studies.has_rows:
+        if studies.has_design and not self._suits_design(studies):
+            raise InputError(
+                f"{self!r} does not suit this design. Give eps as a number, or else as a ratio for "
+                "a binary outcome (--eps-ratio, Ratio) and in SDs for another (--eps-d, "
+                "StandardizedEffect)."
+            )
+        if not studies.from_rows:
             raise InputError(
                 f"{self!r} needs individual rows. For summary data, give a number, or name the "
                 "measure of the estimates."
@@ -38,6 +44,9 @@ class Rule:
         for triplets, entries in studies.blocks():
             eps[triplets] = self.size * self._unit(studies, entries)
         return eps
+
+    def _suits_design(self, studies: Studies) -> bool:
+        return False
 
     def _unit(self, studies: Studies, entries: Ints) -> Floats:
         raise NotImplementedError
@@ -82,7 +91,8 @@ class StandardizedEffect(Rule):
     ----------
     size : float
     per : {"unit", "sd"}, default "unit"
-        "unit" is `size` residual SDs of y for one unit of x: Cohen's d for a 0/1 predictor.
+        "unit" is `size` residual SDs of y between two arms, whatever their codes: Cohen's d. For a
+        predictor with more values it is that for one unit of x.
         "sd" is `size` SDs of y for one SD of x: a correlation.
     """
 
@@ -92,8 +102,14 @@ class StandardizedEffect(Rule):
         super().__post_init__()
         check_choice("per", self.per, ("unit", "sd"))
 
+    def _suits_design(self, studies: Studies) -> bool:
+        return self.per == "unit" and (studies.has_sd or len(studies.study) == 0)
+
     def _unit(self, studies: Studies, entries: Ints) -> Floats:
-        return effect_unit(studies, entries) if self.per == "sd" else residual_sd(studies, entries)
+        if self.per == "sd":
+            return effect_unit(studies, entries)
+        gap = 1.0 if studies.arm_gap is None else np.median(studies.arm_gap[entries], axis=1)
+        return np.asarray(residual_sd(studies, entries) / gap)
 
 
 @dataclass(frozen=True)
@@ -114,10 +130,11 @@ class Ratio(Rule):
             raise InputError("A ratio must be above 0. A ratio of 1 counts every effect.")
 
     def _apply(self, studies: Studies) -> Floats:
-        if studies.has_rows:
+        if studies.has_sd:
             raise InputError(
-                f"{self!r} needs summary data whose estimates are logs of ratios. The effect of "
-                "individual rows is a slope: give eps in its units."
+                f"{self!r} needs summary data whose estimates are logs of ratios, or a binary "
+                "outcome (--binary, family='binomial'). The effect of other individual rows is a "
+                "slope: give eps in its units."
             )
         return np.full(len(studies.triplets), abs(np.log(self.size)))
 
@@ -136,7 +153,7 @@ class Correlation(Rule):
             raise InputError(f"A correlation must be below 1, not {self.size!r}.")
 
     def _apply(self, studies: Studies) -> Floats:
-        if studies.has_rows:
+        if studies.from_rows:
             return super()._apply(studies)
         return np.full(len(studies.triplets), np.arctanh(self.size))
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from replicability._cli.arguments import build_parser
+from replicability._cli.arguments import parse
 from replicability._cli.files import inputs_of
 from replicability._cli.pipes import write_line
 from replicability._core import __version__
@@ -48,7 +48,7 @@ def program() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 on success, 1 on a bug, 2 on bad input and 130 on Ctrl-C."""
-    options = build_parser().parse_args(argv)
+    options = parse(sys.argv[1:] if argv is None else argv)
     try:
         from replicability._io.output import guard
 

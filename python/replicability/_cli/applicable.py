@@ -10,14 +10,27 @@ from replicability._io.streams import PARQUET, WORKBOOKS
 from replicability._utils.errors import InputError
 
 COLUMNS = ("study", "predictor", "outcome", "covariates", "estimate", "se", "variance", "effect")
+DESIGN = (
+    *("binary", "pair", "cluster", "no_predictor", "interaction", "standardize", "baseline"),
+    *("within_study_correlation", "missing"),
+)
 DIALECT = ("decimal", "encoding", "sheet")
-SAMPLING = ("robust", "prior", "error_correlation", "engine", "mcse", "seed", "allow")
+SAMPLING = ("robust", "prior", "error_correlation", "engine", "mcse", "seed")
 """These options decide a fit, beside its data."""
 
-LONG_TABLE = (*COLUMNS, "triplet", "eps_column", "robust")
+LONG_TABLE = (*COLUMNS, *DESIGN, "triplet", "eps_column", "robust")
 WIDE = ("wide_variances",)
 STUDY_FILES = ("min_maf", "phenotype", "strip_versions", "columns", "z_scores")
-GENOTYPES = ("phenotypes", "samples", "covariate_file", "pairs", "window", "min_maf", "robust")
+GENOTYPES = (
+    "standardize",
+    "phenotypes",
+    "samples",
+    "covariate_file",
+    "pairs",
+    "window",
+    "min_maf",
+    "robust",
+)
 LONG = "a long table"
 BATCH_INPUTS = {
     LONG: LONG_TABLE,
@@ -31,7 +44,9 @@ BATCH_INPUTS = {
 def check_fit(options: Namespace, *, is_saved: bool) -> None:
     if is_saved:
         why = "to a saved fit, whose model cannot change. Fit the data file again"
-        _refuse(options, (*COLUMNS, *DIALECT, *SAMPLING), why)
+        _refuse(options, (*COLUMNS, *DESIGN, *DIALECT, *SAMPLING), why)
+        if options.eps_d is None and options.eps_r is None:
+            _refuse(options, ["allow"], why)
     else:
         check_dialect(options, [options.file])
     checks = set(options.check)

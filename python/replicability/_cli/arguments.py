@@ -1,6 +1,8 @@
 """The command's options."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,22 @@ DEFAULT_SEED = 0
 CHECKS = ("leave-one-out", "prior", "sensitivity", "simulation", "spread", "predictive")
 EFFECTS = {name.replace("_", "-"): " ".join(MEASURES[name].inputs) for name in COMPUTABLE}
 """The functions of `classical.effect_sizes`, and the columns that each takes."""
+
+
+class _OneOrSeveral(Action):
+    def __call__(self, _: ArgumentParser, options: Namespace, values: Any, __: Any = None) -> None:
+        setattr(options, self.dest, values if len(values) > 1 else values[0])
+
+
+def parse(words: Sequence[str]) -> Namespace:
+    """The data file may stand after --study, which would take it for one more column."""
+    words = list(words)
+    if "--study" in words:
+        start = words.index("--study") + 1
+        names = list(takewhile(lambda word: not word.startswith("-"), words[start:]))
+        if len(names) > 1 and Path(names[-1]).suffix and Path(names[-1]).is_file():
+            words.insert(1, words.pop(start + len(names) - 1))
+    return build_parser().parse_args(words)
 
 
 def build_parser() -> ArgumentParser:
@@ -198,7 +216,10 @@ def _add_threshold(parser: ArgumentParser) -> Any:
     )
     for rule, meaning in [
         ("baseline", "a fraction of the mean outcome at predictor 0"),
-        ("d", "Cohen's d; for rows, residual SDs for one unit of the predictor"),
+        (
+            "d",
+            "Cohen's d; for rows, residual SDs between two arms or for one unit of the predictor",
+        ),
         ("r", "a correlation; summary data must be Fisher's z"),
         ("ratio", "an odds, risk or hazard ratio; summary data must be their logs"),
     ]:
@@ -211,7 +232,14 @@ def _add_columns(parser: ArgumentParser) -> None:
     group = parser.add_argument_group(
         "columns", "Either a row for each individual, or summary data with a row for each study."
     )
-    group.add_argument("--study", default="study", metavar="C", help="(default: study)")
+    group.add_argument(
+        "--study",
+        nargs="+",
+        action=_OneOrSeveral,
+        default="study",
+        metavar="C",
+        help="one column or several, such as author and year (default: study)",
+    )
     group.add_argument("--predictor", metavar="C", help="numbers or two texts (default: x)")
     group.add_argument("--outcome", metavar="C", help="(default: y)")
     group.add_argument(
@@ -243,6 +271,35 @@ def _add_columns(parser: ArgumentParser) -> None:
         choices=GUARDS,
         metavar="GUARD",
         help=f"state that data which look like a mistake are intended: {', '.join(GUARDS)}",
+    )
+    group.add_argument(
+        "--missing", nargs="+", action="extend", metavar="CODE", help="such as -99, in any measure"
+    )
+    _add_design(parser)
+
+
+def _add_design(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("design", "Each gives a study one estimate and its error.")
+    group.add_argument(
+        "--binary", action="store_true", help="odds ratios; an outcome of two texts implies it"
+    )
+    group.add_argument("--pair", metavar="C", help="ids of people who are in both arms")
+    group.add_argument("--cluster", metavar="C", help="ids of classrooms or the like")
+    group.add_argument(
+        "--no-predictor", action="store_true", help="the outcome's mean, as of difference scores"
+    )
+    group.add_argument(
+        "--interaction", metavar="C", help="how the predictor's effect changes with this column"
+    )
+    group.add_argument("--standardize", action="store_true", help="in each study's own SDs")
+    group.add_argument(
+        "--baseline", metavar="LEVEL", help="the arm that the other is compared with"
+    )
+    group.add_argument(
+        "--within-study-correlation",
+        type=_number,
+        metavar="R",
+        help="summary data: average a study's several estimates, whose errors correlate so much",
     )
 
 

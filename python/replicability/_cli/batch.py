@@ -14,6 +14,7 @@ from replicability._cli import applicable, batch_inputs, explain, inputs
 from replicability._cli.terminal import say, show
 from replicability._data.account import Account
 from replicability._data.correlation import CorrelationSource
+from replicability._data.design import Estimand
 from replicability._data.sources import Reduced
 from replicability._io import rows, saved
 from replicability._io.output import check_destination, write_text
@@ -34,7 +35,7 @@ from replicability._wording.batch import (
     correlation_note,
     hidden_effects_note,
 )
-from replicability._wording.notes import level_note
+from replicability._wording.designs import design_notes
 from replicability._wording.scale import Scale
 from replicability.empirical_bayes import EmpiricalBayes
 from replicability.priors import Priors
@@ -80,7 +81,7 @@ def run(options: Namespace) -> None:
     else:
         summary = _in_parts(batch, teacher, files, options, measure)
     if summary is not None:
-        _summarise(summary, eps, Scale.of(measure), options)
+        _summarise(summary, eps, measure, options)
     if options.save:
         say(f"Saved what the batch learned to {options.save}, for --learn-from.")
 
@@ -96,8 +97,12 @@ def _complete_list_options(options: Namespace) -> None:
         check_fdr(options.fdr)
 
 
-def _summarise(summary: dict[str, Any], eps: object, scale: Scale, options: Namespace) -> None:
+def _summarise(
+    summary: dict[str, Any], eps: object, measure: str | None, options: Namespace
+) -> None:
     """`summary` holds the settings, priors and counts, as a run's `_run.json` does."""
+    estimand = Estimand.from_plain(summary.get("estimand"))
+    scale = Scale.of(estimand.measure or measure)
     clear = ClearEffects.from_plain(summary.get("clear_effects", {}))
     if clear.are_hidden:
         say(hidden_effects_note(clear, min(_shared_eps(eps, scale), default=None), scale), "")
@@ -113,6 +118,7 @@ def _summarise(summary: dict[str, Any], eps: object, scale: Scale, options: Name
         say(unit)
     if options.by:
         say(f"Wrote the list by {' and '.join(options.by)}, best first, to {options.by_out}.")
+    say(*design_notes(estimand, tuple(summary.get("levels", ()))))
     say(*_eps_notes(eps, scale), *_notes(summary))
 
 
@@ -136,7 +142,7 @@ def _write_report(
         digest=digest,
         find=find,
         counts=summary["counts"],
-        measure=measure,
+        measure=batch.measure_ or measure,
         fdr=options.fdr,
         was_fitted_here=True,
     )
@@ -284,7 +290,6 @@ def _in_memory(
         rows.write(options.by_study, batch._long_frames(reduced, None), context)
     if genes is not None:
         rows.write(options.by_out, [genes.table], context)
-    say(*level_note(reduced.levels))
     counts = reduced.counts | reduced.omissions() | scoring.counts | list_counts(listed)
     counts |= {} if genes is None else gene_list.counts(genes.table)
     found = {"counts": counts, "clear_effects": scoring.clear_effects().to_plain()}

@@ -41,7 +41,7 @@ def show(batch: ManyEffects, data: Reduced, measure: str | None, options: Namesp
     if isinstance(model, Explanation):
         for eps in model.eps_.ravel().tolist():
             say_story(model._story(eps))
-        say(f"Each study alone, and after shrinkage{Scale.of(measure).link_note}:")
+        say(f"Each study alone, and after shrinkage{Scale.of(model.measure_).link_note}:")
         show_table(model.studies_[SHOWN], most=None)
     else:
         say_answers(model)

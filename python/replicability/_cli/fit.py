@@ -11,6 +11,7 @@ import xarray as xr
 from replicability._cli import applicable, checks, inputs
 from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, show_table
+from replicability._data.columns import study_labels
 from replicability._data.studies import find_study
 from replicability._io import fit_results, saved
 from replicability._io.output import check_destination, write_text
@@ -74,7 +75,7 @@ def _fit(options: Namespace) -> tuple[OneEffect, pd.DataFrame]:
     table = inputs.read_columns(options.file, options, columns, labels)
     if recipe is not None:
         columns = {"study": options.study, "effect": (recipe.kind, *recipe.columns)}
-    original = _label(options.original, table[options.study])
+    original = _label(options.original, study_labels(table, options.study))
     model = OneEffect(
         eps, measure=measure, subgroup=options.subgroup, original=original, **columns, **settings
     )
@@ -88,13 +89,14 @@ def _load(options: Namespace) -> tuple[OneEffect, None]:
     if options.subgroup not in (None, model.subgroup):
         raise InputError("A saved fit keeps no other columns. Fit the data file with --subgroup.")
     model.n_jobs = options.jobs
+    model.allow = options.allow or model.allow
     if options.k is not None:
         model.k = options.k
     if options.original is not None:
         model.original = _label(options.original, fit.labels)
         find_study(model.original, fit.labels)
     if options.measure or model.measure_ is None:
-        model.measure = inputs.implied_measure(options, fit.studies.has_rows)
+        model.measure = inputs.implied_measure(options, fit.studies.from_rows)
     if inputs.has_threshold(options):
         model.eps = inputs.threshold(options, model.measure_)
     return model, None
@@ -121,7 +123,7 @@ def say_answers(model: "ReplicabilityEstimator") -> None:
         say_story(story)
     say(results_sentence(model), "")
     say(*notes.data_notes(model), *(notes.eps_note(model, eps) for eps in thresholds))
-    if fit.account is not None and fit.studies.has_rows:
+    if fit.account is not None and fit.studies.from_rows:
         say("The rows of each study:")
         for line in account_lines(fit.account):
             say(line, indent=2)
@@ -156,6 +158,7 @@ def _write_results(
         "measure": model.measure_,
         "settings": inputs.recorded(model, options),
         "levels": model.levels_,
+        "estimand": model._fitted().estimand.to_plain(),
         "priors": asdict(model.priors_),
         "diagnostics": model.diagnostics_,
         "studies": model.studies_.reset_index(),

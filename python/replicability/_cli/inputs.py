@@ -11,6 +11,10 @@ import pandas as pd
 
 from replicability._cli.arguments import EFFECTS
 from replicability._data.columns import numbers as as_numbers
+from replicability._data.columns import study_labels
+from replicability._data.design import SETTINGS as DESIGN_SETTINGS
+from replicability._data.design import Design
+from replicability._data.sources import as_list
 from replicability._io.cells import COMMONLY_MISSING, check_studies
 from replicability._io.header import MissingColumnError, position
 from replicability._io.marks import is_result
@@ -79,6 +83,8 @@ def stated_measure(options: Namespace) -> str | None:
 def threshold(options: Namespace, measure: str | None = None) -> Rule | float | list[float]:
     """eps suits `measure`, which is by default the one that the options state."""
     measure = measure or stated_measure(options)
+    if options.binary:
+        measure = "log_odds_ratio"
     baseline, d, r, ratio = (getattr(options, rule, None) for rule in RULES)
     eps: Rule | float | list[float]
     if baseline is not None:
@@ -125,20 +131,23 @@ def recorded(model: "OneEffect | ManyEffects", options: Namespace) -> dict[str, 
 def column_settings(options: Namespace, path: Path | None) -> dict[str, Any]:
     """`path` is the table, if there is one. Its header decides where no option names a column."""
     summary = options.estimate or options.se or options.variance
+    if options.no_predictor and (options.predictor or summary or options.effect):
+        raise InputError("--no-predictor takes the mean of individual rows: give only --outcome.")
+    of_rows = options.predictor or options.outcome or options.covariates or options.no_predictor
     if options.effect:
-        if summary or options.predictor or options.outcome or options.covariates:
+        if summary or of_rows:
             raise InputError(
                 "--effect computes the estimates, so it takes no other number columns."
             )
         return {"study": options.study, **COMPUTED}
-    if not (summary or options.predictor or options.outcome or options.covariates):
+    if not (summary or of_rows):
         for part in ("se", "variance"):
             if path and _has(path, options, "estimate", part) and not _has(path, options, "x", "y"):
                 return {"study": options.study, "outcome": "estimate", part: part}
     if not summary:
         return {
             "study": options.study,
-            "predictor": options.predictor or "x",
+            "predictor": None if options.no_predictor else options.predictor or "x",
             "outcome": options.outcome or "y",
             "covariates": options.covariates,
         }
@@ -154,7 +163,7 @@ def column_settings(options: Namespace, path: Path | None) -> dict[str, Any]:
 
 def _has(path: Path, options: Namespace, *names: str) -> bool:
     try:
-        stream = Stream.open(path, dialect(options), [options.study, *names])
+        stream = Stream.open(path, dialect(options), [*as_list(options.study), *names])
         for name in names:
             position(name, stream.layout, path)
     except MissingColumnError:
@@ -162,8 +171,14 @@ def _has(path: Path, options: Namespace, *names: str) -> bool:
     return True
 
 
+def design(options: Namespace) -> Design:
+    stated = {name: getattr(options, name) for name in DESIGN_SETTINGS if name != "family"}
+    return Design(family="binomial" if options.binary else None, **stated)
+
+
 def model_settings(options: Namespace) -> dict[str, Any]:
     settings = {
+        **design(options).stated(),
         "k": options.k,
         "allow": options.allow,
         "robust": options.robust,
@@ -186,16 +201,16 @@ def read_columns(
     numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The table has the columns that `settings` names, and any further `labels` and `numbers`."""
+    labels = [*labels, *as_list(options.study), *filter(None, (options.pair, options.cluster))]
     if computed := recipe(options):
-        names = map(str, computed.columns)
-        table = read_table(path, [*labels, options.study], [*names, *numbers], dialect(options))
-        check_studies(table[options.study])
-        return computed.add_estimates(table)
-    roles = ("predictor", "outcome", "se", "variance")
-    measured = [settings[role] for role in roles if role in settings]
-    measured += [*(settings.get("covariates") or ()), *numbers]
-    table = read_table(path, [*labels, options.study], measured, dialect(options))
-    check_studies(table[options.study])
+        measured = list(map(str, computed.columns))
+    else:
+        named = [settings.get(role) for role in ("predictor", "outcome", "se", "variance")]
+        named += [*(settings.get("covariates") or ()), options.interaction]
+        measured = [name for name in named if name is not None]
+    may_repeat = "predictor" in settings and not (options.pair or options.cluster)
+    table = read_table(path, labels, [*measured, *numbers], dialect(options), with_ids=may_repeat)
+    check_studies(study_labels(table, options.study))
     return table
 
 

@@ -15,7 +15,7 @@ from replicability._data.studies import Studies
 from replicability._data.tables import account_of_rows, reduce_table
 from replicability._io import rows
 from replicability._models.computed import reduce_computed
-from replicability._models.eps import resolve_eps
+from replicability._models.eps import check_pooled_unit, resolve_eps
 from replicability._models.measure import resolve_measure
 from replicability._utils.allow import allowed
 from replicability._utils.errors import InputError
@@ -50,8 +50,8 @@ def run(options: Namespace) -> None:
         raise InputError(
             "A meta-analysis needs at least two usable studies. Check the study column."
         )
-    implied = inputs.implied_measure(options, studies.has_rows)
-    measure = resolve_measure(implied, None, None, studies.has_rows)
+    implied = inputs.implied_measure(options, studies.from_rows)
+    measure = resolve_measure(implied, reduced.estimand.measure, None, studies.from_rows)
     check_studies(reduced, allowed(options.allow), measure)
     scale, eps = Scale.of(measure), _threshold(options, measure, studies)
     check_size(10.0 * len(studies.triplets) * len(studies.labels), "The table", "Split the file.")
@@ -112,7 +112,8 @@ def run(options: Namespace) -> None:
 def _read(options: Namespace) -> Reduced:
     columns, keys = inputs.column_settings(options, options.file), options.triplet or []
     table = inputs.read_columns(options.file, options, columns, keys)
-    roles = Roles(**columns, triplet=keys, robust=options.robust, allow=allowed(options.allow))
+    allow, design = allowed(options.allow), inputs.design(options)
+    roles = Roles(**columns, triplet=keys, robust=options.robust, allow=allow, design=design)
     threads = thread_count(None)
     if (recipe := inputs.recipe(options)) is None:
         return reduce_table(table, None, roles, threads)
@@ -120,7 +121,9 @@ def _read(options: Namespace) -> Reduced:
 
 
 def _threshold(options: Namespace, measure: str | None, studies: Studies) -> float:
-    thresholds = np.unique(resolve_eps(inputs.threshold(options, measure), studies))
+    eps = inputs.threshold(options, measure)
+    check_pooled_unit(eps, studies, allowed(options.allow))
+    thresholds = np.unique(resolve_eps(eps, studies))
     if len(thresholds) > 1:
         raise InputError("This rule gives each effect another eps, but meta takes one. Use --eps.")
     return float(thresholds.item())

@@ -61,6 +61,34 @@ def locate(frame: pd.DataFrame, column: Hashable, setting: str) -> int:
     )
 
 
+def study_columns(study: Any) -> list[Hashable]:
+    """Only a list names several, since a tuple may be the name of one."""
+    if isinstance(study, list) and not study:
+        raise InputError("study must name the column, or columns, that identify a study.")
+    return study if isinstance(study, list) else [] if study is None else [study]
+
+
+def study_labels(frame: pd.DataFrame, study: Any) -> "pd.Series[Any]":
+    """Each row's label is in the index, in one column, or joined from several: "Aronson 1948"."""
+    parts = [frame.iloc[:, locate(frame, name, "study")] for name in study_columns(study)]
+    if len(parts) < 2:
+        return parts[0] if parts else frame.index.to_series()
+    coded = [labels(part) for part in parts]
+    code = np.zeros(len(frame), dtype=np.int64)
+    for own, names in coded:
+        code = pd.factorize(code * (len(names) + 1) + own + 1)[0]
+    first = np.flatnonzero(~pd.Index(code).duplicated())
+    # A part may be missing, as the year of an unpublished study is.
+    words = [np.append(names.astype(str), "")[own[first]] for own, names in coded]
+    joined = pd.Index([" ".join(filter(None, own)) or None for own in zip(*words, strict=True)])
+    if joined.has_duplicates:
+        raise InputError(
+            f"Two studies would both be called {quoted(joined[joined.duplicated()][0])}. Give the "
+            "studies one column of labels."
+        )
+    return pd.Series(joined[code], frame.index, name=" ".join(str(part.name) for part in parts))
+
+
 def place(column: "pd.Series[Any]", position: Any) -> str:
     """Names a cell, in the words of the table's index: a file's reader calls it `line`."""
     word = "line" if column.index.name == "line" else "row"

@@ -47,7 +47,7 @@ def check_correlation(given: Any, studies: Studies) -> pd.DataFrame | None:
     if given is None:
         return None
     labels = studies.labels
-    if studies.has_rows or len(labels) > MAX_CORRELATED:
+    if studies.from_rows or len(labels) > MAX_CORRELATED:
         raise InputError(
             f"error_correlation is for summary data of up to {MAX_CORRELATED} studies. Reduce rows "
             "to an estimate and a standard error for each study first."

@@ -49,7 +49,7 @@ TAKE_LOGS = (
 def check_studies(reduced: Reduced, allow: Collection[str], measure: str | None = None) -> None:
     """The `measure` is what the estimates are stated to be."""
     studies, is_log = reduced.studies.usable(), measure_named(measure).link == "log"
-    may_be_ratios = not (studies.has_rows or reduced.is_computed) and (is_log or measure is None)
+    may_be_ratios = not (studies.from_rows or reduced.is_computed) and (is_log or measure is None)
     if len(studies.triplets) == 1:
         _check_twins(studies, allow)
         if may_be_ratios and is_log and len(studies.study) >= LEAST_RATIOS:

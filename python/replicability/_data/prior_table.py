@@ -76,7 +76,8 @@ def effect_unit(studies: Studies, entries: np.ndarray) -> Floats:
 
 def residual_sd(studies: Studies, entries: np.ndarray) -> Floats:
     """Pools the residual SD over the studies, for a block of triplets."""
-    df = studies.df[entries]
+    # The df of a design may be that of its clusters, or infinite.
+    df = studies.df[entries] if studies.has_rows else studies.n[entries] - 1
     return np.asarray(_norm(studies.sigma[entries] * np.sqrt(df)) / np.sqrt(df.sum(axis=1)))
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from replicability._data.account import Account
+from replicability._data.design import Design, Estimand
 from replicability._data.studies import REASONS, ROW_STATISTICS, Studies, stable_keys
 from replicability._utils.errors import InputError
 from replicability._utils.limits import MAX_STUDIES
@@ -34,7 +35,7 @@ class Layout(TypedDict):
 class Roles:
     """Each field says which column plays that part, by name or position."""
 
-    study: Hashable
+    study: Hashable | list[Hashable]
     predictor: Hashable = None
     outcome: Hashable = None
     se: Hashable = None
@@ -45,6 +46,7 @@ class Roles:
     robust: bool = False
     allow: frozenset[str] = frozenset()
     """The user has allowed the data that these guards would stop."""
+    design: Design = field(default_factory=Design)
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Reduced:
     """A sentence says what the estimates are, if the files had z-scores in their place."""
     is_computed: bool = False
     """If true, the estimates were computed here from counts, means or ratios."""
+    estimand: Estimand = field(default_factory=Estimand)
 
     def account(self) -> Account:
         """The account says what became of each study's rows."""

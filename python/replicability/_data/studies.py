@@ -21,6 +21,7 @@ REASONS = (
     *("no events in either group", "only events in both groups", "no variation in either group"),
     *("standard error of 0", "failed test", "no minor allele", "clashing duplicates"),
     *("palindromic, strand unknown", "ambiguous indel", RARE),
+    *("too few clusters", "no discordant pairs"),
 )
 """Why a study is left out. The first, which is empty, marks a usable study."""
 SUMMARY_STATISTICS = ("estimate", "se", "df")
@@ -36,7 +37,7 @@ class Studies:
 
     Entries are sorted by triplet and then by the `stable_keys` of their labels, so that nothing
     downstream depends on the order of the rows. Summary data have an infinite `df`, and NaN for
-    the statistics after it.
+    the statistics after it. With `has_design`, they keep their `df`, `n` and any `sigma`.
     """
 
     triplets: pd.Index
@@ -57,6 +58,19 @@ class Studies:
     """If true, `se` is the HC2 error of a regression, which the model then takes as known."""
     correlation: Floats | None = None
     """The errors' correlation is (label, label)."""
+    has_design: bool = False
+    """If true, a design reduced individual rows to these estimates, which go on as summary data."""
+    arm_gap: Floats | None = None
+    """The codes of each entry's two arms are this far apart, if any are not 1 apart."""
+
+    @property
+    def from_rows(self) -> bool:
+        return self.has_rows or self.has_design
+
+    @property
+    def has_sd(self) -> bool:
+        """The studies have the residual SDs of a normal outcome."""
+        return self.has_rows or (self.has_design and not np.isnan(self.sigma).all())
 
     @property
     def models_rows(self) -> bool:
@@ -70,7 +84,9 @@ class Studies:
         return cls(
             triplets=pd.RangeIndex(1),
             labels=frame.index,
-            has_rows="sigma" in frame,
+            has_rows="mean_x" in frame,
+            has_design="n" in frame and "mean_x" not in frame,
+            arm_gap=frame["arm_gap"].to_numpy()[order] if "arm_gap" in frame else None,
             robust=robust,
             triplet=np.zeros_like(order),
             study=order,
@@ -84,7 +100,11 @@ class Studies:
 
     def to_frame(self) -> pd.DataFrame:
         """Lists the studies of a single triplet, in order of first appearance."""
-        names = STATISTICS if self.has_rows else SUMMARY_STATISTICS
+        names = list(STATISTICS if self.has_rows else SUMMARY_STATISTICS)
+        if self.has_design:
+            names += ["n", "sigma"] if self.has_sd else ["n"]
+        if self.arm_gap is not None:
+            names.append("arm_gap")
         frame = pd.DataFrame(
             {name: getattr(self, name) for name in names}
             | {"used": self.reason == 0, "reason": np.array(REASONS)[self.reason]},
@@ -112,6 +132,8 @@ class Studies:
             values = getattr(self, name)
             repeated = values.strides == (0,) and len(values) > 0
             columns[name] = np.broadcast_to(values[0], count) if repeated else values[entries]
+        if self.arm_gap is not None:
+            columns["arm_gap"] = self.arm_gap[entries]
         return replace(self, **columns)
 
     def with_correlation(self, correlation: Floats | None) -> Self:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from replicability._data.repeats import id_columns
 from replicability._io import cells
 from replicability._io.streams import Batch, Dialect, Stream
 
@@ -12,14 +13,21 @@ __all__ = ["Dialect", "read_table"]
 
 
 def read_table(
-    path: Path, labels: Sequence[str], numbers: Sequence[str], dialect: Dialect
+    path: Path,
+    labels: Sequence[str],
+    numbers: Sequence[str],
+    dialect: Dialect,
+    with_ids: bool = False,
 ) -> pd.DataFrame:
     """The columns have the names that were asked for, and each row its line as its index.
 
     Empty rows are passed over. A number column that holds other text stays text, for its user to
-    take as categories or to refuse.
+    take as categories or to refuse. `with_ids` adds the columns whose names speak of people or
+    clusters.
     """
     stream = Stream.open(path, dialect, [*labels, *numbers])
+    if with_ids:
+        labels = [*labels, *id_columns(stream.header, [*labels, *numbers])]
 
     def with_labels(batch: Batch) -> Batch:
         texts = (name for name in labels if cells.is_text(batch.columns[name]))

@@ -84,7 +84,7 @@ class Request:
 
 def normal_se(studies: Studies) -> Floats:
     """With these errors, a normal gives each slope the p-value that Student's t gives it."""
-    if not studies.has_rows:
+    if not studies.from_rows or np.isinf(studies.df).all():
         return studies.se
     t = np.maximum(abs(studies.estimate / studies.se), LEAST_T)
     tail = np.maximum(special.stdtr(studies.df, -t), np.finfo(np.float64).tiny)

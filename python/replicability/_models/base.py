@@ -19,6 +19,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from replicability import _counting
+from replicability._data.design import SETTINGS as DESIGN_SETTINGS
+from replicability._data.design import Design
 from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.tables import reduce_table
 from replicability._engines.many import Sampler
@@ -51,13 +53,21 @@ class Model(Generic[FitT]):
 
     eps: Any = None
     _: KW_ONLY
-    study: Hashable = "study"
+    study: Hashable | list[Hashable] = "study"
     predictor: Hashable = "x"
     outcome: Hashable = None
     se: Hashable = None
     variance: Hashable = None
     covariates: Sequence[Hashable] | str | None = None
     robust: bool = False
+    family: str | None = None
+    pair: Hashable = None
+    cluster: Hashable = None
+    interaction: Hashable = None
+    standardize: bool = False
+    baseline: Hashable = None
+    within_study_correlation: float | None = None
+    missing: Any = None
     error_correlation: Any = None
     metric: str = "directional"
     analysis: str = "hierarchical"
@@ -130,7 +140,8 @@ class Model(Generic[FitT]):
     def _roles(self) -> Roles:
         """The roles say which column of X holds what."""
         columns = {name: getattr(self, name) for name in COLUMNS}
-        return Roles(**columns, robust=self.robust, allow=allowed(self.allow))
+        design = Design(**{name: getattr(self, name) for name in DESIGN_SETTINGS})
+        return Roles(**columns, robust=self.robust, allow=allowed(self.allow), design=design)
 
     def _settings(self) -> dict[str, Any]:
         """The settings are the constructor's arguments."""
@@ -172,6 +183,7 @@ class Model(Generic[FitT]):
         """Named columns may stand anywhere; positions and "remainder" need the fitted ones."""
         roles, features = self._roles(), self._fitted().features
         given = [n for role in (*COLUMNS, "triplet", "eps") for n in as_list(getattr(roles, role))]
+        given += [n for n in (self.pair, self.cluster, self.interaction) if n is not None]
         by_name = all(isinstance(name, str) and name != "remainder" for name in given)
         if features is not None and not by_name:
             features.require_same(X, type(self).__name__)

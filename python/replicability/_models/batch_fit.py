@@ -11,6 +11,7 @@ import xarray as xr
 
 from replicability._counting import PATTERNS
 from replicability._data.correlation import CorrelationSource, check_correlation, for_labels
+from replicability._data.design import Estimand
 from replicability._data.studies import Studies
 from replicability._mixture import format_1
 from replicability._mixture.prior import MixturePrior
@@ -62,7 +63,7 @@ class BatchFit(Fit):
         if self.given_correlation is not None:
             correlation = check_correlation(self.given_correlation, studies)
         else:
-            correlation = None if studies.has_rows else self.error_correlation
+            correlation = None if studies.from_rows else self.error_correlation
         return studies.with_correlation(for_labels(correlation, studies.labels))
 
     def fingerprint(self) -> str:
@@ -97,6 +98,8 @@ class BatchFit(Fit):
             seed=saved["seed_"],
             features=Features.from_saved(saved),
             error_correlation=saved["error_correlation_"],
+            levels=saved.get("levels_", ()),
+            estimand=Estimand.from_plain(saved.get("estimand_")),
             priors=saved["priors_"],
             priors_were_set=saved["priors_were_set_"],
             mixture=None if mixture is None else MixturePrior.from_dataset(mixture),

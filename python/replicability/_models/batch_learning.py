@@ -31,7 +31,7 @@ def learn(
     """`setting` is `error_correlation`. A mixture that is not needed may be left for later."""
     source = CorrelationSource.of_setting(setting)
     correlation = None if source is None else check_correlation(setting, studies)
-    if source is None and studies.has_rows:
+    if source is None and studies.from_rows:
         source = CorrelationSource.ROWS
     if source is None and len(studies.labels) > MAX_CORRELATED:
         source = CorrelationSource.TOO_MANY_STUDIES
@@ -55,7 +55,7 @@ def learn_from_hits(
     correlation = None if source is None else check_correlation(setting, studies)
     matrix = for_labels(correlation, sample.labels)
     mixture = learning.learn_from_hits(sample, selected_in, matrix, threads)
-    unknown = CorrelationSource.ROWS if studies.has_rows else CorrelationSource.SELECTED
+    unknown = CorrelationSource.ROWS if studies.from_rows else CorrelationSource.SELECTED
     return Learned(source or unknown, correlation, mixture)
 
 

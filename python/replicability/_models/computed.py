@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from replicability._data import intervals
-from replicability._data.columns import as_frame, locate, numbers, place
+from replicability._data.columns import as_frame, locate, numbers, place, study_columns
+from replicability._data.missing import without_missing
 from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.studies import REASONS
 from replicability._data.tables import reduce_table
@@ -42,6 +43,13 @@ class Recipe:
             )
         return cls(kind, tuple(columns))
 
+    def without_missing(self, table: pd.DataFrame, missing: Any) -> pd.DataFrame:
+        table = table.copy(deep=False)
+        for column in self.columns if missing is not None else ():
+            position = locate(table, column, "effect")
+            table.isetitem(position, without_missing(table.iloc[:, position], missing).array)
+        return table
+
     def add_estimates(self, table: pd.DataFrame) -> pd.DataFrame:
         computed = getattr(effect_sizes, self.kind)(*self._series(table))
         return table.assign(**{ESTIMATE: computed["estimate"].array, SE: computed["se"].array})
@@ -69,8 +77,8 @@ class Recipe:
 @dataclass(frozen=True)
 class Computed:
     reduced: Reduced
-    inputs: pd.DataFrame
-    """Each entry of the studies has a row."""
+    inputs: pd.DataFrame | None
+    """Each entry of the studies has a row, unless it is the mean of several."""
 
 
 def reduce_computed(X: Any, recipe: Recipe, roles: Roles, threads: int) -> Computed:
@@ -80,11 +88,15 @@ def reduce_computed(X: Any, recipe: Recipe, roles: Roles, threads: int) -> Compu
         raise InputError("effect computes the estimates, so it takes no outcome, se or variance.")
     table = as_frame(X)
     # The new columns would shift a position that counts from the end.
-    study = None if roles.study is None else table.columns[locate(table, roles.study, "study")]
-    roles = replace(roles, study=study, outcome=ESTIMATE, se=SE)
+    names = [table.columns[locate(table, name, "study")] for name in study_columns(roles.study)]
+    table = recipe.without_missing(table, roles.design.missing)
+    design = replace(roles.design, missing=None)
+    roles = replace(roles, study=names or None, outcome=ESTIMATE, se=SE, design=design)
     reduced = reduce_table(recipe.add_estimates(table), None, roles, threads)
 
     recipe.check_intervals(table, roles)
+    if design.within_study_correlation is not None:
+        return Computed(replace(reduced, is_computed=True), None)
 
     # Reducing the rows' numbers in place of the estimates tells each entry's row.
     numbered = table.assign(**{ESTIMATE: np.arange(len(table)), SE: np.ones(len(table))})

@@ -1,17 +1,18 @@
 """An `eps` setting becomes a threshold for each triplet."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from replicability._data.scales import check_scales
 from replicability._data.studies import Studies
 from replicability._utils.errors import InputError
 from replicability._utils.messages import quoted
 from replicability._utils.types import Floats
 from replicability._utils.validation import check_eps
-from replicability.thresholds import Rule
+from replicability.thresholds import Correlation, Rule, StandardizedEffect
 
 
 def resolve_eps(eps: Any, studies: Studies) -> Floats:
@@ -20,6 +21,12 @@ def resolve_eps(eps: Any, studies: Studies) -> Floats:
         return eps._apply(studies)
     values = check_eps(eps)
     return np.broadcast_to(values, (len(studies.triplets), *values.shape))
+
+
+def check_pooled_unit(eps: Any, studies: Studies, allow: Collection[str]) -> None:
+    """A threshold in pooled SDs needs studies that share their scales."""
+    if isinstance(eps, StandardizedEffect | Correlation):
+        check_scales(studies, allow)
 
 
 def by_triplet(eps: Any) -> bool:

@@ -68,6 +68,7 @@ def take(reduced: Reduced, positions: Ints) -> Reduced:
         studies=reduced.studies.select(positions),
         rows_dropped=0,
         levels=reduced.levels,
+        estimand=reduced.estimand,
         eps=None if reduced.eps is None else reduced.eps[positions],
         notes=None if reduced.notes is None else reduced.notes.iloc[positions],
     )
@@ -89,7 +90,7 @@ def find_each(reduced: Reduced, ids: pd.Index) -> list[Reduced]:
 
 def batch_measure(batch: ManyEffects, data: Reduced, stated: str | None) -> str | None:
     """The measure is the stated one, or the one that the batch's eps implies."""
-    measure = resolve_measure(stated, None, batch.eps, data.studies.has_rows)
+    measure = resolve_measure(stated, data.estimand.measure, batch.eps, data.studies.from_rows)
     on_scale(batch.eps, measure)
     return measure
 

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from replicability._data.columns import as_frame
+from replicability._data.design import Estimand
 from replicability._utils.errors import InputError
 from replicability._utils.messages import listing
 
@@ -62,11 +63,18 @@ class Fit(ABC):
     features: Features | None
     """Data other than a table have none."""
     error_correlation: pd.DataFrame | None
+    levels: tuple[str, ...] = ()
+    estimand: Estimand = field(default_factory=Estimand)
 
     def to_saved(self) -> dict[str, Any]:
         """The fields get the names that they have in a saved file."""
         features = {} if self.features is None else self.features.to_saved()
-        return {"seed_": self.seed, "error_correlation_": self.error_correlation, **features}
+        return features | {
+            "seed_": self.seed,
+            "error_correlation_": self.error_correlation,
+            "levels_": self.levels,
+            "estimand_": self.estimand.to_plain(),
+        }
 
     @classmethod
     @abstractmethod

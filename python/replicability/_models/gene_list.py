@@ -64,7 +64,7 @@ def shortlist(job: Job, by: Sequence[Hashable], prior: MixturePrior, threads: in
     details = {
         "eps": job.request.eps.ravel(),
         "k": k,
-        "from_rows": studies.has_rows,
+        "from_rows": studies.from_rows,
         "selected": bool(selection.find_edges(studies)),
     }
     frame = pd.DataFrame(details, studies.triplets)

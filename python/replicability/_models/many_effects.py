@@ -28,8 +28,15 @@ from replicability._models.batch_request import LEAST_K, Request, split
 from replicability._models.batch_results import Chunk
 from replicability._models.batch_scores import Scored, Scorer
 from replicability._models.digest import share_table
-from replicability._models.eps import by_triplet, look_up_eps, require_eps, resolve_eps
+from replicability._models.eps import (
+    by_triplet,
+    check_pooled_unit,
+    look_up_eps,
+    require_eps,
+    resolve_eps,
+)
 from replicability._models.fitted import Features, column_labels
+from replicability._models.measure import on_scale, refuse_ambiguous
 from replicability._models.shortlist import Shortlist
 from replicability._utils.allow import allowed, refuse
 from replicability._utils.errors import InputError
@@ -62,6 +69,14 @@ class ManyEffects(Model[BatchFit]):
         return self._analysis(None)
 
     @property
+    def measure_(self) -> str | None:
+        return self._fitted().estimand.measure
+
+    @property
+    def levels_(self) -> tuple[str, ...]:
+        return self._fitted().levels
+
+    @property
     def priors_(self) -> Priors:
         return self._fitted().priors
 
@@ -78,6 +93,7 @@ class ManyEffects(Model[BatchFit]):
         reduced = self._read(X, y, self._roles())
         check_studies(reduced, self._roles().allow)
         studies = reduced.studies.usable()
+        check_pooled_unit(self.eps, studies, allowed(self.allow))
         request = self._request(reduced, studies, self.eps, self.k)
 
         selected_in, threads = self.selected_in, thread_count(self.n_jobs)
@@ -276,7 +292,10 @@ class ManyEffects(Model[BatchFit]):
         scorer = Scorer(analysis=analysis, priors=prior, sampler=self._sampler(fit.seed))
         notes = () if job.reduced.notes is None else job.reduced.notes.columns
         results = batch_results.column_names(job.studies, job.request, scorer)
-        return replace(fit, columns_out=(*notes, *results))
+        read = job.reduced
+        return replace(
+            fit, columns_out=(*notes, *results), levels=read.levels, estimand=read.estimand
+        )
 
     def _roles(self) -> Roles:
         keys = as_list(self.triplet)
@@ -297,8 +316,12 @@ class ManyEffects(Model[BatchFit]):
     def _context(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """A result's file records what decided it, in plain values."""
         fit = self._fitted()
-        chosen = {"analysis": self.analysis_, "correlation_source": fit.correlation_source.value}
+        chosen: dict[str, Any] = {
+            "analysis": self.analysis_,
+            "correlation_source": fit.correlation_source.value,
+        }
         chosen["learned_from"] = fit.learned_from
+        chosen |= {"levels": list(fit.levels), "estimand": fit.estimand.to_plain()}
         return rows.context(settings, asdict(fit.priors), fit.error_correlation) | chosen
 
     def _long_frames(self, X: Any, y: Any) -> Iterator[pd.DataFrame]:
@@ -413,7 +436,8 @@ class ManyEffects(Model[BatchFit]):
         elif by_triplet(eps):
             own = look_up_eps(eps, studies.triplets)
         else:
-            own = resolve_eps(eps, studies)
+            refuse_ambiguous(eps, reduced.estimand.measure)
+            own = resolve_eps(on_scale(eps, reduced.estimand.measure), studies)
             shared = None if isinstance(eps, Rule) else check_eps(eps)
         # "all" stops at the largest triplet. A number may exceed it, and then gives NaN.
         largest_k = max(studies.counts.max(), LEAST_K) if isinstance(k, str) else MAX_STUDIES

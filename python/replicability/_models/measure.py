@@ -13,6 +13,7 @@ AMBIGUOUS = 0.5
 """As a log this is a ratio of 1.65, which is a large threshold. As a ratio it is a usual one."""
 LARGEST_LOG = 100.0
 """Nobody means a larger eps as a log, and its ratio could overflow."""
+BOTH_SPELLINGS = "eps=Ratio({0}) or --eps-ratio {0}"
 
 
 def resolve_measure(stated: str | None, computed: str | None, eps: Any, rows: bool) -> str | None:
@@ -22,7 +23,7 @@ def resolve_measure(stated: str | None, computed: str | None, eps: Any, rows: bo
         names_the_ratio = computed == "log_ratio" and link == "log"
         if computed not in (None, stated) and not names_the_ratio:
             raise InputError(f"The measure is {stated}, but the effect is {computed}. Give one.")
-        if rows and stated != "mean_difference":
+        if rows and stated not in ("mean_difference", computed):
             raise InputError(
                 f"The measure {stated} describes summary data, but these are individual rows, "
                 "whose effect is a slope. Leave the measure out."
@@ -47,7 +48,7 @@ def on_scale(eps: Any, name: str | None) -> Any:
     return eps
 
 
-def refuse_ambiguous(eps: Any, name: str | None, spelling: str = "eps=Ratio({})") -> None:
+def refuse_ambiguous(eps: Any, name: str | None, spelling: str = BOTH_SPELLINGS) -> None:
     """A plain eps is on the log scale, but a large one was more probably meant as a ratio."""
     measure = measure_named(name)
     if measure.link != "log" or isinstance(eps, Rule):

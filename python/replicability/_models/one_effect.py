@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from replicability._data.correlation import check_correlation, for_labels
+from replicability._data.design import Estimand
 from replicability._data.guards import check_studies
 from replicability._data.prior_table import resolve
 from replicability._data.sources import Reduced, as_list
@@ -21,7 +22,7 @@ from replicability._engines.problems import TOO_WIDE, Problems, too_wide
 from replicability._engines.sampling import RHAT_LIMIT, Posterior, sample_until_precise
 from replicability._models.base import Model, warn_not_converged, warn_of_minority
 from replicability._models.computed import Recipe, reduce_computed
-from replicability._models.eps import resolve_eps
+from replicability._models.eps import check_pooled_unit, resolve_eps
 from replicability._models.export import to_datatree
 from replicability._models.fitted import Features
 from replicability._models.leave_one_out import leave_one_out
@@ -30,6 +31,7 @@ from replicability._models.one_fit import OneFit, Sampling, label_draws, left_ou
 from replicability._models.status import status_of
 from replicability._models.subgroups import read_subgroups
 from replicability._models.verdict import Judgement, Sampled, judge
+from replicability._utils.allow import allowed
 from replicability._utils.errors import InputError
 from replicability._utils.messages import quoted
 from replicability._utils.threads import thread_count
@@ -85,7 +87,7 @@ class OneEffect(Model[OneFit]):
         fit = self._fitted()
         if self.measure is None and fit.measure is not None:
             return fit.measure
-        return _measure(self.measure, fit.recipe, self.eps, fit.studies)
+        return _measure(self.measure, fit.recipe, fit.estimand, self.eps, fit.studies)
 
     @property
     def priors_(self) -> Priors:
@@ -141,9 +143,10 @@ class OneEffect(Model[OneFit]):
         subgroups = None if self.subgroup is None else read_subgroups(X, self.study, self.subgroup)
         studies = reduced.studies.usable()
         require_two(studies, reduced.studies)
-        measure = _measure(self.measure, recipe, self.eps, studies)
+        measure = _measure(self.measure, recipe, reduced.estimand, self.eps, studies)
         refuse_ambiguous(self.eps, measure)
         check_studies(reduced, self._roles().allow, measure)
+        check_pooled_unit(self.eps, studies, allowed(self.allow))
         eps, k = _thresholds(self.eps, measure, studies), _headline_k(self.k, studies)
         warn_of_minority(np.array(k), len(studies.study))
         if self.original is not None:
@@ -174,6 +177,7 @@ class OneEffect(Model[OneFit]):
                 all_studies=reduced.studies,
                 studies=studies,
                 levels=reduced.levels,
+                estimand=reduced.estimand,
                 rows_dropped=reduced.rows_dropped,
                 account=account_of_rows(reduced),
                 given_priors=given_priors,
@@ -299,10 +303,14 @@ class OneEffect(Model[OneFit]):
 
     def _thresholds(self, eps: ArrayLike | Rule | None = None) -> Floats:
         """`eps`, or else the setting, is applied to the fitted studies."""
+        fit = self._fitted()
         if eps is None:
             eps = self.eps
             refuse_ambiguous(eps, self.measure_)
-        return _thresholds(eps, self.measure_, self._fitted().studies)
+        # A fit of format 1, which has no account, was made without the guards and still opens.
+        if fit.account is not None:
+            check_pooled_unit(eps, fit.studies, allowed(self.allow))
+        return _thresholds(eps, self.measure_, fit.studies)
 
     def _recipe(self) -> Recipe | None:
         return None if self.effect is None else Recipe.of(self.effect)
@@ -317,6 +325,8 @@ class OneEffect(Model[OneFit]):
         if y is not None:
             raise InputError("effect computes the estimates from X, so it takes no y.")
         computed = reduce_computed(X, recipe, self._roles(), thread_count(self.n_jobs))
+        if computed.inputs is None:
+            return computed.reduced, None
         studies = computed.reduced.studies
         return computed.reduced, computed.inputs.set_axis(studies.labels[studies.study])
 
@@ -351,8 +361,11 @@ class OneEffect(Model[OneFit]):
         return super()._to_saved() | {"eps_": self.eps_, "diagnostics_": self.diagnostics_}
 
 
-def _measure(stated: str | None, recipe: Recipe | None, eps: Any, studies: Studies) -> str | None:
-    return resolve_measure(stated, recipe.kind if recipe else None, eps, studies.has_rows)
+def _measure(
+    stated: str | None, recipe: Recipe | None, estimand: Estimand, eps: Any, studies: Studies
+) -> str | None:
+    computed = recipe.kind if recipe else estimand.measure
+    return resolve_measure(stated, computed, eps, studies.from_rows)
 
 
 def _thresholds(eps: ArrayLike | Rule | None, measure: str | None, studies: Studies) -> Floats:

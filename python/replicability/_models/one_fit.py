@@ -12,6 +12,7 @@ import xarray as xr
 
 from replicability._data.account import Account
 from replicability._data.correlation import for_labels
+from replicability._data.design import Estimand
 from replicability._data.prior_table import PriorTable, resolve
 from replicability._data.studies import Studies
 from replicability._models.computed import Recipe
@@ -50,7 +51,6 @@ class OneFit(Fit):
     """The studies that were left out are among them."""
     studies: Studies
     """The usable studies carry the correlation of their errors."""
-    levels: tuple[str, ...]
     rows_dropped: int
     account: Account | None
     """A fit that was saved in format 1 has none."""
@@ -100,7 +100,6 @@ class OneFit(Fit):
         """`eps_` and `diagnostics_` also depend on the settings, so the model adds them."""
         return super().to_saved() | {
             "studies_": self.all_studies.to_frame(),
-            "levels_": self.levels,
             "account_": self.account and self.account.to_json(),
             "given_priors_": self.given_priors,
             "priors_": self.priors,
@@ -118,7 +117,7 @@ class OneFit(Fit):
     def from_saved(cls, saved: Mapping[str, Any], settings: Mapping[str, Any]) -> Self:
         priors, diagnostics = saved["priors_"], saved["diagnostics_"]
         # Rows that have no prior for their residual SD were fitted with robust errors.
-        robust = "sigma" in saved["studies_"] and priors.sigma_scale is None
+        robust = "mean_x" in saved["studies_"] and priors.sigma_scale is None
         all_studies = Studies.from_frame(saved["studies_"], robust)
         correlation = for_labels(saved["error_correlation_"], all_studies.labels)
         studies = replace(all_studies.usable(), correlation=correlation)
@@ -130,6 +129,7 @@ class OneFit(Fit):
             all_studies=all_studies,
             studies=studies,
             levels=saved["levels_"],
+            estimand=Estimand.from_plain(saved.get("estimand_")),
             rows_dropped=diagnostics["rows_dropped"],
             account=Account.from_json(saved["account_"]) if saved.get("account_") else None,
             given_priors=saved.get("given_priors_", settings["priors"] or Priors()),

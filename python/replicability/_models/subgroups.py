@@ -41,13 +41,11 @@ class Contrast:
     draws: Floats
 
 
-def read_subgroups(X: Any, study: Hashable, subgroup: Hashable) -> "pd.Series[Any]":
+def read_subgroups(X: Any, study: Any, subgroup: Hashable) -> "pd.Series[Any]":
     """Each study that has a level is listed with it. The name is the column's."""
     table = columns.as_frame(X)
     column = table.iloc[:, columns.locate(table, subgroup, "subgroup")]
-    own = table.index.to_series()
-    if study is not None:
-        own = table.iloc[:, columns.locate(table, study, "study")]
+    own = columns.study_labels(table, study)
     (owner, labels), (level, names) = columns.labels(own), columns.labels(column)
     pairs = pd.DataFrame({"owner": owner, "level": level})[(owner >= 0) & (level >= 0)]
     pairs = pairs.drop_duplicates()

@@ -15,6 +15,9 @@ GUARDS = (
     "dosages",
     "clashing-duplicates",
     "selected",
+    "missing-codes",
+    "repeated-ids",
+    "scales",
 )
 
 

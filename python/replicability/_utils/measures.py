@@ -32,6 +32,13 @@ MEASURES = {
     "log_hazard_ratio": Measure("hazard ratio", "log hazard ratios", "log"),
     "risk_difference": Measure("risk difference", "risk differences", inputs=COUNTS),
     "log_ratio": Measure("ratio", "log ratios", "log", inputs=("ratio", "lower", "upper")),
+    "mean": Measure("mean", "means"),
+    "interaction": Measure("interaction", "interactions"),
+    "standardized_effect": Measure(
+        "standardised effect", "standardised effects", is_standardised=True
+    ),
+    "log_odds": Measure("odds", "log odds", "log"),
+    "log_ratio_of_odds_ratios": Measure("ratio of odds ratios", "log ratios of odds ratios", "log"),
 }
 COMPUTABLE = tuple(name for name, measure in MEASURES.items() if measure.inputs)
 

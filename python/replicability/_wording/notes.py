@@ -9,6 +9,7 @@ from replicability._models.one_effect import OneEffect
 from replicability._models.one_fit import left_out
 from replicability._utils.measures import UNKNOWN, measure_named
 from replicability._utils.messages import listing, quoted, short
+from replicability._wording.designs import design_notes
 from replicability._wording.phrases import Z_95, p_value
 from replicability._wording.scale import Scale
 from replicability._wording.verdict import trend_prediction
@@ -28,9 +29,11 @@ def data_notes(model: OneEffect, most: int | None = MOST_NAMED) -> list[str]:
     rows = f"{used['n'].sum():,.0f} rows" if "n" in used else "summary data"
     notes = [f"{len(used)} studies, {rows}."]
     if model.measure_ is not None:
-        source = "taken to be" if fit.recipe is None else "computed as"
+        source = (
+            "taken to be" if fit.recipe is None and not fit.studies.has_design else "computed as"
+        )
         notes.append(f"The estimates are {source} {measure_named(model.measure_).estimates}.")
-    notes += _reading_notes(model.levels_, fit.rows_dropped)
+    notes += _dropped_notes(fit.rows_dropped) + design_notes(fit.estimand, fit.levels)
     unused = list(left_out(fit.all_studies).items())
     notes += [f"Study {quoted(label)} is left out: {why}." for label, why in unused[:most]]
     if most is not None and len(unused) > most:
@@ -41,7 +44,8 @@ def data_notes(model: OneEffect, most: int | None = MOST_NAMED) -> list[str]:
 def omissions(reduced: Reduced) -> list[str]:
     """Any number of triplets get the notes of `data_notes` as counts."""
     studies, dropped = reduced.studies, reduced.rows_dropped
-    notes = _reading_notes(reduced.levels, dropped)
+    notes = _dropped_notes(dropped) + design_notes(reduced.estimand, reduced.levels)
+    notes += [f"{what.capitalize()}: {count:,}." for what, count in reduced.counts.items()]
     for code in np.unique(studies.reason[studies.reason > 0]):
         entries = np.flatnonzero(studies.reason == code)
         labels = listing(studies.labels[np.unique(studies.study[entries])], MOST_NAMED)
@@ -50,14 +54,8 @@ def omissions(reduced: Reduced) -> list[str]:
     return notes
 
 
-def _reading_notes(levels: tuple[str, ...], dropped: int) -> list[str]:
-    notes = [f"Rows dropped for missing values: {dropped:,}."] if dropped else []
-    return notes + level_note(levels)
-
-
-def level_note(levels: tuple[str, ...]) -> list[str]:
-    words = "The effect is that of {1!r} against the baseline {0!r}."
-    return [words.format(*levels)] if len(levels) == 2 else []
+def _dropped_notes(dropped: int) -> list[str]:
+    return [f"Rows dropped for missing values: {dropped:,}."] if dropped else []
 
 
 def eps_note(model: OneEffect, eps: float) -> str:
@@ -70,7 +68,12 @@ def eps_note(model: OneEffect, eps: float) -> str:
         return f"{opening} {scale.an_effect} of {both} (±{short(eps)}{scale.link_note})."
     if scale.is_transformed:
         return f"{opening} a correlation of ±{scale.bound(eps)} (±{plain}{scale.link_note})."
-    if not (isinstance(rule, Rule) and model._fitted().studies.has_rows):
+    fit = model._fitted()
+    if isinstance(rule, Rule) and fit.studies.has_design and not fit.estimand.is_standardized:
+        is_paired = fit.estimand.pair is not None and fit.estimand.has_predictor
+        unit = "SDs of the differences" if is_paired else "residual SDs"
+        return f"{opening} {rule.size:g} pooled {unit}, which is {scale.an_effect} of ±{plain}."
+    if not (isinstance(rule, Rule) and fit.studies.has_rows):
         return (
             f"{opening} {scale.an_effect} of ±{plain}."
             if model.measure_
@@ -79,7 +82,8 @@ def eps_note(model: OneEffect, eps: float) -> str:
     if isinstance(rule, FractionOfBaseline):
         asked = f"{100 * rule.size:g}% of the mean outcome at a predictor of 0"
     elif isinstance(rule, StandardizedEffect) and rule.per == "unit":
-        asked = f"{rule.size:g} pooled residual SDs for one unit of the predictor (Cohen's d)"
+        per = "for one unit of the predictor" if fit.studies.arm_gap is None else "between the arms"
+        asked = f"{rule.size:g} pooled residual SDs {per} (Cohen's d)"
     else:
         asked = f"a within-study correlation of {rule.size:g}"
     return f"{opening} {asked}, which is ±{plain} in the outcome for one unit of the predictor."

@@ -34,8 +34,8 @@ def predictive_check(model: "ReplicabilityEstimator", X: Any = None, y: Any = No
     ----------
     model : a fitted ReplicabilityEstimator
     X, y : optional
-        The fitted rows, which the estimator does not keep. Without them only the estimates are
-        checked. A study of over 2,000 rows is checked on a random 2,000.
+        The fitted rows, which the estimator does not keep. Without them, or under a design, only
+        the estimates are checked. A study of over 2,000 rows is checked on a random 2,000.
 
     Returns
     -------
@@ -54,7 +54,7 @@ def predictive_check(model: "ReplicabilityEstimator", X: Any = None, y: Any = No
         {"estimate_p": ("study", 2 * np.minimum(below, 1 - below))},
         {"study": fit.posterior["study"]},
     )
-    if X is None or "sigma" not in used:
+    if X is None or not fit.studies.has_rows:
         return result
 
     random = fit.generator(RandomStream.PREDICTIVE_CHECK)

@@ -31,6 +31,8 @@ class Wanted:
 
 def identify(estimator: ManyEffects, files: Streamed, wanted: Wanted) -> dict[str, Any]:
     settings = estimator._deciding_settings()
+    # A setting that an earlier release lacked counts as None, and so must its default.
+    settings["standardize"] = settings["standardize"] or None
     digests = []
     for path in files.paths():
         with path.open("rb") as file:

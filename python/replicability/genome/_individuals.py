@@ -10,6 +10,8 @@ import pandas as pd
 import polars as pl
 
 from replicability._data.account import Account
+from replicability._data.design import Design
+from replicability._data.reductions import slopes
 from replicability._data.sources import Reduced, Roles, arrange, from_fits
 from replicability._data.studies import RARE, REASONS, STATISTICS
 from replicability._io.streams import Dialect, Stream
@@ -123,6 +125,9 @@ class GenotypeFiles(Streamed):
     ) -> Iterator[pl.DataFrame]:
         """A row is one study's regression for one pair."""
         check_min_maf(self.min_maf)
+        slopes.check_design(roles.design)
+        # The design is applied to these fits once they are gathered.
+        roles = replace(roles, design=Design())
         several = len(tests.source.variants) - len(tests.variants)
         counts["sites with several ALT alleles, not tested"] += several
         listed, tested = len(tests.study), tests.pairs.variants()
@@ -154,7 +159,8 @@ class GenotypeFiles(Streamed):
         order = np.argsort(entry)
         fits = {name: rows[name].to_numpy()[order] for name in (*STATISTICS, "reason")}
         dropped = rows["listed"][0] * len(notes) - int(fits["n"].sum())
-        return Reduced(from_fits(fits, layout, roles.robust), dropped, notes=notes)
+        reduced = Reduced(from_fits(fits, layout, roles.robust), dropped, notes=notes)
+        return slopes.under_design(reduced, roles.design)
 
     def _tests(self) -> _Tests:
         check_polars()

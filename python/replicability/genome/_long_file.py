@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from replicability._data import columns
 from replicability._data.account import Account
+from replicability._data.missing import without_missing
+from replicability._data.repeats import id_columns
 from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.tables import reduce_table
 from replicability._io import cells
@@ -21,6 +23,7 @@ from replicability.genome._streamed import File, Streamed
 
 LINE = "\x01line"
 """Each row takes its line along under this name, which no column has, for errors to cite."""
+STUDY = "\x01study"
 
 
 @dataclass(frozen=True)
@@ -63,27 +66,38 @@ class LongFile(Streamed):
     ) -> Iterator[pl.DataFrame]:
         if roles.outcome is None:
             raise InputError("Name the file's column of outcomes or estimates with outcome=.")
-        has_rows = roles.se is None and roles.variance is None
-        study, keys = str(roles.study), self.key(roles)
-        regressors = _names(roles.predictor if has_rows else None, *as_list(roles.covariates))
-        numbers = [*_names(roles.outcome, roles.se, roles.variance, roles.eps), *regressors]
-        stream = Stream.open(Path(self.path), self._dialect(), [*keys, study, *numbers])
+        design, has_rows = roles.design, roles.se is None and roles.variance is None
+        study = _names(*columns.study_columns(roles.study))
+        labels = [*self.key(roles), *study, *_names(design.pair, design.cluster)]
+        may_be_text = _names(*as_list(roles.covariates), design.interaction)
+        may_be_text += _names(roles.outcome, roles.predictor) if has_rows else []
+        measured = [*_names(roles.outcome, roles.se, roles.variance), *may_be_text]
+        numbers = [*measured, *_names(roles.eps)]
+        stream = Stream.open(Path(self.path), self._dialect(), [*labels, *numbers])
+        if has_rows and design.pair is None and design.cluster is None:
+            labels += id_columns(stream.header, [*labels, *numbers])
         factors: list[str] | None = None
-        first_rows = pl.DataFrame(schema={study: pl.String, LINE: pl.Int64})
-        for batch in stream.read([*keys, study], numbers):
+        first_rows = pl.DataFrame(schema={STUDY: pl.String, LINE: pl.Int64})
+        for batch in stream.read(labels, numbers):
+            batch = _without_codes(batch, measured, design.missing)
             if factors is None:
-                factors = [name for name in regressors if _is_factor(batch.columns[name], name)]
-            rows = _typed(stream, batch, [*keys, study, *factors])
+                factors = [name for name in may_be_text if _is_factor(batch.columns[name], name)]
+            rows = _typed(stream, batch, [*labels, *factors])
             counts["rows read"] += len(rows)
-            first_rows = _with_first_rows(first_rows, rows, study)
+            label = (
+                pl.concat_str(study, separator=" ", ignore_nulls=True)
+                if study[1:]
+                else pl.col(study)
+            )
+            first_rows = _with_first_rows(first_rows, rows.select(label.alias(STUDY), LINE))
             yield rows
         if factors is None:
             raise InputError(f"{self.path} has a header but no rows.")
         lines = stream.index(first_rows[LINE].to_numpy())
-        cells.check_studies(pd.Series(first_rows[study].to_list(), lines, name=study))
+        cells.check_studies(pd.Series(first_rows[STUDY].to_list(), lines, name=" ".join(study)))
 
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
-        texts = [*self.key(roles), str(roles.study)]
+        texts = [*self.key(roles), *_names(*columns.study_columns(roles.study))]
         # Codes in the order of the texts sort as those do, and much faster.
         coded = rows.with_columns(
             pl.col(name).cast(pl.Enum(rows[name].unique().drop_nulls().sort())) for name in texts
@@ -105,6 +119,14 @@ def _names(*roles: object) -> list[str]:
     return [str(name) for name in roles if name is not None]
 
 
+def _without_codes(batch: Batch, names: Sequence[str], missing: Any) -> Batch:
+    """A text that is declared missing must go before its column is taken as numbers or levels."""
+    texts = [name for name in names if missing is not None and cells.is_text(batch.columns[name])]
+    kept = {name: without_missing(batch.columns[name].to_pandas(), missing) for name in texts}
+    arrays = {name: pa.array(text, pa.string(), from_pandas=True) for name, text in kept.items()}
+    return Batch(batch.columns | arrays, batch.lines)
+
+
 def _is_factor(values: Any, name: str) -> bool:
     """Levels are taken in alphabetical order, so a file that orders them otherwise is refused."""
     is_coded = pa.types.is_dictionary(values.type)
@@ -124,11 +146,11 @@ def _typed(stream: Stream, batch: Batch, texts: Sequence[str]) -> pl.DataFrame:
     return as_polars(labels | numbers | {LINE: batch.lines})
 
 
-def _with_first_rows(known: pl.DataFrame, rows: pl.DataFrame, study: str) -> pl.DataFrame:
+def _with_first_rows(known: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """Each study keeps its first two rows, which tell a study from a single row of totals."""
-    complete = known[study].filter(known[study].is_duplicated())
-    is_new = ~rows[study].is_in(complete.implode())
+    complete = known[STUDY].filter(known[STUDY].is_duplicated())
+    is_new = ~rows[STUDY].is_in(complete.implode())
     if not is_new.any():
         return known
-    new = rows.select(study, LINE).filter(is_new)
-    return pl.concat([known, new]).group_by(study, maintain_order=True).head(2).sort(LINE)
+    new = rows.filter(is_new)
+    return pl.concat([known, new]).group_by(STUDY, maintain_order=True).head(2).sort(LINE)

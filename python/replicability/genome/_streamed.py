@@ -13,6 +13,7 @@ import pandas as pd
 import polars as pl
 
 from replicability._data.account import Account
+from replicability._data.design import SETTINGS
 from replicability._data.sources import Reduced, Roles, Source, arrange, from_estimates
 from replicability._io.streams import Stream
 from replicability._utils.errors import InputError
@@ -89,6 +90,7 @@ def summary_only(roles: Roles) -> None:
         raise InputError(
             "These files hold estimates: covariates, robust and an eps column do not apply."
         )
+    roles.design.refuse(SETTINGS, "to these files, only to a long table")
 
 
 def reduce_entries(rows: pl.DataFrame, triplets: pd.Index, labels: Sequence[str]) -> Reduced:

@@ -163,9 +163,13 @@ def _sides(model: "ReplicabilityEstimator", scale: Scale, groups: Sequence[str])
         return f"Fewer events in {groups[0]}", f"More events in {groups[0]}"
     if fit.inputs is not None and tuple(fit.inputs) == GROUPS:
         return f"Lower in {groups[0]}", f"Higher in {groups[0]}"
+    if fit.estimand.interaction is not None:
+        levels = fit.estimand.moderator_levels
+        where = " ".join([fit.estimand.interaction, *levels[1:]])
+        return f"Effect lower with {where}", f"Effect higher with {where}"
     if len(fit.levels) == 2:
         return f"Lower with {fit.levels[1]}", f"Higher with {fit.levels[1]}"
-    if fit.studies.has_rows and isinstance(model.predictor, str):
+    if fit.studies.from_rows and isinstance(model.predictor, str):
         return f"Falls with {model.predictor}", f"Rises with {model.predictor}"
     return _signs(scale)
 
@@ -176,7 +180,9 @@ def _signs(scale: Scale) -> tuple[str, str]:
 
 def _axis_name(model: "ReplicabilityEstimator", scale: Scale) -> str:
     fit = model._fitted()
-    if not (fit.studies.has_rows and isinstance(model.outcome, str)):
+    if fit.estimand.event is not None:
+        return f"{effect_name(scale)}, for {style.label(fit.estimand.event)}"
+    if fit.estimand.measure or not (fit.studies.from_rows and isinstance(model.outcome, str)):
         return effect_name(scale)
     return f"{'Difference in' if fit.levels else 'Slope of'} {style.label(model.outcome)}"
 

@@ -4,6 +4,7 @@ from replicability._engines.evidence import LIKELY
 from replicability._models.many_effects import ManyEffects
 from replicability._utils.messages import quoted
 from replicability._wording.batch import correlation_note, selection_caution
+from replicability._wording.designs import design_notes
 from replicability.priors import Priors
 from replicability.report._findings import Findings
 from replicability.report._page import software
@@ -84,6 +85,7 @@ def _opening(found: Findings) -> list[str]:
         f"studies with {FRAMEWORK}.",
         f"The threshold of practical relevance (eps) was {found.eps_label(1)}, and an effect "
         f"replicated if {found.enough} truly passed it in one direction.",
+        *design_notes(found.batch._fitted().estimand, found.batch.levels_),
     ]
 
 

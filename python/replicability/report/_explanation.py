@@ -6,8 +6,9 @@ from functools import partial
 from replicability import plots
 from replicability._utils.messages import quoted
 from replicability._wording.batch import learned_from
+from replicability._wording.designs import design_notes
 from replicability._wording.explanation import Explanation, allele_note
-from replicability._wording.notes import level_note, pooled_note
+from replicability._wording.notes import pooled_note
 from replicability._wording.phrases import percent, quorum
 from replicability._wording.scale import Scale
 from replicability.plots._forest import forest_size
@@ -63,7 +64,7 @@ def explanation_report(
         notes=[
             f"{len(used)} studies.",
             *allele_note(model._data),
-            *level_note(model._data.levels),
+            *design_notes(model._data.estimand, model._data.levels),
             *(
                 f"Study {quoted(study)} is left out: {why}."
                 for study, why in unused["reason"].items()

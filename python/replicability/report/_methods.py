@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from replicability._data.individuals import NO_OTHER_ARM
 from replicability._data.sources import as_list
 from replicability._models.computed import Recipe
 from replicability._models.one_fit import OneFit, left_out
 from replicability._models.verdict import LEAST_FOR_TREND
 from replicability._utils.measures import COUNTS, GROUPS, MEASURES
 from replicability._utils.messages import listing, quoted
+from replicability._wording.designs import design_notes
 from replicability._wording.notes import eps_note
 from replicability._wording.phrases import quorum
 from replicability._wording.scale import Scale
@@ -43,7 +45,7 @@ def methods(
         "We assessed replicability with the Bayesian framework of Alongi, Altoè and Parmigiani "
         f"(2026), fitting a Student-t hierarchical model to {fit.study_count} studies.",
         *([f"The outcome was {outcome}."] if outcome else []),
-        *(_rows(model) if fit.studies.has_rows else _summaries(model, groups)),
+        *_data(model, groups),
         *_exclusions(fit),
         eps_note(model, verdict.eps),
         *_criterion(model, verdict),
@@ -58,17 +60,46 @@ def _column(name: Hashable) -> str:
     return f"column {name}" if isinstance(name, int) else quoted(name)
 
 
+def _data(model: "ReplicabilityEstimator", groups: Sequence[str] | None) -> list[str]:
+    fit = model._fitted()
+    if fit.studies.has_rows:
+        return _rows(model)
+    source = _designed(model) if fit.studies.has_design else _summaries(model, groups)
+    return [*source, *design_notes(fit.estimand, fit.levels)]
+
+
+def _outcome(model: "ReplicabilityEstimator") -> str:
+    return "the outcome" if model.outcome is None else f"the outcome {_column(model.outcome)}"
+
+
+def _adjustment(model: "ReplicabilityEstimator") -> str:
+    if model.covariates == "remainder":
+        return ", adjusted for all other columns"
+    covariates = as_list(model.covariates)
+    return f", adjusted for {listing(covariates, len(covariates))}" if covariates else ""
+
+
+def _designed(model: "ReplicabilityEstimator") -> list[str]:
+    fit, estimates = model._fitted(), Scale.of(model.measure_).measure.estimates
+    predictor = f" on {_column(model.predictor)}" if fit.estimand.has_predictor else ""
+    errors = (
+        "heteroskedasticity-robust (HC2) standard errors" if model.robust else "standard errors"
+    )
+    return [
+        f"From {fit.studies.n.sum():,.0f} individual observations we computed the studies' "
+        f"{estimates} of {_outcome(model)}{predictor}{_adjustment(model)}. Their {errors} were "
+        "taken as known."
+    ]
+
+
 def _rows(model: "ReplicabilityEstimator") -> list[str]:
     fit = model._fitted()
-    outcome = "the outcome" if model.outcome is None else f"the outcome {_column(model.outcome)}"
+    outcome = _outcome(model)
     effect = f"the slope of {outcome} on {_column(model.predictor)}"
     if len(fit.levels) == 2:
         baseline, level = map(quoted, fit.levels)
         effect = f"the mean difference in {outcome} between {level} and the baseline {baseline}"
-    if model.covariates == "remainder":
-        effect += ", adjusted for all other columns"
-    elif covariates := as_list(model.covariates):
-        effect += f", adjusted for {listing(covariates, len(covariates))}"
+    effect += _adjustment(model)
     observations = f"{fit.studies.n.sum():,.0f} individual observations"
     data = f"The {observations} were modelled as normal, with a residual SD for each study."
     if fit.studies.robust:
@@ -145,9 +176,13 @@ def _exclusions(fit: OneFit) -> list[str]:
         f"We excluded {_studies(len(labels))} ({listing(labels)}): {reason}."
         for reason, labels in by_reason.items()
     ]
-    if fit.rows_dropped and fit.studies.has_rows:
+    if fit.rows_dropped and fit.studies.from_rows:
         rows = "1 row" if fit.rows_dropped == 1 else f"{fit.rows_dropped:,} rows"
         sentences.append(f"We dropped {rows} with a missing value.")
+    lines = fit.account.lines.values() if fit.account else ()
+    if unpaired := sum(line.left_out[NO_OTHER_ARM] for line in lines):
+        rows = "1 row" if unpaired == 1 else f"{unpaired:,} rows"
+        sentences.append(f"We dropped {rows} whose pair lacked the other arm.")
     return sentences or ["No study was excluded."]
 
 
