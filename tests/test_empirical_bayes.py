@@ -140,7 +140,7 @@ def test_shared_errors_are_not_taken_for_shared_effects():
 def test_duplicated_studies_are_refused():
     estimate, se = from_the_model(50, [1], (2, 0))
     with pytest.raises(InputError, match=r"tau_beta_scale cannot be learned.*duplicated"):
-        learned_scales(long_table(np.tile(estimate, 3), np.tile(se, 3)))
+        learned_scales(long_table(np.tile(estimate, 3), np.tile(se, 3)), allow="same-numbers")
 
 
 def test_rows_learn_the_slopes_scales_only():

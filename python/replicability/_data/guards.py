@@ -34,6 +34,8 @@ LINKED_VARIANTS, LINKED_BASES = 20, 100_000
 PLACE = re.compile(r"chr([^_]+)_([0-9]{1,12})(?:_|$)")
 NEAR_ONE = 0.25
 """A ratio is near 1 if its log is within this of 0."""
+LEAST_ABOVE_ONE = 0.2
+"""Half of all ratios exceed 1, and every one if they are given for the risk allele."""
 NULL_Z, NULL_SHARE = 3.0, 0.9
 """A study is mostly noise if this share of its z-scores is within that size."""
 LEAST_RATIOS = 4
@@ -195,7 +197,8 @@ def _check_ratios(sample: Studies, allow: Collection[str]) -> None:
         logs = np.log(sample.estimate[own])
         is_tight = np.median(abs(logs)) < NEAR_ONE
         is_noise = np.mean(abs(logs) < NULL_Z * sample.se[own]) >= NULL_SHARE
-        if abs(np.median(logs)) < NEAR_ONE and (is_tight or is_noise):
+        is_centred = abs(np.median(logs)) < NEAR_ONE and np.mean(logs > 0) > LEAST_ABOVE_ONE
+        if is_centred and (is_tight or is_noise):
             refuse(
                 "ratios",
                 allow,
