@@ -149,7 +149,11 @@ class Studies:
         owner = np.repeat(np.arange(len(counts)), counts)
         shift = self.starts[triplets] - (np.cumsum(counts) - counts)
         part = self.take(np.arange(len(owner)) + shift[owner])
-        return replace(part, triplets=self.triplets[triplets], triplet=owner)
+        part = replace(part, triplets=self.triplets[triplets], triplet=owner)
+        if "keys" in vars(self):
+            # Hashing the ids again would take a third as long as scoring them.
+            vars(part)["keys"] = self.keys[triplets]
+        return part
 
     def sample(self, most: int) -> Self:
         """Triplets chosen and ordered by their keys, so that neither depends on the rows' order."""

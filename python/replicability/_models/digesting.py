@@ -29,7 +29,8 @@ class Digester:
         job.request.require_single("A batch's digest or report")
         # Stan would take days over the other values of eps, and its audit is in the rows.
         self.batch, self.job, self.analysis = batch._on_native(), job.at_one_eps(), analysis
-        total, labels = len(job.studies.triplets), len(job.studies.labels)
+        # The keys are made once here, and every later selection inherits them.
+        total, labels = len(job.studies.keys), len(job.studies.labels)
         self.found = {name: np.full(total, np.nan) for name in KEPT}
         self.is_ok = np.zeros(total, dtype=bool)
         self.wants_sharing = labels <= MOST_STUDIES
