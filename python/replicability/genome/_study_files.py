@@ -134,7 +134,7 @@ class StudyFiles(Streamed):
             passed.count(file.study, rows["reason"].to_numpy())
             for reason, dropped in batch.dropped.items():
                 account.leave_out(file.study, reason, dropped)
-                counts[f"rows {reason}"] += dropped
+                counts[f"rows {'of ' if reason == OTHER_TESTS else ''}{reason}"] += dropped
             if file.has_variants:
                 counts["rows without alleles"] += int((rows["second"] == UNKNOWN).sum())
             yield rows

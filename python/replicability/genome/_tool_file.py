@@ -26,7 +26,7 @@ MARGINAL_TESTS = ["ADD", "ADD-CONDTL"]
 """In an interaction run, REGENIE gives the second name to the test without the interaction."""
 JOINT_TERMS = r"^ADDx|^DOMDEV$"
 """Beside these terms, PLINK's ADD is the effect where they are 0."""
-OTHER_TESTS = "of covariates or other tests"
+OTHER_TESTS = "covariates or other tests"
 UNNAMED = "without a variant or a phenotype"
 c = pl.col
 
