@@ -56,7 +56,7 @@ def data(tmp_path, monkeypatch):
     return Matrices(pd.DataFrame(calls, sites.ID, SAMPLES), outcomes, STUDY, pairs)
 
 
-@pytest.mark.parametrize("genotypes", ["g.bed", "g.vcf"])
+@pytest.mark.parametrize("genotypes", [pytest.param("g.bed", marks=pytest.mark.slow), "g.vcf"])
 def test_windows_equal_the_matrices(data, monkeypatch, genotypes):
     monkeypatch.setattr(_individuals, "DOSAGES_AT_ONCE", 25 * len(SAMPLES))
     monkeypatch.setattr(runs, "BUCKET_ROWS", 50)

@@ -39,8 +39,11 @@ def files(tmp_path):
 def estimates(source, **settings):
     """Each variant has the estimates of its studies that are usable."""
     studies = estimator(**settings).reduce(source).studies.usable()
-    table = pd.DataFrame(studies.by_label(studies.estimate), studies.triplets, studies.labels)
-    return {variant: row.dropna().to_dict() for variant, row in table.iterrows()}
+    found = {variant: {} for variant in studies.triplets}
+    names = zip(studies.triplets[studies.triplet], studies.labels[studies.study], strict=True)
+    for (variant, label), estimate in zip(names, studies.estimate, strict=True):
+        found[variant][label] = estimate
+    return found
 
 
 def study(seed, variants=400):
@@ -61,8 +64,8 @@ def flipped(table, share):
     return table.assign(**{name: other[name].where(chosen, alleles[name]) for name in alleles})
 
 
-@pytest.mark.parametrize("share", [0.1, 1])
-@pytest.mark.parametrize("has_frequencies", [True, False])
+@pytest.mark.parametrize("share", [0.1, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("has_frequencies", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_other_strand_is_aligned_or_left_out(files, tmp_path, monkeypatch, share, has_frequencies):
     a, b, c = study(1), study(2), study(3)
     expected = estimates(files(a=a, b=b, c=c))

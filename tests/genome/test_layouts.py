@@ -163,10 +163,16 @@ def test_each_layout_in_memory(results, expected, tmp_path, layout):
 IN_TURN = [name for name in POSITIONED if name != "Pan-UKB"]
 MIXTURES = [IN_TURN[start::6] for start in range(6)]
 MIXTURES += [["Pan-UKB", "PLINK 1.9"], ["FinnGen", "PLINK 1.9", *NAMED], list(GENES)]
+MIXTURES += [[layout] for layout in (*POSITIONED, *NAMED, *GENES)]
+QUICK = [MIXTURES[0], ["FinnGen", "PLINK 1.9", *NAMED]]
 
 
-@pytest.mark.parametrize("layouts", MIXTURES, ids="+".join)
-def test_mixed_layouts_in_memory_and_streamed(results, expected, tmp_path, monkeypatch, layouts):
+@pytest.mark.parametrize(
+    "layouts",
+    [one if one in QUICK else pytest.param(one, marks=pytest.mark.slow) for one in MIXTURES],
+    ids="+".join,
+)
+def test_layouts_in_memory_and_streamed(results, expected, tmp_path, monkeypatch, layouts):
     monkeypatch.setattr(runs, "BUCKET_ROWS", 300)
     phenotype = None if layouts[0] in GENES else GENE
     files = StudyFiles(write(results, tmp_path, layouts), phenotype=phenotype)
@@ -185,7 +191,14 @@ def test_turned_rows_are_counted_by_study(results, tmp_path):
     assert turned == results.groupby("population").swap.sum().to_dict()
 
 
-@pytest.mark.parametrize("error", ["z=t", "p=pv", "lower=lo upper=hi"])
+@pytest.mark.parametrize(
+    "error",
+    [
+        pytest.param("z=t", marks=pytest.mark.slow),
+        pytest.param("p=pv", marks=pytest.mark.slow),
+        "lower=lo upper=hi",
+    ],
+)
 def test_columns_can_be_named(command, results, expected, tmp_path, error):
     files = write(results, tmp_path, ["unknown", "PLINK 2"])
     words = [f"{study}={path}" for study, path in files.items()]
