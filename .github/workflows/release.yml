@@ -32,6 +32,10 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version
+      - run: rustup update stable
       - run: pipx run build --sdist
       - name: Install and run it
         run: |

@@ -5,7 +5,7 @@ The events are defined in `rust/counting/events.rs`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from replicability import _core
 from replicability._utils.errors import InputError
 from replicability._utils.types import Floats, Ints
 
-Variables: TypeAlias = dict[str, tuple[tuple[str, ...], Any]]
+type Variables = dict[str, tuple[tuple[str, ...], Any]]
 
 GENERATIVE = tuple(f"{effect}_{name}" for effect in ("beta", "new") for name in _core.CLASSES)
 BY_STUDY = tuple(f"study_{name}" for name in _core.CLASSES)

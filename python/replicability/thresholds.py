@@ -1,7 +1,6 @@
 """A rule derives eps from the data or from a natural scale, in place of a number."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -161,4 +160,4 @@ class Correlation(Rule):
         return effect_unit(studies, entries)
 
 
-AnyRule: TypeAlias = Correlation | FractionOfBaseline | Ratio | StandardizedEffect
+type AnyRule = Correlation | FractionOfBaseline | Ratio | StandardizedEffect

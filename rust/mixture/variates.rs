@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
 use rand_xoshiro::SplitMix64;
-use rand_xoshiro::rand_core::{RngCore, SeedableRng};
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 use super::wide::Wide;
 use crate::simd::{LANES, Lanes};

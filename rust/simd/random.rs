@@ -2,7 +2,7 @@
 
 use fearless_simd::{prelude::*, u32x16};
 use rand_xoshiro::SplitMix64;
-use rand_xoshiro::rand_core::{RngCore, SeedableRng};
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 use super::Lanes;
 use super::math::{exprel, ln, sin_cos_pi};

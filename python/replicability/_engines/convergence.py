@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +18,7 @@ LEAST_PARAMETERS_AT_ONCE = 8
 BLOM_OFFSET = 3 / 8
 """With it, a normal score is close to the expected value of that rank among normal draws."""
 
-Scores: TypeAlias = NDArray[np.float32]
+type Scores = NDArray[np.float32]
 
 
 def rhat_and_ess(arrays: Iterable[Floats], threads: int = 1) -> tuple[Floats, Floats]:

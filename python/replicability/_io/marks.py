@@ -51,5 +51,5 @@ def is_result(path: Path, command: str | None = None) -> bool:
 def _is_marked_parquet(path: Path) -> bool:
     try:
         return METADATA_KEY.encode() in (pyarrow.parquet.read_schema(path).metadata or {})
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

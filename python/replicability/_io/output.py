@@ -45,7 +45,7 @@ _JOB: ContextVar[_Job | None] = ContextVar("job", default=None)
 def stamp(path: Path) -> Stamp | None:
     try:
         status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     return Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
 

@@ -45,7 +45,7 @@ class Dialect:
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         try:
             "".encode(self.encoding)
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise InputError(f"{self.encoding!r} is not a known encoding.") from None
 
     def stated(self) -> dict[str, object]:

@@ -113,7 +113,7 @@ def _refine(
         pooling = (shape == np.arange(len(shapes))[:, None]) * variances[scale]
         observed = np.tensordot(pooling, found["observed"], axes=1)
         expected = np.tensordot(pooling, found["expected"], axes=1)
-        shapes = np.array(list(map(_improve, shapes, observed, expected)))
+        shapes = np.array(list(map(_improve, shapes, observed, expected, strict=True)))
     return shapes
 
 

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -39,11 +39,9 @@ COLUMNS = ("study", "predictor", "outcome", "se", "variance", "covariates")
 INCIDENTAL = ("n_jobs", "verbose")
 """These settings change how the work is done, but no result."""
 
-FitT = TypeVar("FitT", bound=Fit)
-
 
 @dataclass(eq=False, repr=False)
-class Model(Generic[FitT]):
+class Model[FitT: Fit]:
     _SAVED_AS: ClassVar[str]
     """A saved file names its estimator by this."""
     _FIT_TYPE: ClassVar[type[Fit]]

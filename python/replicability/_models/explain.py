@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,8 +30,6 @@ from replicability.thresholds import Correlation, Ratio, Rule
 
 EXAMPLES = 2
 """An error shows this many ids, so that their form is plain."""
-
-OneT = TypeVar("OneT", bound=OneEffect)
 
 
 def positions_of(ids: pd.Index, triplets: pd.Index) -> Ints:
@@ -95,7 +93,9 @@ def batch_measure(batch: ManyEffects, data: Reduced, stated: str | None) -> str 
     return measure
 
 
-def as_one_effect(batch: ManyEffects, data: Reduced, measure: str | None, kind: type[OneT]) -> OneT:
+def as_one_effect[OneT: OneEffect](
+    batch: ManyEffects, data: Reduced, measure: str | None, kind: type[OneT]
+) -> OneT:
     """The only triplet of `data` is fitted with the batch's priors, eps, k and correlation."""
     job = _answerable(batch, data)
     studies = job.studies

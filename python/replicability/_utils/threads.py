@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import threadpoolctl
 
 from replicability._core import usable_cores
 from replicability._utils.errors import InputError
 
-Result = TypeVar("Result")
 MOST_AHEAD = 4
 """Each job that is done ahead holds its memory until its result is taken."""
 
@@ -35,7 +34,7 @@ def thread_count(n_jobs: Any) -> int:
     return min(jobs, 4 * cores) if jobs > 0 else max(cores + 1 + jobs, 1)
 
 
-def ahead(jobs: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
+def ahead[Result](jobs: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
     """The jobs' results come in order, while other threads do the next few."""
     if threads == 1:
         yield from (job() for job in jobs)

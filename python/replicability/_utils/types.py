@@ -1,10 +1,8 @@
 """These are the type aliases that all modules share."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Seed = int | np.random.RandomState | np.random.Generator | None

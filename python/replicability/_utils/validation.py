@@ -71,7 +71,7 @@ def draw_seed(random_state: Any) -> int:
         if isinstance(random_state, np.random.RandomState):
             random_state = random_state.randint(2**31, size=4)
         return int(np.random.default_rng(random_state).integers(2**63))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             "random_state must be None, a whole number from 0 up or a NumPy generator, "
             f"not {random_state!r}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,6 @@ from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.messages import quoted
 from replicability._utils.types import Floats
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class Estimate(NamedTuple):
@@ -30,7 +27,7 @@ class Estimate(NamedTuple):
         return self.value / self.se
 
 
-def in_range(measure: Callable[P, R]) -> Callable[P, R]:
+def in_range[**P, R](measure: Callable[P, R]) -> Callable[P, R]:
     """An overflow on the way would give a NaN or a wrong number, so it becomes an error."""
 
     @wraps(measure)
@@ -47,7 +44,7 @@ def in_range(measure: Callable[P, R]) -> Callable[P, R]:
     return checked
 
 
-def elementwise(measure: Callable[P, R]) -> Callable[P, R]:
+def elementwise[**P, R](measure: Callable[P, R]) -> Callable[P, R]:
     """The measure is `in_range`, and all its arguments must broadcast against one another."""
     guarded = in_range(measure)
 

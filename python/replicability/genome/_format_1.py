@@ -62,7 +62,7 @@ def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: in
     total = sum(map(len, files.batches(estimator._roles(), counts, account, threads=1)))
     try:
         contents = [Contents.of(read_bucket(paths, index)) for index in range(buckets)]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         contents = []
     if contents and sum(one.rows for one in contents) == total:
         sealed = {name: work.seal(name)[name] for name in spills}
@@ -74,7 +74,7 @@ def keep_fit_and_parts(run: Run) -> None:
     """A part gets a receipt if it can be read, and has a row for each triplet of its bucket."""
     try:
         batch = run.fitted()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return
     fit = steps.record_fit(run.work, labels=())
     for index in range(len(run.staged.buckets)):
@@ -85,7 +85,7 @@ def keep_fit_and_parts(run: Run) -> None:
             with pyarrow.parquet.ParquetFile(run.work.path / name) as file:
                 table = file.read()
             reduced = run.reduce(batch, run.bucket(index))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
         triplets = reduced.studies.triplets
         ids = zip(

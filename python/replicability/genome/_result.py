@@ -124,5 +124,5 @@ def has_rows(parts: Iterable[Path], rows: int) -> bool:
     """The answer is no if a part is absent or cut short."""
     try:
         return rows == sum(int(pyarrow.parquet.read_metadata(part).num_rows) for part in parts)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

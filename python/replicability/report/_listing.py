@@ -211,7 +211,7 @@ def _effects(effects: pd.DataFrame, scale: Scale, eps: float | None) -> list[Col
         return Cell(text.replace("-", MINUS), value, look)
 
     return [
-        Column(name_of(study), list(map(cell, scale.numbers(values, width), values)))
+        Column(name_of(study), list(map(cell, scale.numbers(values, width), values, strict=True)))
         for study, values in effects.items()
     ]
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import TypeAlias
 
 from replicability._engines.problems import Run
 
@@ -17,7 +16,7 @@ SIGNAL_CHECKS = 0.1
 KILL_ROUNDS = 0.02
 """In seconds. A worker may start a process just after a round, which the next one then ends."""
 
-Execute: TypeAlias = Callable[[list[str], Path], int]
+type Execute = Callable[[list[str], Path], int]
 """Runs a command with its console going to a file, and returns its exit code."""
 
 
