@@ -13,12 +13,13 @@ from sklearn.utils import Tags, estimator_html_repr
 
 from replicability._data.sources import as_list
 from replicability._mixture.discovery import check_fdr
-from replicability._models.base import FitT, Model
+from replicability._models.base import Model
 from replicability._models.batch_fit import BatchFit
 from replicability._models.batch_pass import Pass
 from replicability._models.batch_results import id_names
 from replicability._models.digest import Digest
 from replicability._models.explain import find_each, single_out
+from replicability._models.fitted import Fit
 from replicability._models.many_effects import ManyEffects
 from replicability._models.measure import refuse_ambiguous
 from replicability._models.one_effect import OneEffect
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 __all__ = ["BatchReplicabilityEstimator", "ReplicabilityEstimator"]
 
 
-class _Estimator(Model[FitT], BaseEstimator):  # type: ignore[misc]
+class _Estimator[FitT: Fit](Model[FitT], BaseEstimator):  # type: ignore[misc]
     # With metadata routing on, a Pipeline always offers `score` a sample_weight, and raises
     # unless a step knows the name. None accepts its absence and refuses actual weights.
     __metadata_request__score: ClassVar = {"sample_weight": None}

@@ -9,7 +9,7 @@ import pandas as pd
 from replicability._data.sources import Reduced
 from replicability._engines.evidence import LIKELY
 from replicability._models.digest import ALLELE
-from replicability._models.explain import MixtureEffect, OneT, as_one_effect, batch_measure
+from replicability._models.explain import MixtureEffect, as_one_effect, batch_measure
 from replicability._models.many_effects import ManyEffects
 from replicability._models.one_effect import OneEffect
 from replicability._models.verdict import SHARES, SIDES, Sampled, judge
@@ -73,7 +73,7 @@ class Explanation(MixtureEffect):
         return Story(str(word(found, scale)), facets)
 
 
-def explain(
+def explain[OneT: OneEffect](
     batch: ManyEffects, data: Reduced, analysis: str, measure: str | None, kind: type[OneT]
 ) -> OneT | Explanation:
     """`data` has one triplet. Any analysis but the mixture is a fit of this `kind`."""
