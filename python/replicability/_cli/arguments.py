@@ -122,6 +122,11 @@ def build_parser() -> ArgumentParser:
 
     _add_pairs(commands)
     _add_meta(commands)
+    commands.add_parser(
+        "example",
+        help="write a tutorial's files",
+        description="Write a tutorial's files to the current folder.",
+    ).add_argument("name", nargs="?", metavar="NAME", help="without one, the examples are listed")
     return parser
 
 
