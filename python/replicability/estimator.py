@@ -124,7 +124,8 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
     k : int, optional
         How many studies must agree, for `score` and `status`. By default the majority.
     engine : {"auto", "stan", "native"}, default "auto"
-        "auto" is Stan for the fit, and the native sampler wherever many fits are needed.
+        "auto" is Stan for an ordinary fit. It is the native sampler where Stan would need more
+        than a few seconds, judged from the studies and `mcse`, and wherever many fits are needed.
     mcse : float, default 0.01
         Sampling goes on until every unconditional probability is this precise.
     random_state : int or NumPy generator, optional

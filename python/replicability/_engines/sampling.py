@@ -47,13 +47,20 @@ class Posterior:
     divergences: int
 
 
+def first_round(engine: str, mcse: float) -> int:
+    """Sizes the first round of draws, which is the only one in most fits."""
+    return max(int(FIRST_ROUND[engine] * native.LARGEST_VARIANCE / mcse**2), MIN_DRAWS)
+
+
 def sample_until_precise(
     problem: Problems, eps: Floats, mcse: float, engine: str, threads: int, progress: bool = False
 ) -> Posterior:
     """Adds rounds of draws, each from fresh chains, until all is well or patience runs out."""
-    first = max(int(FIRST_ROUND[engine] * native.LARGEST_VARIANCE / mcse**2), MIN_DRAWS)
-    check_size(first * problem.parameters, "The posterior draws", "Ask for a larger mcse.")
-    most = min(first * PATIENCE[engine], MAX_VALUES // problem.parameters)
+    least = min(first_round(either, mcse) for either in FIRST_ROUND)
+    check_size(least * problem.parameters, "The posterior draws", "Ask for a larger mcse.")
+    room = MAX_VALUES // problem.parameters
+    first = min(first_round(engine, mcse), room)
+    most = min(first * PATIENCE[engine], room)
     runs: list[Run] = []
     wanted, care = first, 0
     with tqdm(

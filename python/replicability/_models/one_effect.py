@@ -18,6 +18,7 @@ from replicability._data.sources import Reduced, as_list
 from replicability._data.studies import Studies, find_study
 from replicability._data.tables import account_of_rows
 from replicability._engines import native
+from replicability._engines.choice import choose_engine
 from replicability._engines.problems import TOO_WIDE, Problems, too_wide
 from replicability._engines.sampling import RHAT_LIMIT, Posterior, sample_until_precise
 from replicability._models.base import Model, warn_not_converged, warn_of_minority
@@ -161,7 +162,7 @@ class OneEffect(Model[OneFit]):
 
         seed = draw_seed(self.random_state)
         problem = Problems.of(studies, prior_table, seed)
-        engine = "native" if self.engine == "native" else "stan"
+        engine = choose_engine(self.engine, problem, self.mcse)
         threads = thread_count(self.n_jobs)
         posterior = sample_until_precise(problem, eps, self.mcse, engine, threads, self.verbose)
         independent = {"beta_s": native.sample_independent(problem, self.mcse)}
