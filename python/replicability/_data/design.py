@@ -85,6 +85,8 @@ class Estimand:
     """A column of the interaction with two values has its baseline here, and then the other."""
     is_standardized: bool = False
     within_study_correlation: float | None = None
+    ignored_ids: str | None = None
+    """Ids repeat in this column, but their rows were taken as independent."""
 
     def to_plain(self) -> dict[str, Any]:
         return asdict(self)

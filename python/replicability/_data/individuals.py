@@ -12,7 +12,7 @@ from replicability._data import columns
 from replicability._data.account import Account
 from replicability._data.arms import Arms, two_levels
 from replicability._data.design import SPELLINGS, Estimand
-from replicability._data.missing import check_codes, without_missing
+from replicability._data.missing import check_codes, check_codes_by_triplet, without_missing
 from replicability._data.parts import Parts
 from replicability._data.reductions.rows import Rows, reduce_rows
 from replicability._data.repeats import check_repeats
@@ -87,9 +87,11 @@ def reduce_individuals(
 ) -> Reduced:
     read = read_individuals(table, outcome, roles, entry)
     rows, estimand = read.rows, read.estimand
+    if len(layout["triplets"]) > 1 and estimand.event is None:
+        check_codes_by_triplet(outcome, rows.y, entry, layout, roles.allow)
+    ignored_ids = None
     if rows.pair is None and rows.cluster is None:
-        x = np.zeros(len(entry)) if rows.x is None else rows.x
-        check_repeats(table.remainder(), entry, rows.y, x, roles.allow)
+        ignored_ids = check_repeats(table.remainder(), entry, rows.y, rows.x, roles.allow)
     arms = None if rows.x is None or read.levels else Arms.of(rows.x, entry, layout)
     codes = () if arms is None else arms.codes
     if estimand == Estimand():
@@ -114,7 +116,7 @@ def reduce_individuals(
         levels=read.levels,
         counts={UNPAIRED: int(np.sum(unpaired))} if np.any(unpaired) else {},
         recorded=Account() if roles.triplet else _rows_left_out(entry, studies, unpaired),
-        estimand=estimand,
+        estimand=replace(estimand, ignored_ids=ignored_ids),
     )
 
 
@@ -169,8 +171,9 @@ def _outcome(column: "pd.Series[Any]", roles: Roles) -> tuple[Floats, str | None
         codes, values = pd.factorize(y, sort=True)
         factor = codes, pd.Index([f"{value:.10g}" for value in values])
     codes, names = factor
-    if len(names) == 2:
-        return np.where(codes < 0, np.nan, codes), str(names[1])
+    # Part of a batch may have one value of a rare outcome. Its studies then get a reason.
+    if len(names) == 2 or (len(names) == 1 and roles.triplet and roles.predictor is not None):
+        return np.where(codes < 0, np.nan, codes == len(names) - 1), str(names[-1])
     raise InputError(
         f"The outcome {quoted(column.name)} has {len(names):,} value{'s' * (len(names) > 1)}: "
         f"{listing(names)}. Expected a number in each row, or the two values of a binary outcome. "

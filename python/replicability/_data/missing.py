@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from replicability._data import columns
+from replicability._data.sources import Layout
 from replicability._utils.allow import refuse
-from replicability._utils.types import Floats
+from replicability._utils.types import Floats, Ints
 
 STEMS = (9, 66, 77, 88, 97, 98, 99, 666, 777, 888, 997, 998, 999, 7777, 8888, 9997, 9998)
 SIZES = np.array([*STEMS, 99.9, 99.99, 999.9, *(10**digits - 1 for digits in range(4, 10))])
 CODES = np.concatenate([-SIZES, SIZES])
 """Questionnaires and statistics programs mark a missing answer with these."""
+SURVEY_CODES = (-8, -7)
+"""Surveys put these beside -9. They count only in a column with no other negative value."""
 APART = 0.9
 """A code is suspect so many ranges of the other values away from them, as -99 is from 0 to 100."""
 FAR = 5.0
@@ -47,7 +50,8 @@ def check_codes(
 ) -> None:
     """`values` are the numbers of the `column`."""
     ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
-    suspects = _usual_codes(values, is_outcome) if np.isin(ends, CODES).any() else []
+    has_code = np.isin(ends, [*CODES, *SURVEY_CODES]).any()
+    suspects = _usual_codes(values, is_outcome) if has_code else []
     if is_outcome and not suspects:
         suspects = [end for end in ends if _stands_alone(values, end)]
     if not suspects:
@@ -65,8 +69,32 @@ def check_codes(
     )
 
 
+def check_codes_by_triplet(
+    outcome: pd.Series[Any], values: Floats, entry: Ints, layout: Layout, allow: Collection[str]
+) -> None:
+    """A code can hide among the values of an effect that is on another scale.
+
+    Among many triplets some have outliers, so here a code must repeat in one, and be `FAR` off.
+    """
+    is_code = np.isin(values, CODES[abs(CODES) > 9]) & (entry >= 0)
+    if not is_code.any():
+        return
+    triplet = np.append(layout["triplet"], -1)[entry]
+    others = pd.Series(np.where(is_code, np.nan, values)).groupby(triplet).agg(["min", "max"])
+    low, high = others.loc[triplet[is_code]].to_numpy().T
+    codes = values[is_code]
+    is_far = np.maximum(low - codes, codes - high) > FAR * (high - low)
+    is_far |= (codes < 0) & (low >= 0)
+    found = pd.DataFrame({"triplet": triplet[is_code], "code": codes})[is_far & (high > low)]
+    if len(repeated := found[found.duplicated()]):
+        own = triplet == repeated["triplet"].iloc[0]
+        check_codes(outcome[own], values[own], allow, is_outcome=True)
+
+
 def _usual_codes(values: Floats, is_outcome: bool) -> list[float]:
-    is_code = np.isin(values, CODES)
+    is_code, is_survey_code = np.isin(values, CODES), np.isin(values, SURVEY_CODES)
+    if not (values[~(is_code | is_survey_code)] < 0).any():
+        is_code |= is_survey_code
     rest = values[~is_code & ~np.isnan(values)]
     if len(rest) < LEAST_ROWS or np.ptp(rest) == 0:
         return []

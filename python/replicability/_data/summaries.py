@@ -9,6 +9,7 @@ from replicability._data import columns
 from replicability._data.account import Account, Line
 from replicability._data.design import ROW_SETTINGS, SPELLINGS, Estimand
 from replicability._data.guards import check_ratio_column
+from replicability._data.missing import check_codes
 from replicability._data.parts import Parts
 from replicability._data.reductions.groups import Groups
 from replicability._data.reductions.several import correlated_mean
@@ -27,6 +28,8 @@ def reduce_summaries(
     roles.design.refuse(ROW_SETTINGS, "to summary data, only to individual rows")
     estimate = columns.numbers(outcome)
     check_ratio_column(outcome.name, estimate, roles.allow)
+    if not roles.triplet:
+        check_codes(outcome, estimate, roles.allow, is_outcome=False)
     part = "se" if roles.variance is None else "variance"
     column = table.measured(getattr(roles, part), part)
     spread = columns.numbers(column)

@@ -119,6 +119,8 @@ class Judgement:
     with_effect: tuple[Hashable, ...] = ()
     """Under a mixture, each of these studies probably passes eps, whatever the rest do."""
     is_heterogeneous: bool
+    from_rows: bool = False
+    """The studies came as individual rows, as the sites of one project do."""
 
     @property
     def probability(self) -> float:
@@ -166,6 +168,7 @@ def judge(
         original=original if has_original else None,
         opposed=tuple(entry_labels(studies, opposed[np.argsort(studies.study[opposed])])),
         is_heterogeneous=is_heterogeneous(studies),
+        from_rows=studies.from_rows,
     )
     if found.kind == "replicates":
         return _question_support(found, every, studies)

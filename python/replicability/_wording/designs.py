@@ -45,10 +45,11 @@ def method_notes(estimand: Estimand) -> list[str]:
             "was expanded about the studies' common effect, which keeps the estimate finite."
         )
     if estimand.cluster is not None:
+        notes.append(_clusters(estimand))
+    if estimand.ignored_ids is not None:
         notes.append(
-            f"Rows that share a value of {quoted(estimand.cluster)} formed a cluster, and each "
-            "study was fitted by generalised least squares, with one cluster variance and one "
-            "residual variance for all studies (REML)."
+            f"Values of {quoted(estimand.ignored_ids)} repeat within studies, and rows that share "
+            "one were taken as independent, not as a pair or a cluster."
         )
     if estimand.is_standardized:
         unit = "residual SD"
@@ -72,6 +73,19 @@ def _pairs(estimand: Estimand) -> str:
     if estimand.has_predictor:
         return f"{rows} formed a pair, and only differences within pairs were used."
     return f"{rows} were averaged first."
+
+
+def _clusters(estimand: Estimand) -> str:
+    rows = f"Rows that share a value of {quoted(estimand.cluster)} formed a cluster"
+    if estimand.event is not None:
+        return (
+            f"{rows}, and each study's variance was multiplied by its design effect, with one "
+            "intraclass correlation for all studies (REML)."
+        )
+    return (
+        f"{rows}, and each study was fitted by generalised least squares, with one cluster "
+        "variance and one residual variance for all studies (REML)."
+    )
 
 
 def _interaction(estimand: Estimand) -> str:

@@ -128,7 +128,10 @@ class _Sentences:
             f"{self._chance(self.side)}, if all are taken at face value.",
             f"But the effects shrink as the studies grow (one-sided {p_value(trend.p / 2)}), and "
             f"for the most precise one that trend predicts {trend_prediction(trend, self.scale)}.",
-            "Selective publication is one possible cause.",
+            "The small studies may differ from the large ones in their people or their procedure, "
+            "or the trend may be chance."
+            if self.found.from_rows
+            else "Selective publication is one possible cause.",
         ]
 
     def reversed(self) -> list[str]:

@@ -12,7 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from replicability._data.reductions.groups import Basis, Groups, ratio, sorted_cells
-from replicability._data.reductions.regression import Estimates, Regression, first_reason
+from replicability._data.reductions.regression import (
+    Estimates,
+    Regression,
+    first_reason,
+    least_squares,
+)
 from replicability._utils.types import Floats, Ints
 
 LEAST_SPARE = 3
@@ -66,11 +71,48 @@ def _squares(rows: Regression, columns: list[Floats]) -> _Squares:
     return _Squares(within, between, size, alike.sizes, entries, has_x_within)
 
 
-def generalized_least_squares(all_rows: Regression, ordinary: Estimates) -> Estimates:
+@dataclass(frozen=True)
+class _Fit:
+    estimates: Estimates
+    icc: Floats
+    """Each triplet has this intraclass correlation, g / (1 + g)."""
+    spare: Floats
+    """Each triplet has so many clusters left over to measure it."""
+
+
+def generalized_least_squares(rows: Regression, ordinary: Estimates) -> Estimates:
+    """`ordinary` is the least-squares fit, which GLS corrects."""
+    return _fit(rows, ordinary).estimates
+
+
+def with_design_effect(rows: Regression, independent: Estimates) -> Estimates:
+    """A logistic fit keeps its estimate, and its variance is multiplied by the design effect.
+
+    With x the predictor less its fit on the other columns, and r the intraclass correlation of the
+    outcome, that is 1 - r + r * sum over clusters of (sum x)^2 / sum x^2. For whole clusters of n
+    rows in each arm it is 1 + (n - 1) r.
+    """
+    assert rows.cluster is not None
+    entries, linear = rows.entries, _fit(rows, least_squares(rows))
+    icc, spare = rows.triplets.to_rows(linear.icc), rows.triplets.to_rows(linear.spare)
+    order, clusters = sorted_cells(entries.codes, rows.cluster)
+    by_entry = Groups.of(entries.codes[order[clusters.starts]], len(entries))
+    x = Basis(entries, rows.others).residual(rows.x)
+    concentration = ratio(by_entry.sum(clusters.sum(x[order]) ** 2), entries.sum(x * x))
+    by_cluster = by_entry.sum(clusters.varies(rows.x[order])) == 0
+    unmeasured = first_reason({"too few clusters": by_cluster & (spare < 1)})
+    return replace(
+        independent,
+        reason=np.where(independent.reason == 0, unmeasured, independent.reason),
+        se=independent.se * np.sqrt(1 - icc + icc * concentration),
+        df=np.where(by_cluster, spare, np.inf),
+    )
+
+
+def _fit(all_rows: Regression, ordinary: Estimates) -> _Fit:
     """The variances are fitted by REML, with each study's own intercept and effect.
 
     Where too few clusters are left over for that, they are fitted with one effect for all studies.
-    `ordinary` is the least-squares fit, which GLS corrects.
     """
     usable, triplets = ordinary.reason == 0, all_rows.triplets
     rows = all_rows.take(all_rows.entries.to_rows(usable))
@@ -108,13 +150,14 @@ def generalized_least_squares(all_rows: Regression, ordinary: Estimates) -> Esti
     icc = np.where(spare > 0, _minimum(lambda icc: fit(icc)[0], len(triplets)), 0)
     _, variance, estimate, weight = fit(icc)
     is_unmeasured = by_cluster & triplets.to_rows(spare < 1)
-    return replace(
+    estimates = replace(
         ordinary,
         reason=np.where(usable, first_reason({"too few clusters": is_unmeasured}), ordinary.reason),
         estimate=estimate,
         se=np.sqrt(ratio(triplets.to_rows(variance), weight)),
         df=np.where(by_cluster, triplets.to_rows(spare), triplets.to_rows(residual_df)),
     )
+    return _Fit(estimates, icc, spare)
 
 
 def _log(values: Floats) -> Floats:

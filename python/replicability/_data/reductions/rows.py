@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from replicability._data.design import SPELLINGS, Design
-from replicability._data.reductions.clusters import generalized_least_squares
+from replicability._data.reductions.clusters import generalized_least_squares, with_design_effect
 from replicability._data.reductions.groups import Groups, ratio
 from replicability._data.reductions.logistic import logistic
 from replicability._data.reductions.pairs import Pairs, discordant
@@ -73,7 +73,7 @@ def reduce_rows(table: Rows, layout: Layout, design: Design, robust: bool) -> Re
     if table.moderator is not None:
         rows = _interaction(rows, table.moderator[source])
     if is_binary:
-        found = logistic(rows) if table.pair is None else _conditional_logistic(rows)
+        found = _logistic(rows) if table.pair is None else _conditional_logistic(rows)
         return Reduction(_as_studies(found, used, layout), complete - used)
 
     ordinary = least_squares(rows, robust)
@@ -96,7 +96,7 @@ def _check(table: Rows, design: Design, robust: bool) -> None:
                 "Without a predictor the effect is the outcome's mean, which takes no covariates."
             )
     if design.family == "binomial":
-        unsuited = ("cluster", "standardize", *(["pair"] if table.x is None else []))
+        unsuited = ("standardize", *(["pair"] if table.x is None else []))
         design.refuse(
             unsuited,
             "to the logistic fit of a binary outcome. For a difference in risk, code the outcome "
@@ -151,9 +151,14 @@ def _interaction(rows: Regression, moderator: Floats) -> Regression:
     return replace(rows, x=x * moderator, covariates=(x, moderator, *rows.covariates))
 
 
+def _logistic(rows: Regression) -> Estimates:
+    found = logistic(rows)
+    return found if rows.cluster is None else with_design_effect(rows, found)
+
+
 def _conditional_logistic(differences: Regression) -> Estimates:
     rows = discordant(differences)
-    found = logistic(rows)
+    found = _logistic(rows)
     all_agree = (rows.entries.sizes == 0) & (differences.entries.sizes > 0)
     found.reason[all_agree] = REASONS.index("no discordant pairs")
     return found
