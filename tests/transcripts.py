@@ -1,4 +1,4 @@
-"""The manual's commands are read from its pages, and what they print is compared with what it shows.
+"""The manual's commands are read from its pages, and checked against the output that it shows.
 
 In a `console` block, a line that starts with `$` is a command and the lines below are its output.
 A block quote is text from a report. In both, `...` stands for any text.
@@ -49,7 +49,7 @@ def says(printed, shown):
     pattern = f"({NUMBER})".join(map(re.escape, words))
     pattern = re.sub(r"(\\ )?\\\.\\\.\\\.(\\ )?", ".*?", pattern)
     found = re.fullmatch(pattern, _plain(printed))
-    return found is not None and all(map(_is_close, found.groups(), numbers))
+    return found is not None and all(map(_is_close, found.groups(), numbers, strict=True))
 
 
 def _plain(text):

@@ -46,7 +46,7 @@ def test_genes_are_those_of_python(command, data, tmp_path, mode):
     out = tmp_path / "out.parquet"
     said = command("batch", folder / "all.csv", *OPTIONS, *mode, "--by", "gene", "--out", out)
 
-    assert f"discoveries by gene: {expected.discovery.sum()} " in said
+    assert f"Discoveries in it: {expected.discovery.sum()} of {len(expected)}." in said
     assert "out_by_gene.csv" in said
     assert len(pd.read_parquet(out)) == 4000
     found = pd.read_csv(tmp_path / "out_by_gene.csv", dtype={"lead": str})

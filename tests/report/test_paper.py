@@ -111,6 +111,12 @@ def test_an_answer_that_the_prior_decides_reaches_the_report():
     assert "The prior of tau_beta matters" in part(page, "doubts")
 
 
+def test_forest_marks_the_original():
+    model = ReplicabilityEstimator(0.1, effect=EFFECT, original="Small", **QUICK).fit(TRIALS)
+    names = [label.get_text() for label in plots.forest(model).get_yticklabels()]
+    assert [name for name in names if "original" in name] == ["Small, original"]
+
+
 def test_forest_has_the_counts_the_numbers_and_a_log_axis(trials):
     ax = plots.forest(trials, sides=["Favours aspirin", "Favours placebo"])
     rows = {label.get_text(): label.get_position()[1] for label in ax.get_yticklabels()}

@@ -45,6 +45,9 @@ if TYPE_CHECKING:
     from replicability import BatchReplicabilityEstimator
     from replicability.genome import GenotypeFiles, LongFile, StudyFiles, WideFiles
 
+LIST_COUNTS = ("rows by ", "discoveries by ")
+"""`gene_list.counts` names its counts so."""
+
 
 def run(options: Namespace) -> None:
     eps = options.eps_column or inputs.threshold(options)
@@ -107,6 +110,9 @@ def _summarise(
     if clear.are_hidden:
         say(hidden_effects_note(clear, min(_shared_eps(eps, scale), default=None), scale), "")
     counts = dict(summary["counts"])
+    listed = {
+        what.split()[0]: counts.pop(what) for what in list(counts) if what.startswith(LIST_COUNTS)
+    }
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
     # A run of format 1 has no account.
@@ -117,7 +123,10 @@ def _summarise(
     if unit := summary.get("unit"):
         say(unit)
     if options.by:
-        say(f"Wrote the list by {' and '.join(options.by)}, best first, to {options.by_out}.")
+        say(
+            f"Wrote the list by {' and '.join(options.by)}, best first, to {options.by_out}. "
+            f"Discoveries in it: {listed['discoveries']:,} of {listed['rows']:,}."
+        )
     say(*design_notes(estimand, tuple(summary.get("levels", ()))))
     say(*_eps_notes(eps, scale), *_notes(summary))
 

@@ -185,7 +185,7 @@ def eps_curves(
     if "beta_non_null" in pooled:
         curves["underlying effect matters"] = pooled["beta_non_null"]
         curves["a new study has the effect"] = (
-            pooled[["new_pos", "new_neg"]].to_array().max("variable")
+            pooled[["new_pos", "new_neg"]].to_dataarray().max("variable")
         )
     scale = Scale.of(model.measure_)
     if scale.is_transformed:

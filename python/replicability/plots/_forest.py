@@ -12,6 +12,7 @@ from matplotlib.textpath import text_to_path
 from scipy import special
 
 from replicability._counting import INTERVAL_TAIL
+from replicability._data.studies import find_study
 from replicability._models.one_fit import OneFit
 from replicability._utils.errors import InputError
 from replicability._utils.measures import COUNTS, GROUPS
@@ -54,7 +55,7 @@ def forest_size(model: "ReplicabilityEstimator | Explanation") -> tuple[float, f
     """The figure grows with its rows and columns, so that the text stays legible."""
     studies = model.studies_
     rows = min(len(studies), MOST_ROWS) + 4
-    longest = max(len(style.label(name)) for name in studies.index)
+    longest = max(map(len, _study_names(model)))
     if isinstance(model, Explanation):
         rows, counts = rows - 2, 1
     else:
@@ -109,12 +110,20 @@ def forest(
 
     numbers = np.full(count + 2, "not estimable", dtype=object)
     numbers[[*used, -2, -1]] = _written(scale, np.vstack([own, beta, new]), beta)
-    names = [*map(style.label, studies.index), "Underlying effect", "A new study"]
+    names = [*_study_names(model), "Underlying effect", "A new study"]
     left = [_Column("Study", names), *_count_columns(fit, studies, groups)]
     _write_table(ax, rows, left, _Column(_heading(scale), list(numbers)), summaries=2)
     _label_sides(ax, scale, sides)
     ax.set_xlabel(_axis_name(model, scale), labelpad=18, **style.verbatim())
     return style.legend(ax, centred=True)
+
+
+def _study_names(model: "ReplicabilityEstimator | Explanation") -> list[str]:
+    labels = model.studies_.index
+    names = [style.label(name) for name in labels]
+    if not isinstance(model, Explanation) and model.original is not None:
+        names[find_study(model.original, labels)] += ", original"
+    return names
 
 
 def _of_mixture(
@@ -135,7 +144,7 @@ def _of_mixture(
     numbers[used] = _written(scale, own, own[np.ptp(own, axis=1).argmin()])
     chances[used] = [percent(1 - null) for null in studies["study_null"].iloc[used]]
     left = [
-        _Column("Study", [*map(style.label, studies.index)]),
+        _Column("Study", _study_names(model)),
         _Column("Passes\neps", list(chances)),
     ]
     right = _Column(_heading(scale), list(numbers))
