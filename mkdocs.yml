@@ -23,23 +23,31 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - one-effect.md
-  - genome.md
-  - layouts.md
-  - genes.md
-  - batch-report.md
-  - model.md
-  - terms.md
-  - choices.md
-  - classical.md
-  - files.md
-  - ecosystem.md
-  - limits.md
-  - replibayes.md
-  - command.md
-  - api.md
-  - validation.md
-  - benchmarks.md
-  - architecture.md
-  - derivations.md
-  - mixture.md
+  - Tutorials:
+      - A multi-site experiment: tutorials/multi-site.md
+      - An original and its replications: tutorials/original.md
+      - A clinical meta-analysis: tutorials/meta-analysis.md
+      - From files to a gene list: tutorials/gene-list.md
+  - Use:
+      - one-effect.md
+      - genome.md
+      - genes.md
+      - batch-report.md
+      - large-runs.md
+      - files.md
+      - layouts.md
+      - choices.md
+      - classical.md
+      - ecosystem.md
+      - replibayes.md
+      - command.md
+      - api.md
+  - Method:
+      - terms.md
+      - model.md
+      - mixture.md
+      - limits.md
+      - validation.md
+      - benchmarks.md
+      - derivations.md
+      - architecture.md
