@@ -30,6 +30,7 @@ nav:
       - From files to a gene list: tutorials/gene-list.md
   - Use:
       - one-effect.md
+      - designs.md
       - genome.md
       - genes.md
       - batch-report.md

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import io
 import pkgutil
 import re
 from pathlib import Path
@@ -21,8 +22,16 @@ PAGES = [
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 
 
+def save_empty_figure(_, file, **__):
+    file.write("<svg/>") if isinstance(file, io.StringIO) else Path(file).write_text("<svg/>")
+
+
+@pytest.mark.parametrize("is_rendered", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_page(page, command, tmp_path, monkeypatch):
+def test_page(page, is_rendered, command, tmp_path, monkeypatch):
+    if not is_rendered:
+        # Figures are still drawn, but rendering them would take a third of the time.
+        monkeypatch.setattr(pyplot.Figure, "savefig", save_empty_figure)
     monkeypatch.chdir(tmp_path)
     pyplot.switch_backend("agg")
     text = page.read_text("utf-8")
