@@ -23,7 +23,8 @@ def test_q_values_are_running_means_that_ties_share():
         pytest.param("a random minority, uneven", 44, marks=pytest.mark.slow),
         ("a bare majority", 10),
         pytest.param("a bare majority", 30, marks=pytest.mark.slow),
-        ("a random minority, correlated", 14),
+        ("a random minority, correlated", 6),
+        pytest.param("a random minority, correlated", 14, marks=pytest.mark.slow),
     ],
 )
 def test_error_rate_where_effects_are_in_ever_changing_subsets(name, studies):
