@@ -42,7 +42,9 @@ def fit(case, *options, file="sites.csv"):
 
 def batch(case, *words, files=("long.csv",), out="out.parquet"):
     paths = [case.folder / name for name in files]
-    words = [case.folder / word if word.endswith((".csv", ".html")) else word for word in words]
+    words = [
+        case.folder / word if word.endswith((".csv", ".html", ".nc")) else word for word in words
+    ]
     seconds, found = case.run("batch", *words, "--eps", EPS, out=out)
     assert abs(found.directional.mean() - case.mean) < 0.003
     return seconds, reading(*paths)
@@ -92,6 +94,7 @@ FITS = [
     ("`replicability fit --save`", READ, with_options(fit, "--save fit.nc")),
     ("`fit --engine native`", READ, with_options(fit, "--engine native")),
     ("`fit --check all --report`", READ, with_options(fit, "--check all --report fit.html")),
+    ("`fit --figure --funnel`", READ, with_options(fit, "--figure a.png --funnel b.png")),
     ("`fit` of a saved fit", READ, partial(fit, file="fit.nc")),
 ]
 WIDE = with_options(
@@ -101,6 +104,10 @@ BATCHES = [
     ("`replicability batch`", READ, with_options(batch, LONG)),
     ("`batch --out FILE.csv`", READ, with_options(batch, LONG, out="out.csv")),
     ("`batch --fdr --report`", READ, with_options(batch, f"{LONG} --fdr 0.05 --report b.html")),
+    ("`batch --by-study`", READ, with_options(batch, f"{LONG} --by-study studies.csv")),
+    ("`batch --explain`", READ, with_options(batch, f"{LONG} --explain 0")),
+    ("`batch --save`", READ, with_options(batch, f"{LONG} --save batch.nc")),
+    ("`batch --learn-from`", READ, with_options(batch, f"{LONG} --learn-from batch.nc")),
     ("`batch --stream`", READ, with_options(batch, f"{LONG} --stream", out="streamed")),
     ("`batch --wide`", READ, WIDE),
     ("`batch STUDY=FILE`", READ, study_files),

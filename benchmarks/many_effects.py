@@ -71,6 +71,41 @@ def discoveries(case):
     return seconds, case.mash
 
 
+def by_study(case):
+    seconds, found = best(partial(case.batch.by_study, case.table), 1)
+    close(np.sort(found.effect_mean), np.sort(case.result.effect_mean, axis=None))
+    return seconds, case.mash
+
+
+def sharing(case):
+    seconds, found = best(partial(case.batch.sharing, case.table), 1)
+    close(np.diagonal(found), 1)
+    return seconds, case.mash
+
+
+def genes(case):
+    table = case.table.assign(gene=case.table.triplet // 5)
+    seconds, found = best(partial(case.batch.discoveries, table, by="gene"), 1)
+    assert found.triplets.sum() == case.triplets
+    return seconds, case.mash
+
+
+def explain(case):
+    seconds, found = best(partial(case.batch.explain, case.table, 0), 1)
+    close(np.sort(found.studies_.effect_mean), np.sort(case.result.effect_mean[0]))
+    return seconds, case.mash
+
+
+def from_hits(case):
+    table, first = case.table, case.table[case.table.study == case.table.study[0]]
+    hits = table[table.triplet.isin(first.triplet[abs(first.estimate / first.se) > 1.64])]
+    batch = Batch(**SUMMARY, selected_in=table.study[0])
+    seconds, found = best(lambda: batch.fit(hits).transform(hits), 1)
+    expected = case.result.directional.sel(triplet=found.index.to_numpy())
+    assert abs(found.directional.mean() - expected.mean()) < 0.1
+    return seconds, case.mash
+
+
 def in_parts(case):
     out, files = case.folder / "out", genome.StudyFiles(case.files)
     seconds, _ = best(partial(genome.score_to_parts, Batch(), files, out), 1)
@@ -171,6 +206,11 @@ OPERATIONS = [
     ("`transform`", MASH, transform),
     ("batch `score`", MASH, score),
     ("`fit` and `discoveries`", MASH, discoveries),
+    ("`by_study`", MASH, by_study),
+    ("`sharing`", MASH, sharing),
+    ("`discoveries` by gene", MASH, genes),
+    ("`explain`", MASH, explain),
+    ("`fit` and `transform` of hits, with `selected_in`", MASH, from_hits),
     ("`score_to_parts`, both analyses", MASH, in_parts),
     ("`batch_report`", MASH, batch_report),
     ("two plots of a batch", EMPTY, batch_plots),
