@@ -53,7 +53,8 @@ def check_studies(reduced: Reduced, allow: Collection[str], measure: str | None 
     studies, is_log = reduced.studies.usable(), measure_named(measure).link == "log"
     may_be_ratios = not (studies.from_rows or reduced.is_computed) and (is_log or measure is None)
     if len(studies.triplets) == 1:
-        _check_twins(studies, allow)
+        if not measure_named(measure).is_coarse:
+            _check_twins(studies, allow)
         if may_be_ratios and is_log and len(studies.study) >= LEAST_RATIOS:
             _check_ratios_of_one_effect(studies, allow)
         return

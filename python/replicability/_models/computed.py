@@ -16,7 +16,7 @@ from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.studies import REASONS
 from replicability._data.tables import reduce_table
 from replicability._utils.errors import InputError
-from replicability._utils.measures import COMPUTABLE, COUNTS, GROUPS, MEASURES
+from replicability._utils.measures import COUNTS, FORMULAS, GROUPS, PAIRED, RATES
 from replicability._utils.validation import check_choice
 from replicability.classical import effect_sizes
 
@@ -35,13 +35,17 @@ class Recipe:
     def of(cls, effect: Sequence[Hashable]) -> Self:
         """`effect` lists the function's name and then its columns."""
         name, *columns = as_list(effect) or [None]
-        kind = check_choice("The first item of effect", name, COMPUTABLE)
-        needed = MEASURES[kind].inputs
+        kind = check_choice("The first item of effect", name, list(FORMULAS))
+        needed = FORMULAS[kind].inputs
         if len(columns) != len(needed):
             raise InputError(
                 f"The effect {kind} needs the columns of {', '.join(needed)}, in order."
             )
         return cls(kind, tuple(columns))
+
+    @property
+    def measure(self) -> str:
+        return FORMULAS[self.kind].measure
 
     def without_missing(self, table: pd.DataFrame, missing: Any) -> pd.DataFrame:
         table = table.copy(deep=False)
@@ -57,7 +61,7 @@ class Recipe:
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
         """The columns get the names of the function's arguments."""
         values = map(numbers, self._series(table))
-        return pd.DataFrame(dict(zip(MEASURES[self.kind].inputs, values, strict=True)))
+        return pd.DataFrame(dict(zip(FORMULAS[self.kind].inputs, values, strict=True)))
 
     def check_intervals(self, table: pd.DataFrame, roles: Roles) -> None:
         """Among the few studies of one effect, a single wrong interval matters."""
@@ -121,6 +125,15 @@ def _silences(inputs: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
             "no events in either group": events == 0,
             "only events in both groups": events == (inputs["n1"] + inputs["n2"]).to_numpy(),
         }
+    if tuple(inputs) == RATES:
+        return {
+            "no events in either group": (inputs["events1"] + inputs["events2"]).to_numpy() == 0
+        }
+    if tuple(inputs) == PAIRED:
+        is_fixed = (inputs["sd1"] == inputs["sd2"]) & ((inputs["r"] == 1) | (inputs["sd1"] == 0))
+        return {"standard error of 0": is_fixed.to_numpy()}
+    if "sd" in inputs:
+        return {"standard error of 0": inputs["sd"].to_numpy() == 0}
     if tuple(inputs) == GROUPS:
         return {"no variation in either group": (inputs["sd1"] + inputs["sd2"]).to_numpy() == 0}
     return {}

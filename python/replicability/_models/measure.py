@@ -40,8 +40,14 @@ def on_scale(eps: Any, name: str | None) -> Any:
     if measure.is_standardised and isinstance(eps, StandardizedEffect) and eps.per == "unit":
         return eps.size
     needed = {Ratio: "log", Correlation: "fisher"}.get(type(eps), "identity")
-    if needed != measure.link:
-        ways = {"log": "a ratio", "fisher": "a correlation", "identity": "a number"}
+    # A ratio of odds is a step on the logit scale.
+    if needed != measure.link and (needed, measure.link) != ("log", "logit"):
+        ways = {
+            "log": "a ratio",
+            "fisher": "a correlation",
+            "identity": "a number",
+            "logit": "a ratio of odds",
+        }
         raise InputError(
             f"eps={eps!r} does not suit {measure.estimates}. Give eps as {ways[measure.link]}."
         )

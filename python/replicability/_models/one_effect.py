@@ -365,7 +365,7 @@ class OneEffect(Model[OneFit]):
 def _measure(
     stated: str | None, recipe: Recipe | None, estimand: Estimand, eps: Any, studies: Studies
 ) -> str | None:
-    computed = recipe.kind if recipe else estimand.measure
+    computed = recipe.measure if recipe else estimand.measure
     return resolve_measure(stated, computed, eps, studies.from_rows)
 
 

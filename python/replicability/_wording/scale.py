@@ -1,18 +1,34 @@
 """Effects are modelled on one scale and read on another: a log becomes a ratio, and z an r."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from replicability._utils.measures import Measure, measure_named
 from replicability._utils.messages import short
 from replicability._utils.types import Floats
 
-LARGEST = {"identity": np.inf, "log": 200.0, "fisher": 15.0}
+LARGEST = {"identity": np.inf, "log": 200.0, "fisher": 15.0, "logit": 30.0}
 """Beyond this, a ratio could overflow on an axis, and a correlation would round to 1."""
-LINK_NAMES = {"log": "on the log scale", "fisher": "on Fisher's z scale"}
+LINK_NAMES = {
+    "log": "on the log scale",
+    "fisher": "on Fisher's z scale",
+    "logit": "on the logit scale",
+}
+TO_NATURAL: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.exp,
+    "fisher": np.tanh,
+    "logit": special.expit,
+}
+TO_MODELLED: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.log,
+    "fisher": np.arctanh,
+    "logit": special.logit,
+}
 COARSE = 10
 """Within a narrower range, numbers have at least the two decimals that journals print."""
 MOST_DECIMALS = 6
@@ -43,6 +59,11 @@ class Scale:
         return self.measure.link == "log"
 
     @property
+    def is_signed(self) -> bool:
+        """If true, no effect is 0 on the natural scale too."""
+        return self.measure.link in ("identity", "fisher")
+
+    @property
     def is_transformed(self) -> bool:
         return self.measure.link != "identity"
 
@@ -56,14 +77,14 @@ class Scale:
         values = np.clip(np.asarray(effects, dtype=np.float64), -largest, largest)
         if not self.is_transformed:
             return values
-        return np.exp(values) if self.is_ratio else np.tanh(values)
+        return TO_NATURAL[self.measure.link](values)
 
     def modelled(self, natural: ArrayLike) -> Floats:
         values = np.asarray(natural, dtype=np.float64)
         if not self.is_transformed:
             return values
         values = np.clip(values, *self.natural([-np.inf, np.inf]))
-        return np.log(values) if self.is_ratio else np.arctanh(values)
+        return TO_MODELLED[self.measure.link](values)
 
     def bound(self, effect: float) -> str:
         """A threshold keeps the digits that tell it from no effect."""
@@ -78,7 +99,7 @@ class Scale:
     def sides(self, eps: float) -> dict[str, str]:
         """Each class of effects is put into words."""
         upper, lower = self.bound(eps), self.bound(-eps)
-        null = f"between {lower} and {upper}" if self.is_ratio else f"within ±{upper}"
+        null = f"within ±{upper}" if self.is_signed else f"between {lower} and {upper}"
         return {"pos": f"above {upper}", "neg": f"below {lower}", "null": null}
 
     def eps_label(self, eps: float) -> str:
@@ -86,7 +107,7 @@ class Scale:
         plain = Scale.of(None).bound(eps)
         if not self.is_transformed:
             return plain
-        modelled = short(eps) if self.is_ratio else plain
+        modelled = plain if self.is_signed else short(eps)
         return f"{self.noun} {self.bound(eps)}, or {modelled}{self.link_note}"
 
     def numbers(self, effects: ArrayLike, width: float | None = None) -> list[str]:
@@ -99,7 +120,7 @@ class Scale:
         def written(value: float) -> str:
             if decimals > MOST_DECIMALS or abs(value) >= LARGEST_PLAIN:
                 return f"{value:.3g}"
-            if self.is_ratio and value < 10.0**-decimals:
+            if not self.is_signed and value < 10.0**-decimals:
                 return f"{value:.1g}"
             return f"{value:z,.{decimals}f}"
 

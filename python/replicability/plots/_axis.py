@@ -16,6 +16,7 @@ NEARLY_LINEAR = 1.5
 DECADES = {(1, 2, 5): np.log(2), (1, 3): np.log(3)}
 """Each way to divide a decade has this least gap between its logs."""
 ROUND_CORRELATIONS = (0, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99, 0.999, 0.9999)
+ROUND_PROPORTIONS = (0.5, 0.1, 0.01, 0.001, 0.0001, 0.00001, 0.3, 0.05, 0.2, 0.02, 0.005, 0.002)
 
 
 def effect_axis(ax: Axes, scale: Scale, low: float, high: float, most: int = MOST_TICKS) -> None:
@@ -58,6 +59,8 @@ def _round_values(scale: Scale, low: float, high: float, gap: float) -> Iterable
             left, right
         )
         return [none, *sorted(map(float, even), key=lambda value: abs(value - none))]
+    if scale.measure.link == "logit":
+        return [value for p in ROUND_PROPORTIONS for value in (p, 1 - p)]
     if not scale.is_ratio:
         return [sign * r for r in ROUND_CORRELATIONS for sign in (1, -1)]
     powers = sorted(range(int(np.log10(left)) - 1, int(np.log10(right)) + 2), key=abs)

@@ -15,7 +15,7 @@ from replicability._counting import INTERVAL_TAIL
 from replicability._data.studies import find_study
 from replicability._models.one_fit import OneFit
 from replicability._utils.errors import InputError
-from replicability._utils.measures import COUNTS, GROUPS
+from replicability._utils.measures import COUNTS, RATE, RATES, SHARE, SMD
 from replicability._utils.types import Floats
 from replicability._wording.explanation import Explanation
 from replicability._wording.phrases import median_and_interval, percent
@@ -155,7 +155,7 @@ def _of_mixture(
 
 
 def _heading(scale: Scale) -> str:
-    name = "SMD" if scale.measure.is_standardised else scale.noun.capitalize()
+    name = "SMD" if scale.noun == SMD else scale.noun.capitalize()
     return f"{name}\n[95% interval]"
 
 
@@ -168,9 +168,9 @@ def _two(name: str, texts: Sequence[str]) -> Sequence[str]:
 def _sides(model: "ReplicabilityEstimator", scale: Scale, groups: Sequence[str]) -> Sequence[str]:
     """Only the user knows which side is good, so the default says what the sign means."""
     fit = model._fitted()
-    if fit.inputs is not None and tuple(fit.inputs) == COUNTS:
+    if fit.inputs is not None and tuple(fit.inputs) in (COUNTS, RATES):
         return f"Fewer events in {groups[0]}", f"More events in {groups[0]}"
-    if fit.inputs is not None and tuple(fit.inputs) == GROUPS:
+    if fit.inputs is not None and {"n1", "n2"} <= set(fit.inputs):
         return f"Lower in {groups[0]}", f"Higher in {groups[0]}"
     if fit.estimand.interaction is not None:
         levels = fit.estimand.moderator_levels
@@ -184,7 +184,7 @@ def _sides(model: "ReplicabilityEstimator", scale: Scale, groups: Sequence[str])
 
 
 def _signs(scale: Scale) -> tuple[str, str]:
-    return ("Lower", "Higher") if scale.is_ratio else ("Negative", "Positive")
+    return ("Negative", "Positive") if scale.is_signed else ("Lower", "Higher")
 
 
 def _axis_name(model: "ReplicabilityEstimator", scale: Scale) -> str:
@@ -262,7 +262,14 @@ def _count_columns(fit: OneFit, studies: pd.DataFrame, groups: Sequence[str]) ->
     first, second = map(style.label, groups)
     if tuple(table) == COUNTS:
         parts = {f"{first}\nevents/n": ["events1", "n1"], f"{second}\nevents/n": ["events2", "n2"]}
-    elif tuple(table) == GROUPS:
+    elif tuple(table) == RATES:
+        parts = {
+            f"{first}\nevents/time": ["events1", "time1"],
+            f"{second}\nevents/time": ["events2", "time2"],
+        }
+    elif tuple(table) in (SHARE, RATE):
+        parts = {"/".join(table.columns): list(table.columns)}
+    elif {"n1", "n2"} <= set(table):
         parts = {f"{first}\nn": ["n1"], f"{second}\nn": ["n2"]}
     else:
         parts = {"n": ["n"]} if "n" in table else {}

@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from replicability._data.individuals import NO_OTHER_ARM
 from replicability._data.sources import as_list
 from replicability._models.computed import Recipe
 from replicability._models.one_fit import OneFit, left_out
 from replicability._models.verdict import LEAST_FOR_TREND
-from replicability._utils.measures import COUNTS, GROUPS, MEASURES
+from replicability._utils.measures import COUNTS, FORMULAS, GROUPS, PAIRED, RATE, RATES, SHARE
 from replicability._utils.messages import listing, quoted
 from replicability._wording.designs import design_notes
 from replicability._wording.notes import eps_note
@@ -31,6 +29,14 @@ PARAMETERS = {
     "tau_alpha": "its heterogeneity",
     "sigma": "each study's residual SD",
 }
+
+CORRECTED: dict[tuple[Hashable, ...], str] = {
+    COUNTS: "all four cells",
+    SHARE: "both cells",
+    RATES: "both counts",
+    RATE: "the count",
+}
+"""A continuity correction is added to these parts of each kind of input."""
 
 
 def methods(
@@ -145,21 +151,35 @@ def _inputs(recipe: Recipe, groups: Sequence[str] | None) -> str:
         GROUPS: "the mean, SD and size of {first} ({}, {}, {}) against {second} ({}, {}, {})",
         ("r", "n"): "each study's correlation ({}) and size ({})",
         ("ratio", "lower", "upper"): "each study's ratio ({}) and 95% interval ({} to {})",
+        RATES: "the events in {first} ({} in {}) against {second} ({} in {})",
+        SHARE: "each study's events ({}) and size ({})",
+        RATE: "each study's events ({}) and time at risk ({})",
+        ("mean", "sd", "n"): "each study's mean ({}), SD ({}) and size ({})",
+        PAIRED: "the mean and SD of one measurement ({}, {}) against another of the same people "
+        "({}, {}), their number ({}) and the measurements' correlation ({})",
+        ("t", "n"): "each study's t ({}) and size ({})",
+        ("t", "n1", "n2"): "each study's t ({}) and the sizes of {first} ({}) and {second} ({})",
+        ("f", "n", "sign"): "each study's F ({}), size ({}) and direction ({})",
+        ("f", "n1", "n2", "sign"): "each study's F ({}), the sizes of {first} ({}) and {second} "
+        "({}), and its direction ({})",
     }
     columns = map(_column, recipe.columns)
-    return words[MEASURES[recipe.kind].inputs].format(*columns, first=first, second=second)
+    return words[FORMULAS[recipe.kind].inputs].format(*columns, first=first, second=second)
 
 
 def _continuity_correction(fit: OneFit) -> list[str]:
-    if fit.inputs is None or tuple(fit.inputs) != COUNTS:
+    if fit.inputs is None or tuple(fit.inputs) not in CORRECTED:
         return []
-    events1, n1, events2, n2 = fit.inputs.reindex(fit.labels).to_numpy().T
-    has_empty_cell = np.min([events1, n1 - events1, events2, n2 - events2], axis=0) == 0
+    counts = fit.inputs.reindex(fit.labels)
+    events = counts.filter(like="events").to_numpy()
+    has_empty_cell = (events == 0).any(axis=1)
+    if tuple(counts) in (COUNTS, SHARE):
+        has_empty_cell |= (events == counts.filter(regex="^n").to_numpy()).any(axis=1)
     if not has_empty_cell.any():
         return ["No analysed table had an empty cell, so no continuity correction was applied."]
     corrected = fit.labels[has_empty_cell]
     return [
-        f"As a continuity correction, 0.5 was added to all four cells in "
+        f"As a continuity correction, 0.5 was added to {CORRECTED[tuple(counts)]} in "
         f"{_studies(len(corrected))} with an empty cell ({listing(corrected)})."
     ]
 

@@ -1,0 +1,20 @@
+"""Every effect size comes back in the same table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from replicability._utils.errors import InputError
+from replicability.classical._arguments import common_index
+
+
+def as_table(estimate: Any, se: Any, *given: Any) -> pd.DataFrame:
+    """The table takes its index from the `given` arguments. A study without an error is NaN."""
+    estimate, se = np.broadcast_arrays(np.atleast_1d(estimate), se)
+    if estimate.ndim > 1:
+        raise InputError(
+            f"The arguments have the shape {estimate.shape}. Give each as one value or one column."
+        )
+    table = pd.DataFrame({"estimate": estimate, "se": se}, common_index(*given))
+    return table.where((table["se"] > 0) & np.isfinite(table["estimate"]))
