@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from replicability.estimator import BatchReplicabilityEstimator, ReplicabilityEstimator
     from replicability.matrices import Matrices
     from replicability.priors import Priors
+    from replicability.tables import read_revman, read_table, stack_arms
     from replicability.thresholds import Correlation, FractionOfBaseline, Ratio, StandardizedEffect
 
 __all__ = [
@@ -45,9 +46,12 @@ __all__ = [
     "genome",
     "planning",
     "plots",
+    "read_revman",
+    "read_table",
     "replication_probabilities",
     "report",
     "scorers",
+    "stack_arms",
 ]
 
 # Names load on first use, so that the command starts without the numerical libraries.
@@ -67,6 +71,9 @@ _HOMES = {
     "Explanation": "_wording.explanation",
     "Verdict": "_wording.verdict",
     "replication_probabilities": "draws",
+    "read_revman": "tables",
+    "read_table": "tables",
+    "stack_arms": "tables",
 }
 
 

@@ -117,10 +117,27 @@ def test_a_stray_cell_in_a_workbook_takes_no_memory(tmp_path):
     book.save(path)
     assert list(read_table(path, ["site"], ["y"], Dialect()).y) == [1, 2]
     book.active["AZ1048576"] = "x"
+    book.active["B900000"], book.active["C900000"], book.active["C900001"] = "c", 3, 4
+    book.active.merge_cells("B900000:B900001")
+    book.create_sheet("Notes")["XFD70000"] = "y"
     book.save(path)
     tracemalloc.start()
-    with pytest.raises(ValueError, match="reaches to AZ1048576"):
-        read_table(path, ["site"], ["y"], Dialect())
+    table = read_table(path, ["site"], ["y"], Dialect())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6
+    assert list(table.itertuples(name=None)) == [
+        (2, "a", 1),
+        (3, "b", 2),
+        (900000, "c", 3),
+        (900001, "c", 4),
+    ]
+
+
+def test_cells_scattered_over_a_whole_sheet_are_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for place in range(1, 3500):
+        book.active.cell(place, place, 1)
+    book.save(path := tmp_path / "t.xlsx")
+    with pytest.raises(ValueError, match="3,499 cells scattered"):
+        read_table(path, ["site"], ["y"], Dialect())

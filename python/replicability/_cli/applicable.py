@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 
 from replicability._cli.arguments import build_parser
-from replicability._io.streams import PARQUET, WORKBOOKS
+from replicability._io.streams import PARQUET, WITH_SHEETS, WORKBOOKS
 from replicability._utils.errors import InputError
 
 COLUMNS = ("study", "predictor", "outcome", "covariates", "estimate", "se", "variance", "effect")
 DESIGN = (
     *("binary", "pair", "cluster", "no_predictor", "interaction", "standardize", "baseline"),
-    *("within_study_correlation", "missing"),
+    *("within_study_correlation", "missing", "arms", "arm_rows"),
 )
 DIALECT = ("decimal", "encoding", "sheet")
 SAMPLING = ("robust", "prior", "error_correlation", "engine", "mcse", "seed")
@@ -79,8 +79,8 @@ def check_learn_from(options: Namespace, *, is_saved: bool) -> None:
 
 def check_dialect(options: Namespace, paths: Sequence[Path]) -> None:
     suffixes = {path.suffix.lower() for path in paths}
-    if not suffixes & set(WORKBOOKS):
-        _refuse(options, ["sheet"], "to a file that is no workbook")
+    if not suffixes & set(WITH_SHEETS):
+        _refuse(options, ["sheet"], "to a file that is no workbook or R workspace")
     if suffixes <= {*WORKBOOKS, *PARQUET}:
         _refuse(options, ["encoding"], "to a workbook or Parquet, which state their own")
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from replicability._core import __version__
 from replicability._utils.allow import GUARDS
-from replicability._utils.measures import COMPUTABLE, MEASURES
+from replicability._utils.measures import FORMULAS, MEASURES
 
 DEFAULT_SEED = 0
 CHECKS = ("leave-one-out", "prior", "sensitivity", "simulation", "spread", "predictive")
-EFFECTS = {name.replace("_", "-"): " ".join(MEASURES[name].inputs) for name in COMPUTABLE}
+EFFECTS = {name.replace("_", "-"): " ".join(one.inputs) for name, one in FORMULAS.items()}
 """The functions of `classical.effect_sizes`, and the columns that each takes."""
 
 
@@ -46,7 +46,10 @@ def build_parser() -> ArgumentParser:
         description="Say how probable it is that one effect replicates.",
     )
     fit.add_argument(
-        "file", type=Path, metavar="FILE", help="CSV, TSV, xlsx, Parquet or a saved fit"
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="CSV, xlsx, Parquet, SPSS, Stata or R data, or a saved fit",
     )
     _add_threshold(fit)
     fit.add_argument(
@@ -246,7 +249,17 @@ def _add_columns(parser: ArgumentParser) -> None:
         help="one column or several, such as author and year (default: study)",
     )
     group.add_argument("--predictor", metavar="C", help="numbers or two texts (default: x)")
-    group.add_argument("--outcome", metavar="C", help="(default: y)")
+    group.add_argument(
+        "--outcome", metavar="C", help="(default: y); in RevMan's export, an outcome's number"
+    )
+    group.add_argument(
+        "--arms", nargs=2, metavar=("BASELINE", "OTHER"), help="a column of outcomes for each arm"
+    )
+    group.add_argument(
+        "--arm-rows",
+        choices=("paired", "independent"),
+        help="whether a row's two outcomes are of one person",
+    )
     group.add_argument(
         "--covariates", nargs="+", action="extend", metavar="C", help="adjusted for in each study"
     )
@@ -442,7 +455,9 @@ def _add_files(parser: ArgumentParser, result: str) -> Any:
         "--decimal", choices=(".", ","), metavar="MARK", help="where the file leaves it in doubt"
     )
     group.add_argument("--encoding", type=_encoding, default="utf-8", help="(default: utf-8)")
-    group.add_argument("--sheet", metavar="NAME", help="of a workbook in which several fit")
+    group.add_argument(
+        "--sheet", metavar="NAME", help="of a workbook in which several fit, or a data frame of R"
+    )
     return group
 
 

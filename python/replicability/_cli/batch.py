@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from replicability._cli import applicable, batch_inputs, explain, inputs
+from replicability._cli import applicable, batch_inputs, explain, inputs, shapes
 from replicability._cli.terminal import say, show
 from replicability._data.account import Account
 from replicability._data.correlation import CorrelationSource
@@ -50,14 +50,16 @@ LIST_COUNTS = ("rows by ", "discoveries by ")
 
 
 def run(options: Namespace) -> None:
+    kind, paths = batch_inputs.kind_of(options)
+    applicable.check_batch(options, kind, paths)
+    if kind == applicable.LONG:
+        shapes.complete(options, paths[0])
     eps = options.eps_column or inputs.threshold(options)
     explain.check_options(options)
     inputs.check_report(options)
     if _reports_all(options) and isinstance(eps, list):
         raise InputError("A batch's report takes one --eps; its slider shows others.")
     _complete_list_options(options)
-    kind, paths = batch_inputs.kind_of(options)
-    applicable.check_batch(options, kind, paths)
     columns = inputs.column_settings(options, paths[0] if kind == applicable.LONG else None)
     settings = inputs.model_settings(options)
     settings["priors"] = _priors(options, settings.get("priors", Priors()))

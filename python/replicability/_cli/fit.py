@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 import xarray as xr
 
-from replicability._cli import applicable, checks, inputs
+from replicability._cli import applicable, checks, inputs, shapes
 from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, show_table
 from replicability._data.columns import study_labels
@@ -68,6 +68,7 @@ def run(options: Namespace) -> None:
 
 
 def _fit(options: Namespace) -> tuple[OneEffect, pd.DataFrame]:
+    shapes.complete(options, options.file)
     columns, recipe = inputs.column_settings(options, options.file), inputs.recipe(options)
     measure = inputs.implied_measure(options, has_rows="predictor" in columns)
     eps, settings = inputs.threshold(options, measure), inputs.model_settings(options)

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
+from replicability._cli import shapes
 from replicability._cli.arguments import EFFECTS
+from replicability._cli.shapes import dialect as dialect
 from replicability._data.columns import numbers as as_numbers
 from replicability._data.columns import study_labels
 from replicability._data.design import SETTINGS as DESIGN_SETTINGS
@@ -20,7 +22,7 @@ from replicability._io.header import MissingColumnError, position
 from replicability._io.marks import is_result
 from replicability._io.output import check_destination
 from replicability._io.streams import Stream
-from replicability._io.tables import Dialect, read_table
+from replicability._io.tables import Dialect
 from replicability._models.computed import ESTIMATE, SE, Recipe
 from replicability._models.measure import on_scale, refuse_ambiguous, resolve_measure
 from replicability._utils.errors import InputError
@@ -77,7 +79,7 @@ def recipe(options: Namespace) -> Recipe | None:
 def stated_measure(options: Namespace) -> str | None:
     """The measure is that of --measure, or else of --effect."""
     stated, computed = options.measure and options.measure.replace("-", "_"), recipe(options)
-    return resolve_measure(stated, computed.kind if computed else None, eps=None, rows=False)
+    return resolve_measure(stated, computed.measure if computed else None, eps=None, rows=False)
 
 
 def threshold(options: Namespace, measure: str | None = None) -> Rule | float | list[float]:
@@ -209,13 +211,9 @@ def read_columns(
         named += [*(settings.get("covariates") or ()), options.interaction]
         measured = [name for name in named if name is not None]
     may_repeat = "predictor" in settings and not (options.pair or options.cluster)
-    table = read_table(path, labels, [*measured, *numbers], dialect(options), with_ids=may_repeat)
+    table = shapes.read(path, options, labels, [*measured, *numbers], with_ids=may_repeat)
     check_studies(study_labels(table, options.study))
     return table
-
-
-def dialect(options: Namespace) -> Dialect:
-    return Dialect(options.decimal, options.encoding, options.sheet)
 
 
 def _correlation(options: Namespace) -> str | float | pd.DataFrame | None:

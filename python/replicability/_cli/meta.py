@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from replicability._cli import applicable, inputs
+from replicability._cli import applicable, inputs, shapes
 from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, show_table
 from replicability._data.guards import check_studies
@@ -43,6 +43,7 @@ def run(options: Namespace) -> None:
     if options.funnel and options.triplet:
         raise InputError("A funnel plot shows one effect. Leave out --triplet or the figure.")
     applicable.check_dialect(options, [options.file])
+    shapes.complete(options, options.file)
     reduced = _read(options)
     studies = reduced.studies.usable()
     if studies.counts.max(initial=0) < 2:

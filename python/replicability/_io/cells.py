@@ -110,8 +110,21 @@ def is_text(values: Any) -> bool:
     return bool(pa.types.is_string(values.type) or pa.types.is_large_string(values.type))
 
 
+def as_text(cell: Any) -> str:
+    """A workbook or SPSS stores 7 as 7.0, but a site is called 7."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
 def is_number(cell: str) -> bool:
     return re.match(_ANY_NUMBER, cell.strip()) is not None
+
+
+def are_numbers(cells: Any) -> bool:
+    """Every cell that is not missing is a number with one decimal mark or the other."""
+    if _plain(cells) is not None:
+        return True
+    tidy = _tidy(cells)
+    return bool(pc.all(pc.or_(_fits(tidy, "."), _fits(tidy, ",")), min_count=0).as_py())
 
 
 def _has_fraction(values: Any) -> bool:

@@ -1,6 +1,6 @@
 """Finds the header of a table, and the wanted columns in it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +56,28 @@ def position(name: str, header: Header, path: Path) -> int:
         raise MissingColumnError(
             f"{path} has no column {name!r}.{suggestion(name, header.cells)} "
             f"Its columns are {listing(cell[:40] for cell in header.cells)}."
+        )
+    return found[0]
+
+
+def only_fitting(
+    tables: Mapping[str, tuple[Header, int]], wanted: Sequence[str], path: Path, plural: str
+) -> str:
+    """Of a file's tables, each with its header and its size, just one may have the columns."""
+    found, faults = [], [(-1, InputError(f"{path} is empty."))]
+    for name, (header, rows) in tables.items():
+        try:
+            for column in wanted:
+                position(column, header, path)
+        except InputError as fault:
+            faults.append((rows, fault))
+        else:
+            found += [name] if header.cells else []
+    if not found:
+        raise max(faults, key=lambda fault: fault[0])[1]
+    if len(found) > 1:
+        raise InputError(
+            f"The {plural} {listing(found)} of {path} all fit. Choose one with --sheet (sheet=)."
         )
     return found[0]
 

@@ -1,21 +1,23 @@
-"""Every table is read here, a batch of rows at a time: delimited text, workbooks and Parquet."""
+"""Every table is read here, a batch of rows at a time: text, workbooks and stored columns."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from replicability._data import columns as series
-from replicability._io import cells, delimited
+from replicability._io import cells, delimited, qualtrics, r_data, spss_stata, value_labels
+from replicability._io.batches import Batch, joined, without_empty_rows
 from replicability._io.header import Header, position
-from replicability._io.text import Head, check_lines
+from replicability._io.stored import ParquetFile, Stored
+from replicability._io.text import Head, check_lines, past_headings
 from replicability._io.workbooks import Sheet, read_sheet
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_rows
@@ -25,9 +27,22 @@ from replicability._utils.types import Ints
 if TYPE_CHECKING:
     import polars as pl
 
+__all__ = [
+    "PARQUET",
+    "STORED",
+    "WITH_SHEETS",
+    "WORKBOOKS",
+    "Batch",
+    "Dialect",
+    "Stream",
+    "as_polars",
+]
+
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-BATCH_ROWS = 1 << 17
+STORED = (*PARQUET, *spss_stata.PROGRAMS, *r_data.SUFFIXES)
+WITH_SHEETS = (*WORKBOOKS, *r_data.SUFFIXES)
+"""These files may hold several tables, and are opened whole."""
 MANY_ROWS = 5_000_000
 """A text file with more has its lines counted, so that one past the limit is refused in time."""
 
@@ -54,14 +69,6 @@ class Dialect:
         return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
 
-@dataclass(frozen=True)
-class Batch:
-    columns: dict[str, Any]
-    """They are Arrow arrays, under the names that were asked for."""
-    lines: Ints
-    """Each row has its line in the file."""
-
-
 @contextmanager
 def _naming(path: Path, encoding: str) -> Iterator[None]:
     if not path.is_file():
@@ -69,6 +76,11 @@ def _naming(path: Path, encoding: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
+        if path.suffix.lower() in (*STORED, *WORKBOOKS):
+            raise InputError(
+                f"{path} holds a name or a text that is damaged, or that an old program wrote. "
+                "Save the file again with a current one."
+            ) from None
         raise InputError(
             f"{path} is not {encoding} text. Save it as CSV UTF-8, or name its encoding, as in "
             "--encoding cp1252 or --encoding utf-16."
@@ -85,8 +97,11 @@ class Stream:
     rows: int
     """It is an estimate for a text file."""
     sheet: Sheet | None = None
-    stored: Sequence[str] = ()
-    """Parquet stores the columns of `layout` under these names."""
+    stored: Stored | None = None
+    left_out: Counter[str] = field(default_factory=Counter)
+    """Reading counts here the rows that it leaves out, by their reasons."""
+    notes: list[str] = field(default_factory=list)
+    """Reading says here what it made of value labels."""
 
     @classmethod
     def open(
@@ -95,26 +110,24 @@ class Stream:
         """The names of `wanted` columns help to find the header, and the sheet."""
         dialect = dialect or Dialect()
         with _naming(path, dialect.encoding):
-            if path.suffix.lower() in PARQUET:
-                from pyarrow import parquet
-
-                with parquet.ParquetFile(path) as file:
-                    names, rows = _index_first(file.schema_arrow), file.metadata.num_rows
-                return cls(path, dialect, Header(0, names), rows, stored=names)
+            if path.suffix.lower() in STORED:
+                stored = _open_stored(path, dialect, wanted)
+                return cls(path, dialect, Header(0, stored.names), stored.rows, stored=stored)
             if path.suffix.lower() in WORKBOOKS:
                 sheet = read_sheet(path, wanted, dialect.sheet)
                 return cls(path, dialect, sheet.header, len(sheet.rows), sheet)
             head = Head.read(path, dialect.encoding)
-            return cls(path, dialect, head.header(wanted), head.rows)
+            header = past_headings(head.header(wanted), head, path, dialect.encoding)
+            return cls(path, dialect, header, head.rows)
 
     @classmethod
     def count_rows(cls, path: Path, dialect: Dialect) -> int:
         """It is an estimate. A workbook is too small to need one, and slow to open."""
-        return 1 if path.suffix.lower() in WORKBOOKS else cls.open(path, dialect).rows
+        return 1 if path.suffix.lower() in WITH_SHEETS else cls.open(path, dialect).rows
 
     @staticmethod
     def unit(path: Path) -> str:
-        return "row" if path.suffix.lower() in PARQUET else "line"
+        return "row" if path.suffix.lower() in STORED else "line"
 
     @property
     def header(self) -> list[str]:
@@ -122,15 +135,15 @@ class Stream:
         return [cell.strip() for cell in self.layout.cells]
 
     @property
-    def is_parquet(self) -> bool:
-        return self.path.suffix.lower() in PARQUET
+    def is_stored(self) -> bool:
+        return self.stored is not None
 
     def renamed(self, names: Sequence[str]) -> Self:
         return replace(self, layout=replace(self.layout, cells=names))
 
     def without_header(self, names: Sequence[str] = ()) -> Self:
         """The first line becomes a row. Columns past `names` are called by their numbers."""
-        if self.is_parquet:
+        if self.is_stored:
             return self
         first = self.layout
         if self.sheet is None:
@@ -141,23 +154,26 @@ class Stream:
         sheet = self.sheet and replace(self.sheet, header=layout)
         return replace(self, layout=layout, rows=self.rows + 1, sheet=sheet)
 
-    def read(self, texts: Sequence[str], numbers: Sequence[str]) -> Iterator[Batch]:
-        """Empty rows are passed over. Parquet's own types are kept.
+    def read(
+        self, texts: Sequence[str], numbers: Sequence[str], arms: Sequence[str] = ()
+    ) -> Iterator[Batch]:
+        """Empty rows are passed over. A stored column keeps its own type.
 
         A number column that holds other text stays text, for its user to take as categories or to
-        refuse.
+        refuse. Value labels replace the codes of `texts`, and of those `arms` that have two.
         """
         places = self._places([*texts, *numbers])
-        wanted = list(dict.fromkeys(places.values()))
-        plain = set(wanted) - {places[name] for name in texts}
+        plain = set(places.values()) - {places[name] for name in texts}
         measured = [name for name in places if name not in texts]
         reader = cells.Numbers(self.dialect.decimal, self.layout.separator)
         with _naming(self.path, self.dialect.encoding):
-            for block, lines in self._blocks(wanted, plain if reader.may_be_plain else set()):
+            for block, lines in self._responses(places, plain if reader.may_be_plain else set()):
                 columns = {name: block[place] for name, place in places.items()}
-                own = (n for n in measured if not self.is_parquet or cells.is_text(columns[n]))
+                own = (n for n in measured if not self.is_stored or cells.is_text(columns[n]))
                 columns |= reader.read({name: columns[name] for name in own}, lines)
-                batch = _without_empty_rows(Batch(columns, lines))
+                for name, place in places.items() if self.stored else ():
+                    columns[name] = self._labelled(name, place, columns[name], texts, arms)
+                batch = without_empty_rows(Batch(columns, lines))
                 if len(batch.lines):
                     yield batch
 
@@ -193,17 +209,18 @@ class Stream:
     def gather(self, batches: Iterator[Batch]) -> pd.DataFrame:
         """The batches become one table, indexed by line."""
         parts, rows = [], 0
-        if self.is_parquet:
+        if self.is_stored:
             check_rows(self.rows, self.path)
         for batch in batches:
-            if rows <= MANY_ROWS < rows + len(batch.lines) and not self.is_parquet:
+            if rows <= MANY_ROWS < rows + len(batch.lines) and not self.is_stored:
                 check_lines(self.path)
             rows += len(batch.lines)
             parts.append(batch)
         if not parts:
-            raise InputError(f"{self.path} has a header but no rows.")
+            others = "".join(f" ({why}: {count:,})" for why, count in self.left_out.items())
+            raise InputError(f"{self.path} has a header but no rows{others}.")
         index = self.index(np.concatenate([part.lines for part in parts]))
-        table = pa.table({n: _joined([part.columns[n] for part in parts]) for n in batch.columns})
+        table = pa.table({n: joined([part.columns[n] for part in parts]) for n in batch.columns})
         del parts, batch
         frame: pd.DataFrame = table.to_pandas().set_axis(index)
         del table
@@ -226,60 +243,46 @@ class Stream:
         exact = dict(zip(own, own.index, strict=True))
         return {n: exact[n] if n in exact else position(n, self.layout, self.path) for n in names}
 
+    def _labelled(
+        self, name: str, place: int, codes: Any, texts: Sequence[str], arms: Sequence[str]
+    ) -> Any:
+        if not (self.stored and (labels := self.stored.value_labels(place))):
+            return codes
+        if name in texts or (name in arms and value_labels.are_arms(codes, labels)):
+            return value_labels.named(codes, labels)
+        self.notes.extend(filter(None, [value_labels.note(name, codes, labels)]))
+        return codes
+
+    def _responses(self, places: Mapping[str, int], plain: set[int]) -> Iterator[delimited.Block]:
+        """The blocks come without the trial runs of a survey."""
+        trials = qualtrics.TrialRuns.of(self.layout.cells)
+        wanted = list(dict.fromkeys([*places.values(), *trials.marks]))
+        for block, lines in self._blocks(wanted, plain - set(trials.marks)):
+            if trials.marks and (is_trial := trials.among(block)).any():
+                self.left_out[qualtrics.TRIAL_RUNS] += int(is_trial.sum())
+                block = {i: values.filter(pa.array(~is_trial)) for i, values in block.items()}
+                lines = lines[~is_trial]
+            yield block, lines
+
     def _blocks(self, wanted: list[int], plain: set[int]) -> Iterator[delimited.Block]:
-        if self.is_parquet:
-            return self._parquet_blocks(wanted)
+        if self.stored is not None:
+            return self.stored.blocks(wanted)
         if self.sheet is not None:
             return iter([self.sheet.body(wanted)])
         return delimited.blocks(self.path, self.dialect.encoding, self.layout, wanted, plain)
 
-    def _parquet_blocks(self, wanted: list[int]) -> Iterator[delimited.Block]:
-        from pyarrow import parquet
 
-        row, buffer = 1, delimited.BLOCK_BYTES
-        with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=buffer) as file:
-            names = {i: self.stored[i] for i in wanted}
-            for batch in file.iter_batches(BATCH_ROWS, columns=list(names.values())):
-                yield {i: batch[n] for i, n in names.items()}, np.arange(row, row + len(batch))
-                row += len(batch)
+def _open_stored(path: Path, dialect: Dialect, wanted: Sequence[str]) -> Stored:
+    if path.suffix.lower() in PARQUET:
+        return ParquetFile.open(path)
+    if path.suffix.lower() in r_data.SUFFIXES:
+        return r_data.RFrame.open(path, wanted, dialect.sheet, dialect.encoding)
+    return spss_stata.ReadStatFile.open(
+        path, dialect.encoding if "encoding" in dialect.stated() else None
+    )
 
 
 def as_polars(columns: Mapping[str, Any]) -> "pl.DataFrame":
     import polars as pl
 
     return pl.DataFrame({name: pl.Series(name, values) for name, values in columns.items()})
-
-
-def _index_first(schema: Any) -> list[str]:
-    """pandas stores an index last. It leads here, as in CSV, unless it only numbers the rows."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    index = [name for name in index if name in schema.names]
-    unnamed = [name for name in index if name.startswith("__index_level_")]
-    numbering = [name for name in unnamed if pa.types.is_integer(schema.field(name).type)]
-    ids = [name for name in index if name not in numbering]
-    return ids + [name for name in schema.names if name not in index]
-
-
-def _without_empty_rows(batch: Batch) -> Batch:
-    columns = batch.columns.values()
-    if any(not cells.is_text(values) and values.null_count == 0 for values in columns):
-        return batch
-    filled = np.zeros(len(batch.lines), dtype=bool)
-    for values in columns:
-        if cells.is_text(values):
-            has_value = pc.not_equal(pc.utf8_trim_whitespace(values), "").fill_null(False)
-        else:
-            has_value = values.is_valid()
-        filled |= has_value.to_numpy(zero_copy_only=False)
-        if filled.all():
-            return batch
-    kept = {name: values.filter(pa.array(filled)) for name, values in batch.columns.items()}
-    return Batch(kept, batch.lines[filled])
-
-
-def _joined(parts: list[Any]) -> Any:
-    """A column that is text in one batch is text in all."""
-    if len({part.type for part in parts}) > 1:
-        parts = [part.cast(pa.string()) for part in parts]
-    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
-    return pa.chunked_array(chunks, parts[0].type)

@@ -1,13 +1,17 @@
 """Reads chosen columns of a file into memory."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from replicability._data.repeats import id_columns
 from replicability._io import cells
+from replicability._io.header import position
 from replicability._io.streams import Batch, Dialect, Stream
+from replicability._utils.errors import InputError
 
 __all__ = ["Dialect", "read_table"]
 
@@ -18,20 +22,59 @@ def read_table(
     numbers: Sequence[str],
     dialect: Dialect,
     with_ids: bool = False,
+    arms: Sequence[str] = (),
+    tell: Callable[[str], object] = lambda _: None,
 ) -> pd.DataFrame:
     """The columns have the names that were asked for, and each row its line as its index.
 
     Empty rows are passed over. A number column that holds other text stays text, for its user to
     take as categories or to refuse. `with_ids` adds the columns whose names speak of people or
-    clusters.
+    clusters. Those `numbers` that are `arms` take their value labels if they have two values.
+    `tell` hears of rows that were left out, and of value labels that were not used.
     """
     stream = Stream.open(path, dialect, [*labels, *numbers])
     if with_ids:
         labels = [*labels, *id_columns(stream.header, [*labels, *numbers])]
+    table = gather(stream, labels, numbers, arms)
+    for note in [*stream.notes, *left_out(stream)]:
+        tell(note)
+    return table
 
+
+def gather(
+    stream: Stream, labels: Sequence[str], numbers: Sequence[str], arms: Sequence[str] = ()
+) -> pd.DataFrame:
     def with_labels(batch: Batch) -> Batch:
         texts = (name for name in labels if cells.is_text(batch.columns[name]))
         tidy = {name: cells.labels(batch.columns[name]).dictionary_encode() for name in texts}
         return Batch(batch.columns | tidy, batch.lines)
 
-    return stream.gather(map(with_labels, stream.read(labels, numbers)))
+    return stream.gather(map(with_labels, stream.read(labels, numbers, arms)))
+
+
+def every_column(stream: Stream, labels: Sequence[str]) -> pd.DataFrame:
+    """Columns of dates, addresses or free text stay text, without a word about their numbers."""
+    names = list(stream.header)
+    for name in labels:
+        names[position(name, stream.layout, stream.path)] = name
+    names = [name or f"column {number}" for number, name in enumerate(names, 1)]
+    stream, others = stream.renamed(names), [name for name in names if name not in labels]
+    words = set[str]()
+    if not stream.is_stored:
+        for batch in replace(stream, left_out=Counter()).read(others or labels, []):
+            words |= {name for name in others if not cells.are_numbers(batch.columns[name])}
+    texts = [*labels, *(name for name in others if name in words)]
+    try:
+        table = gather(stream, texts, [name for name in others if name not in words])
+    except InputError as error:
+        raise InputError(
+            f"{error} Or read only the columns that you need, with columns=."
+        ) from None
+    for name in words:
+        text = table[name].astype("str")
+        table[name] = text.mask(text.str.casefold().isin(cells.MISSING))
+    return table[names]
+
+
+def left_out(stream: Stream) -> list[str]:
+    return [f"{why[0].upper()}{why[1:]}: {count:,}." for why, count in stream.left_out.items()]

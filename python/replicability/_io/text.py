@@ -10,6 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from replicability._io import qualtrics
+from replicability._io.binary import SAMPLED_BYTES, check_is_text
 from replicability._io.cells import is_number
 from replicability._io.header import SEARCHED_LINES, Header, find_header
 from replicability._utils.limits import check_rows
@@ -48,6 +50,19 @@ def split(line: str, separator: str, is_padded: bool = False) -> list[str]:
         return [line]
 
 
+def past_headings(header: Header, head: "Head", path: Path, encoding: str) -> Header:
+    """The header ends on the last line of any further headings, which may span many."""
+    has_ids = any(map(qualtrics.IMPORT_ID.search, head.lines.values()))
+    if not (has_ids or qualtrics.is_export(header.cells)):
+        return header
+    with io.TextIOWrapper(open_bytes(path), encoding=encoding) as text:
+        reader = csv.reader(islice(text, header.line, None), delimiter=header.separator)
+        filled = ((row, reader.line_num) for row in reader if any(map(str.strip, row)))
+        below = list(islice(filled, 2))
+    count = qualtrics.further_headings(header.cells, [row for row, _ in below])
+    return replace(header, line=header.line + below[count - 1][1]) if count else header
+
+
 @dataclass(frozen=True)
 class Head:
     """A file starts with these lines, less empty ones and leading metadata."""
@@ -61,6 +76,8 @@ class Head:
     def read(cls, path: Path, encoding: str) -> "Head":
         lines: dict[int, str] = {}
         size = 0
+        with open_bytes(path) as file:
+            check_is_text(file.read(SAMPLED_BYTES), path, encoding)
         with io.TextIOWrapper(open_bytes(path), encoding=encoding) as text:
             first = text.readline().lstrip("\ufeff")
             for number, line in enumerate(chain([first], text), 1):

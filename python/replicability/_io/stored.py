@@ -1,0 +1,67 @@
+"""Some files store typed columns, so they are read without parsing any text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+
+from replicability._io.delimited import BLOCK_BYTES, Block
+
+BATCH_ROWS = 1 << 17
+
+
+class Stored(Protocol):
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    @property
+    def rows(self) -> int: ...
+
+    def value_labels(self, position: int) -> Mapping[Any, str]:
+        """Each code of the column may have a name."""
+
+    def blocks(self, wanted: Sequence[int]) -> Iterator[Block]:
+        """Declared missing values are null. A file with value labels comes as one block."""
+
+
+def one_block(columns: dict[int, Any]) -> Iterator[Block]:
+    yield columns, np.arange(1, len(next(iter(columns.values()))) + 1)
+
+
+@dataclass(frozen=True)
+class ParquetFile:
+    path: Path
+    names: Sequence[str]
+    rows: int
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        from pyarrow import parquet
+
+        with parquet.ParquetFile(path) as file:
+            return cls(path, _index_first(file.schema_arrow), file.metadata.num_rows)
+
+    def value_labels(self, position: int) -> Mapping[Any, str]:
+        return {}
+
+    def blocks(self, wanted: Sequence[int]) -> Iterator[Block]:
+        from pyarrow import parquet
+
+        row, names = 1, {i: self.names[i] for i in wanted}
+        with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=BLOCK_BYTES) as file:
+            for batch in file.iter_batches(BATCH_ROWS, columns=list(names.values())):
+                yield {i: batch[n] for i, n in names.items()}, np.arange(row, row + len(batch))
+                row += len(batch)
+
+
+def _index_first(schema: Any) -> list[str]:
+    """pandas stores an index last. It leads here, as in CSV, unless it only numbers the rows."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in index if name in schema.names]
+    unnamed = [name for name in index if name.startswith("__index_level_")]
+    numbering = [name for name in unnamed if pa.types.is_integer(schema.field(name).type)]
+    ids = [name for name in index if name not in numbering]
+    return ids + [name for name in schema.names if name not in index]
