@@ -39,6 +39,7 @@ if __name__ == "__main__":
         write_files(folder)
         words = ["--genotypes", folder / "g.bed", "--phenotypes", folder / "y.bed"]
         words += ["--samples", folder / "samples.csv", "--window", WINDOW, "--eps", 0.1]
+        words += ["--min-maf", 0.05]
         for name, extra in ("out.parquet", []), ("parts", ["--stream"]):
             seconds, megabytes = command("batch", *words, *extra, "--out", folder / name)
             assert len(pd.read_parquet(folder / name, columns=["variant"])) == VARIANTS

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from replicability import _core
 from replicability._data import columns
+from replicability._data.account import LEAST_USABLE
 from replicability._data.individuals import covariate_columns
 from replicability._data.reductions import slopes
 from replicability._data.sources import Reduced, Roles, Samples, Source, arrange, from_fits
@@ -66,7 +67,7 @@ class Matrices(Source):
             raise InputError("Matrices bring their own covariates, and have no eps column.")
         slopes.check_design(roles.design)
         robust = roles.robust
-        listed, study = len(pd.Series(self.study)), self._present_study()
+        listed, study = len(pd.Series(self.study)), self._present_study(roles.allow)
         tables = self._tables(study.index)
         own = {name: table.columns.get_indexer(study.index) for name, table in tables.items()}
         adjusted = []
@@ -102,7 +103,7 @@ class Matrices(Source):
         dropped = listed * len(triplets) - int(studies.n.sum())
         return slopes.under_design(Reduced(studies, dropped, notes=notes), roles.design)
 
-    def _present_study(self) -> "pd.Series[Any]":
+    def _present_study(self, allow: Collection[str]) -> "pd.Series[Any]":
         """Each sample that every table has is here with its study. A warning names the others."""
         study = pd.Series(self.study, name="study")
         if study.index.has_duplicates:
@@ -111,7 +112,18 @@ class Matrices(Source):
                 "study. Studies that share people have correlated errors: analyse each on its own, "
                 "and give their estimates as summary data with error_correlation."
             )
-        return pd.Series(study[_present(self._tables(study.index), study.index)])
+        is_present = pd.Series(_present(self._tables(study.index), study.index), study.index)
+        shares = is_present.groupby(study, observed=True, sort=False).mean()
+        if len(lost := shares.index[shares <= LEAST_USABLE]):
+            refuse(
+                "sparse-study",
+                allow,
+                f"Almost no sample of {listing(lost)} is in the genotypes and the other tables, "
+                "so the other studies alone would decide what replicates. Check how ids such as "
+                f"{listing(study.index[study.isin(lost) & ~is_present], 2)} are spelled, or "
+                "remove those samples from the list.",
+            )
+        return pd.Series(study[is_present])
 
     def _tables(self, samples: pd.Index) -> dict[str, pd.DataFrame]:
         tables = {"genotypes": self.genotypes, "outcomes": self.outcomes}

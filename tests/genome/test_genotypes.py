@@ -123,3 +123,35 @@ def test_other_ploidies_can_be_allowed(data):
         fits(doubled)
     studies = BatchReplicabilityEstimator(allow="dosages").reduce(doubled).studies
     np.testing.assert_allclose(studies.estimate, fits(data).b / 2)
+
+
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("family", [None, 0, SAMPLES], ids=["no FID", "FID 0", "FID as IID"])
+def test_samples_are_found_without_plinks_headings(data, family, header):
+    age = pd.DataFrame({"age": np.random.default_rng(1).normal(size=60)}, SAMPLES)
+    ids = pd.DataFrame({"family": family, "person": SAMPLES}, SAMPLES).dropna(axis=1)
+    ids.join(age).to_csv("covariates.txt", sep=" ", index=False, header=header)
+    ids.assign(population=STUDY).to_csv("samples.csv", index=False, header=header)
+    files = "g.bed", "y.bed", "samples.csv"
+    found = read_individuals(*files, covariates="covariates.txt", window=WINDOW)
+    assert found.study.to_dict() == STUDY.to_dict()
+    pd.testing.assert_series_equal(found.covariates.squeeze(), age.age, check_names=False)
+
+
+def test_studies_may_stand_before_their_samples(data):
+    pd.Series(SAMPLES, STUDY).to_csv("samples.csv", header=False)
+    found = read_individuals("g.bed", "y.bed", "samples.csv", window=WINDOW)
+    assert found.study.to_dict() == STUDY.to_dict()
+    pd.DataFrame({"id": SAMPLES, "sex": ["F", "M"] * 30}, STUDY).to_csv("samples.csv")
+    with pytest.raises(ValueError, match="first or its third"):
+        read_individuals("g.bed", "y.bed", "samples.csv", window=WINDOW)
+
+
+@pytest.mark.filterwarnings("ignore:Samples that")
+def test_study_whose_samples_are_absent_is_refused(data):
+    pd.concat([STUDY, pd.Series("C", ["c1", "c2"])]).to_csv("samples.csv")
+    source = GenotypeFiles("g.bed", "y.bed", "samples.csv", window=WINDOW)
+    with pytest.raises(ValueError, match=r"no sample of 'C'.*'c1'.*--allow sparse-study"):
+        fits(source)
+    studies = BatchReplicabilityEstimator(allow="sparse-study").reduce(source).studies
+    np.testing.assert_allclose(studies.estimate, fits(data).b)

@@ -12,6 +12,7 @@ GUARDS = (
     "asymmetric-intervals",
     "sparse-study",
     "mirrored-frequencies",
+    "builds",
     "dosages",
     "clashing-duplicates",
     "selected",

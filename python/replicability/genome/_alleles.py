@@ -22,8 +22,9 @@ _CHROMOSOME = r"(?:[Cc]hr)?(?:[0-9]{1,2}|[XYZW]|MT?|XY|PAR[12])"
 _ALLELE = r"[ACGTNacgtn*]+|<[^>]+>"
 _PARTS = ("id_chromosome", "id_position", "id_ref", "id_alt", "build")
 _ID = (
-    rf"^(?P<id_chromosome>{_CHROMOSOME})[_:](?P<id_position>[0-9]+)"
-    rf"(?:[_:](?P<id_ref>{_ALLELE})[_:/](?P<id_alt>{_ALLELE}))?(?:_(?P<build>b[0-9]+))?$"
+    rf"^(?P<id_chromosome>{_CHROMOSOME})[_:-](?P<id_position>[0-9]+)"
+    rf"(?:[_:-](?P<id_ref>{_ALLELE})[_:/>-](?P<id_alt>{_ALLELE})|:(?:SNP|INDEL))?"
+    r"(?:_(?P<build>b[0-9]+))?$"
 )
 _PLAIN_ID = rf"^{_CHROMOSOME}_[0-9]+_[ACGT]+_[ACGT]+(?:_b[0-9]+)?$"
 c = pl.col
@@ -57,7 +58,7 @@ def with_id_parts(rows: pl.DataFrame) -> pl.DataFrame:
 
 def with_site(rows: pl.DataFrame, shift: int, by_name: bool) -> pl.DataFrame:
     """`shift` makes a column of positions count from 1. A row without a site gets a null."""
-    stated = _text(rows, "position").cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    stated = (c("position") if "position" in rows else pl.lit(None)).cast(pl.Int64, strict=False)
     own_id = pl.when(c("id_position").is_null()).then("id")
     name = pl.coalesce(_text(rows, "rsid"), own_id)
     rows = rows.with_columns(

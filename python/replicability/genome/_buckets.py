@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.ipc
@@ -46,10 +47,13 @@ def write_buckets(
         rows = pl.concat(pending, rechunk=True)
         pending.clear()
         # Struct hashes tell apart keys whose parts merely trade places.
-        bucket = rows.select(pl.struct(key).hash() % buckets).to_series()
-        rows = rows[bucket.arg_sort()].rechunk()
+        bucket = rows.select(pl.struct(key).hash() % buckets).to_series().to_numpy()
+        # NumPy sorts the smallest whole numbers by counting.
+        bucket = bucket.astype(np.min_scalar_type(buckets))
+        rows = rows[np.argsort(bucket, kind="stable")].rechunk()
+        hashes, sizes = rows.hash_rows().to_numpy(), np.bincount(bucket, minlength=buckets)
         table = rows.to_arrow(compat_level=pl.CompatLevel.oldest())
-        [whole], sizes = table.combine_chunks().to_batches(), dict(bucket.value_counts().rows())
+        [whole] = table.combine_chunks().to_batches()
         options = pyarrow.ipc.IpcWriteOptions(compression="lz4")
         with (
             new_file() as path,
@@ -57,10 +61,9 @@ def write_buckets(
             pyarrow.ipc.new_file(sink, table.schema, options=options) as file,
         ):
             start = 0
-            for index in range(buckets):
-                length = sizes.get(index, 0)
+            for index, length in enumerate(sizes.tolist()):
                 file.write_batch(whole.slice(start, length))
-                contents[index] += Contents.of(rows.slice(start, length))
+                contents[index] += Contents(length, int(hashes[start : start + length].sum()))
                 start += length
 
     for batch in filter(len, batches):

@@ -21,6 +21,11 @@ def spelled_alike(names: pl.Series) -> pl.Series:
     return names if plain.equals(distinct) else names.replace_strict(distinct, plain, default=None)
 
 
+def has_codes(names: pl.Series) -> bool:
+    """Only such names can make `decoded` change anything."""
+    return bool((names.cast(pl.Int64, strict=False) > 22).any() or (names == "PAR").any())
+
+
 def has_human_codes(places: pl.DataFrame) -> bool:
     """The result is false if the numbers above 22 must be autosomes.
 

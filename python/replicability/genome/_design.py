@@ -16,6 +16,8 @@ from replicability._utils.types import Ints
 from replicability.genome import _chromosomes as chromosomes
 from replicability.matrices import ID_COLUMNS, require_unique
 
+LARGEST_FAMILY = 5
+"""Groups that are larger on average may be studies, not families."""
 c = pl.col
 
 
@@ -129,26 +131,51 @@ def listed_pairs(path: Path, dialect: Dialect, variants: pd.Index, phenotypes: p
     return Listed(*rows)
 
 
-def read_studies(path: Path, dialect: Dialect, genotyped: Collection[str]) -> "pd.Series[str]":
+def read_studies(path: Path, dialect: Dialect, samples: Collection[str]) -> "pd.Series[str]":
     """The result has each sample's study. PLINK's family ids may stand before the samples."""
-    stream = Stream.open(path, dialect)
-    if stream.header and stream.header[0] in genotyped:
-        stream = stream.without_header()
-    return _by_sample(stream, texts=1).iloc[:, 0].replace("", None)
+    stream, ids = _with_ids(Stream.open(path, dialect), samples)
+    is_guessed = len(ids) == 2 and not _plink_ids(stream)
+    if is_guessed and len(stream.header) == 2:
+        # The studies stand before the samples.
+        ids, is_guessed = ids[:1], False
+    if len(stream.header) <= len(ids):
+        raise InputError(f"{path} needs a column of samples and one of their studies.")
+    table = stream.whole(len(ids) + 1)
+    if is_guessed and 1 < table[ids[1]].nunique() < len(table) / LARGEST_FAMILY:
+        raise InputError(
+            f"The samples of {path} are in its second column, and its first or its third could "
+            "hold their studies. Put the samples first and their studies second."
+        )
+    return table.set_index(ids[0]).drop(columns=ids[1:]).iloc[:, 0].replace("", None)
 
 
-def read_covariates(path: Path, dialect: Dialect) -> pd.DataFrame:
-    return _by_sample(Stream.open(path, dialect), texts=0)
+def read_covariates(path: Path, dialect: Dialect, samples: Collection[str]) -> pd.DataFrame:
+    stream, ids = _with_ids(Stream.open(path, dialect), samples)
+    return stream.whole(len(ids)).set_index(ids[0]).drop(columns=ids[1:])
 
 
-def _id_columns(stream: Stream) -> dict[str, str]:
+def _plink_ids(stream: Stream) -> dict[str, str]:
     names = {name.lstrip("#").upper(): name for name in stream.header[: len(ID_COLUMNS)]}
     return {kind: names[kind] for kind in ID_COLUMNS if kind in names and "IID" in names}
 
 
-def _by_sample(stream: Stream, texts: int) -> pd.DataFrame:
-    """The index is PLINK's IID, or else the first column. So many further columns stay text."""
-    ids = _id_columns(stream)
-    table = stream.whole(max(len(ids), 1) + texts)
-    table = table.set_index(ids.get("IID", table.columns[0]))
-    return table.drop(columns=list(ids.values()), errors="ignore")
+def _with_ids(stream: Stream, samples: Collection[str]) -> tuple[Stream, list[str]]:
+    """The first of these columns names the rows, and the others are further ids.
+
+    Without PLINK's headings, the known `samples` show whether the first column or the second has
+    them, and whether the first line is a header.
+    """
+    if ids := _plink_ids(stream):
+        return stream, [ids.pop("IID"), *ids.values()]
+    if len(stream.header) < 2:
+        return stream, stream.header
+    bare = stream.without_header()
+    cells = bare.gather(bare.read(bare.header[:2], [])).astype(str)
+    first, second = (column[column.isin(samples)].nunique() for _, column in cells.items())
+    if sum(name in samples for name in stream.header) > max(first, second, 2):
+        # The samples are the columns.
+        return stream, stream.header[:1]
+    is_second = second > first or cells.iloc[1:, 0].equals(cells.iloc[1:, 1])
+    if cells.iloc[0, int(is_second)] in samples:
+        stream = bare
+    return stream, stream.header[1::-1] if is_second else stream.header[:1]

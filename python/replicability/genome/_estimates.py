@@ -1,6 +1,6 @@
 """Whatever numbers a row has become an estimate and its standard error."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 
@@ -14,6 +14,20 @@ from replicability._utils.errors import InputError
 Z_95 = float(special.ndtri(0.975))
 SUCCESS = ["", ".", "NA", "#NA", "false", "False", "FALSE", "0"]
 """These values of a `failure` column report no failure."""
+RANGES = {
+    "ratio": (0, np.inf, "They are logs already: name their column with --columns estimate=NAME."),
+    "se": (0, np.inf, "Name the right column with --columns se=NAME."),
+    "p": (0, 1, "If they are minus log10 p, name their column with --columns log_p=NAME."),
+    "log_p": (0, np.inf, "They must be minus log10 p: convert them, or name another error."),
+    "frequency": (0, 1, "Divide percentages by 100, or ignore them with --columns frequency=."),
+    "maf": (0, 1, "Divide percentages by 100, or ignore them with --columns maf=."),
+}
+"""Each role has its least and greatest value, and a remedy."""
+STRAY_SHARE = 0.02
+"""Rounding and failed tests put no more of a column's values out of range."""
+LEAST_P_VALUES, NEARLY_ONE = 200, 0.98
+"""The greatest of so many p-values is nearly 1. That of their logs has no reason to stop there."""
+ROWS_FOR_FREEDOM = 25
 c = pl.col
 
 
@@ -83,6 +97,7 @@ def _error(rows: pl.DataFrame, estimate: pl.Expr) -> pl.Expr:
         (estimate / _number(rows, "z")).abs().fill_nan(None),
         (estimate.abs() / _number(rows, "chisq").sqrt()).fill_nan(None),
         (upper - lower) / (2 * Z_95),
+        estimate.abs() / _t_of_r_squared(rows),
         estimate.abs() / _z_of_p(rows),
     )
 
@@ -104,6 +119,24 @@ def _z_of_p(rows: pl.DataFrame) -> pl.Series:
     return pl.Series(np.where(log_p < 0, z, np.nan))
 
 
+def _t_of_r_squared(rows: pl.DataFrame) -> pl.Expr:
+    """The t-test of a correlation has p = I(1 - r²; df / 2, 1 / 2), and t² = df r² / (1 - r²).
+
+    A few rows give the degrees of freedom. If they disagree, the result is null.
+    """
+    unknown = pl.lit(None, pl.Float64)
+    if not ("r_squared" in rows and "p" in rows):
+        return unknown
+    telling = rows.filter(c("p").is_between(1e-100, 0.9), c("r_squared").is_between(0, 1, "none"))
+    telling = telling.gather_every(len(telling) // ROWS_FOR_FREEDOM + 1)
+    p, r_squared = (telling[name].to_numpy() for name in ("p", "r_squared"))
+    freedom = 2 * special.btdtria(p, 0.5, 1 - r_squared)
+    if len(freedom) == 0 or not np.allclose(freedom, np.median(freedom), rtol=0.01):
+        return unknown
+    df: int = round(np.median(freedom))
+    return (df * c("r_squared") / (1 - c("r_squared"))).sqrt()
+
+
 def used_intervals(rows: pl.DataFrame) -> Iterator[tuple[bool, pl.DataFrame]]:
     """These estimates, and then these ratios, are to get their errors from their intervals."""
     rows = rows.filter(*(_number(rows, role).is_null() for role in ("se", "z", "chisq")))
@@ -114,12 +147,30 @@ def used_intervals(rows: pl.DataFrame) -> Iterator[tuple[bool, pl.DataFrame]]:
         yield True, rows.select("ratio", "lower", "upper")
 
 
-def check_ratios(rows: pl.DataFrame, path: Path) -> None:
-    """One negative value may be a code for a missing ratio, but several different ones are logs."""
-    if "ratio" in rows and rows.filter(c("ratio") < 0)["ratio"].n_unique() > 1:
+def check_ranges(rows: pl.DataFrame, path: Path, columns: Mapping[str, str]) -> None:
+    """One impossible value may be a code for a missing one, but several show a wrong column."""
+    for role, (least, most, remedy) in RANGES.items():
+        if role not in rows:
+            continue
+        is_spare = role in ("p", "log_p") and "se" in rows
+        values = (rows[role].filter(rows["se"].is_null()) if is_spare else rows[role]).to_numpy()
+        wrong = values[(values < least) | (values > most)]
+        if len(wrong) > STRAY_SHARE * len(values) and len(np.unique(wrong)) > 1:
+            raise InputError(
+                f"Column {columns[role]!r} of {path} is read as {role}, but has values such as "
+                f"{wrong[0]:g}. {remedy}"
+            )
+
+
+def check_log_p(rows: pl.DataFrame, path: Path, columns: Mapping[str, str]) -> None:
+    """P-values that are taken for their logs would be in range, and give wrong errors."""
+    if "log_p" not in rows or ("se" in rows and rows["se"].is_not_null().any()):
+        return
+    values = rows["log_p"].drop_nans().drop_nulls()
+    if NEARLY_ONE < values.to_numpy().max(initial=0) <= 1 and values.n_unique() >= LEAST_P_VALUES:
         raise InputError(
-            f"The ratios of {path} have negative values, so they are logs already. Name their "
-            "column with --columns estimate=NAME."
+            f"Column {columns['log_p']!r} of {path} is read as minus log10 p, but never exceeds 1. "
+            "If it holds p-values, name it with --columns p=NAME."
         )
 
 

@@ -7,7 +7,6 @@ TEXT_ROLES = {
     "id": "the variant's name, which may spell chromosome_position_ref_alt",
     "rsid": "its name in dbSNP",
     "chromosome": "its chromosome",
-    "position": "its position, from 1",
     "effect_allele": "the allele that the estimate counts",
     "other_allele": "the other one",
     "ref": "the reference allele",
@@ -19,6 +18,7 @@ TEXT_ROLES = {
     "converged": "0 where the fit failed",
 }
 NUMERIC_ROLES = {
+    "position": "the variant's position, from 1",
     "estimate": "the effect",
     "ratio": "an odds or hazard ratio",
     "se": "the standard error, of the log for a ratio",
@@ -28,6 +28,7 @@ NUMERIC_ROLES = {
     "upper": "its upper end",
     "log_p": "minus log10 of the two-sided p-value",
     "p": "the two-sided p-value",
+    "r_squared": "the squared correlation that the p-value tests, which makes its error exact",
     "n": "the sample size",
     "frequency": "that of the effect allele",
     "maf": "that of the minor allele",
@@ -125,6 +126,7 @@ FORMATS = (
         estimate="slope",
         se="slope_se",
         p="nom_pval",
+        r_squared="r_squared",
     ),
     _row(
         "GWAS Catalog, harmonised",
@@ -158,6 +160,7 @@ FORMATS = (
         estimate="beta",
         ratio="odds_ratio hazard_ratio",
         se="standard_error",
+        z="z-score",
         lower="ci_lower",
         upper="ci_upper",
         log_p="neg_log_10_p_value",
@@ -326,13 +329,14 @@ FORMATS = (
     ),
 )
 
-_QTLTOOLS = (
-    "phe_id phe_chr phe_from phe_to phe_strd n_var_in_cis dist_phe_var var_id var_chr var_from "
-    "var_to nom_pval"
-)
-QTLTOOLS_HEADERS = {
-    14: f"{_QTLTOOLS} slope best_hit".split(),
-    15: f"{_QTLTOOLS} r_squared slope best_hit".split(),
-    16: f"{_QTLTOOLS} r_squared slope slope_se best_hit".split(),
+UNUSABLE = {
+    "chr snp bp nmiss beta se r2": (
+        "PLINK 1.9's .qassoc, which does not say which allele an effect counts. Rerun PLINK with "
+        "--linear."
+    ),
+    "logfc unshrunk.logfc logcpm": (
+        "from edgeR's glmTreat, whose p-values test against a fold change and give no standard "
+        "error. Use glmQLFTest or glmLRT, and make that fold change the eps."
+    ),
 }
-"""Its nominal pass writes no header. The columns depend on its version and on --std-err."""
+"""A file with such a signature is refused, unless the user names its columns."""

@@ -72,7 +72,7 @@ class GenotypeFiles(Streamed):
         Chromosome, start, end and id, and then a column for each sample.
     samples : a table whose first two columns are a sample and its study
     covariates : a table of covariates by samples or the reverse, with names in the first column
-        In this table and the last, PLINK's FID and IID columns are understood.
+        This table and the last need no header, and may start with PLINK's FID and IID.
     window : int
         Test the variants within this many bases of each phenotype's span.
     pairs : a table whose first two columns are a variant and a phenotype, in place of `window`
@@ -135,7 +135,7 @@ class GenotypeFiles(Streamed):
         for start in range(0, len(tested), step):
             matrices, number = tests.matrices(tested[start : start + step])
             # Absent samples are reported once.
-            tests = replace(tests, study=matrices._present_study())
+            tests = replace(tests, study=matrices._present_study(roles.allow))
             reduced = replace(matrices, study=tests.study).reduce(roles, threads)
             studies = reduced.studies
             assert reduced.notes is not None
@@ -182,13 +182,15 @@ class GenotypeFiles(Streamed):
         else:
             pairs = design.listed_pairs(Path(self.pairs), dialect, names, outcomes.index)
         require_unique(names[pairs.variants()], "variant")
-        covariates = self.covariates
+        samples, covariates = {*source.samples, *outcomes}, None
+        if self.covariates:
+            covariates = design.read_covariates(Path(self.covariates), dialect, samples)
         return _Tests(
             source=source,
             variants=variants[ALLELES].assign(row=variants.index).set_axis(names),
             outcomes=outcomes,
-            study=design.read_studies(Path(self.samples), dialect, {*source.samples, *outcomes}),
-            covariates=design.read_covariates(Path(covariates), dialect) if covariates else None,
+            study=design.read_studies(Path(self.samples), dialect, samples),
+            covariates=covariates,
             pairs=pairs,
         )
 

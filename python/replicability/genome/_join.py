@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from replicability.genome._estimates import code
 from replicability.genome._matching import complete_alleles, match_indels
 
 ALLELES = ("first", "second")
+SAMPLED_TRIPLETS = 5_000
 c = pl.col
 
 
@@ -36,12 +38,23 @@ class Joined:
     """Each study has this many further rows for triplets that it already has."""
     survey: Survey
 
+    @cached_property
+    def sample(self) -> pl.DataFrame:
+        """These are the usable entries of a seeded sample of the triplets."""
+        # A fixed step would find only one group of studies if their triplets took turns.
+        lots = np.random.default_rng(0).random(len(self.triplets))
+        is_chosen = lots < SAMPLED_TRIPLETS / len(self.triplets)
+        entries = self.entries.select("triplet", "study", "reason", "frequency")
+        return entries.filter(is_chosen[entries["triplet"].to_numpy()]).filter(c("reason") == 0)
+
 
 def join(rows: pl.DataFrame, studies: int, survey: Survey | None) -> Joined:
     """Without a `survey`, these rows are surveyed."""
-    is_human = survey.has_human_codes if survey else chromosomes.has_human_codes(rows)
-    rows = chromosomes.decoded(rows, is_human).with_row_index("row")
-    rows = rows.with_columns(_coded(rows[name]) for name in ("trait", "chromosome"))
+    is_human, chromosome = survey.has_human_codes if survey else True, _coded(rows["chromosome"])
+    if chromosomes.has_codes(chromosome.unique().cast(pl.String)):
+        is_human = is_human if survey else chromosomes.has_human_codes(rows)
+        chromosome = _coded(chromosomes.decoded(rows, is_human)["chromosome"])
+    rows = rows.with_columns(_coded(rows["trait"]), chromosome).with_row_index("row")
     group = _ranks(rows["trait"]), _ranks(rows["chromosome"])
     site, some_row = _numbered(*group, rows["position"].to_numpy() - UNPLACED)
     rows = rows.with_columns(site=site, other_strand=False, is_unmatched=False)
@@ -55,8 +68,9 @@ def join(rows: pl.DataFrame, studies: int, survey: Survey | None) -> Joined:
 
 def _coded(texts: pl.Series) -> pl.Series:
     """Codes are in the order of their texts, and are moved and compared much faster."""
-    distinct = texts[:1] if (texts == texts[0]).all() else texts.unique().sort()
-    return texts.cast(pl.Enum(distinct))
+    if (texts == texts[0]).all():
+        return texts[:1].cast(pl.Enum(texts[:1])).new_from_index(0, len(texts))
+    return texts.cast(pl.Enum(texts.unique().sort()))
 
 
 def _ranks(coded: pl.Series) -> Ints:
@@ -73,11 +87,21 @@ def _numbered(*keys: Ints) -> tuple[Ints, Ints]:
         if (int(key.max()) + 1) * (int(part.max()) + 1) > np.iinfo(np.int64).max:
             key, part = _numbered(key)[0], _numbered(part)[0]
         key = key * (part.max() + 1) + part
-    order = np.argsort(key)
-    is_new = np.diff(key[order], prepend=-1) != 0
+    ordered, order = _sorted(key)
+    is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])
     number = np.empty_like(order)
     number[order] = np.cumsum(is_new) - 1
     return number, order[is_new]
+
+
+def _sorted(key: Ints) -> tuple[Ints, Ints]:
+    """The keys come with their rows. Where both fit in one number, no slow argsort is needed."""
+    bits = len(key).bit_length()
+    if int(key.max()).bit_length() + bits > np.iinfo(np.int64).bits - 1:
+        order = np.argsort(key)
+        return key[order], order
+    packed = np.sort(key << bits | np.arange(len(key)))
+    return packed >> bits, packed & ((1 << bits) - 1)
 
 
 def _match_alleles(
@@ -144,10 +168,12 @@ def _orient(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     # The first study's row names the triplet.
     first_study = np.full(len(winner), study.max())
     np.minimum.at(first_study, triplet, study)
-    leading = np.flatnonzero(study == first_study[triplet])
+    is_leading = study == first_study[triplet]
     leader = np.empty(len(winner), np.int64)
-    leader[triplet[leading]] = leading
-    leaders = rows.select(*SITE, "first", "second", "id", "counts_first")[leader]
+    leader[triplet[is_leading]] = np.arange(len(winner))
+    # Rows are gathered much faster from one small chunk than from several large ones.
+    leaders = rows.select(*SITE, "first", "second", "id", "counts_first").filter(is_leading)
+    leaders = leaders.rechunk()[leader]
 
     is_usable = c("reason") == 0
     entries = rows.select(

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
 import polars as pl
 
-from replicability._data.account import LEAST_JOINED
+from replicability._data.account import FEW_ROWS, LEAST_JOINED
 from replicability._data.studies import REASONS
 from replicability._utils.allow import refuse
 from replicability._utils.errors import InputError
@@ -17,7 +18,6 @@ VERSION = r"\.\d+(_PAR_Y)?$"
 MIRRORED_SHARE = 0.8
 """Even between continents, most variants have the same minor allele."""
 LEAST_VARIANTS = 20
-COMPARED_TRIPLETS = 5_000
 c = pl.col
 
 
@@ -29,6 +29,8 @@ def check_clashes(joined: Joined, labels: Sequence[str], allow: Collection[str])
     study, own = clashes["study"][0], clashes.filter(c("study") == c("study").first())
     names = joined.triplets[own["triplet"]].select(c("phenotype") + " " + c("variant"))
     others = f" Other studies have {len(clashes) - len(own):,}." if len(own) < len(clashes) else ""
+    if (joined.triplets["phenotype"] == UNKNOWN).all():
+        others += " If it has several phenotypes, name their column: --columns phenotype=NAME."
     raise InputError(
         f"Study {labels[study]!r} has rows with different numbers for {len(own):,} of the "
         f"{len(joined.triplets):,} triplets joined so far: "
@@ -40,10 +42,8 @@ def check_clashes(joined: Joined, labels: Sequence[str], allow: Collection[str])
 
 def check_frequencies(joined: Joined, labels: Sequence[str], allow: Collection[str]) -> None:
     """Each study's minor allele is compared with that of most other studies."""
-    step = max(len(joined.triplets) // COMPARED_TRIPLETS, 1)
-    telling = joined.entries.select("triplet", "study", "reason", lean=c("frequency") - 0.5).filter(
-        c("triplet") % step == 0, c("reason") == 0, c("lean").abs() > 0.5 - TELLING_MAF
-    )
+    telling = joined.sample.with_columns(lean=c("frequency") - 0.5)
+    telling = telling.filter(c("lean").abs() > 0.5 - TELLING_MAF)
     side = c("lean").sign()
     compared = (
         telling.with_columns(
@@ -75,9 +75,39 @@ def check_frequencies(joined: Joined, labels: Sequence[str], allow: Collection[s
     )
 
 
-def cause_of_few_joins(rows: pl.DataFrame, study: int) -> str:
+def check_connected(
+    joined: Joined, rows: pl.DataFrame, labels: Sequence[str], allow: Collection[str]
+) -> None:
+    """Two studies on each of two builds all join something, yet every triplet loses half."""
+    if len(labels) < 4:
+        return
+    triplets, triplet = np.unique(joined.sample["triplet"], return_inverse=True)
+    has = np.zeros((len(triplets), len(labels)), np.float32)
+    has[triplet, joined.sample["study"].to_numpy()] = 1
+    judged = np.flatnonzero(has.sum(axis=0) >= FEW_ROWS)
+    shared = has[:, judged].T @ has[:, judged]
+    meet = shared >= LEAST_JOINED * np.minimum.outer(shared.diagonal(), shared.diagonal())
+    # These are the studies that a chain of such pairs links to the first.
+    linked = np.arange(len(judged)) == 0
+    while (reached := meet[linked].any(axis=0)).sum() > linked.sum():
+        linked = reached
+    groups = judged[linked].tolist(), judged[~linked].tolist()
+    # A study on its own has been judged on all its rows already.
+    if min(map(len, groups)) < 2:
+        return
+    first, rest = (_who([labels[study] for study in group]) for group in groups)
+    refuse(
+        "sparse-study",
+        allow,
+        f"The group of {rest} shares almost no triplets with {first}, so each group would be "
+        f"judged alone. {cause_of_few_joins(rows, groups[1])}",
+    )
+
+
+def cause_of_few_joins(rows: pl.DataFrame, studies: list[int]) -> str:
     """The parts of a triplet's name are tried in turn."""
-    own, others = rows.filter(c("study") == study), rows.filter(c("study") != study)
+    is_own = c("study").is_in(studies)
+    own, others = rows.filter(is_own), rows.filter(~is_own)
 
     def meet(*keys: pl.Expr | str) -> bool:
         mine, theirs = (rows.select(*keys).unique() for rows in (own, others))

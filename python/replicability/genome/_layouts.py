@@ -1,7 +1,9 @@
 """A file's header, and the columns that the user names, decide which column plays each role."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from replicability._utils.errors import InputError
@@ -9,9 +11,9 @@ from replicability._utils.messages import listing, suggestion
 from replicability.genome._formats import (
     FIRST_COLUMN,
     FORMATS,
-    QTLTOOLS_HEADERS,
     ROLES,
     STUDY,
+    UNUSABLE,
     Format,
 )
 
@@ -19,6 +21,11 @@ EFFECTS = {"estimate", "ratio"}
 ERRORS = {"se", "z", "chisq", "lower", "upper", "log_p", "p"}
 RIVALS = (EFFECTS, ERRORS, {"frequency", "maf", "minor_count"})
 """If the user names one role of such a set, the format's columns for the others are not read."""
+ALLELES = {"effect_allele", "other_allele", "ref", "alt"}
+ALLELE_COLUMN = re.compile(
+    r"a[012]|n?ea|oa|ref|alt|allele[ _.]?[012ab]?|(?!freq|af|n_)[a-z_]+allele", re.IGNORECASE
+)
+SIZE = re.compile(r"[0-9]+(\.[0-9]*)?(e\+?[0-9]+)?")
 HOW_TO_NAME = "--columns [STUDY:]ROLE=NAME, or column_names= in Python"
 
 
@@ -40,13 +47,6 @@ class Layout:
         return self.n is not None or "n" in self.columns
 
 
-def supplied_header(first_line: Sequence[str]) -> list[str] | None:
-    """QTLtools' rows start with a phenotype, its chromosome, two positions and a strand."""
-    names = QTLTOOLS_HEADERS.get(len(first_line))
-    is_row = names and (first_line[2] + first_line[3]).isdigit() and first_line[4] in ("+", "-")
-    return names if is_row else None
-
-
 def check_roles(named: Mapping[str, object]) -> None:
     for role in named:
         if role not in ROLES:
@@ -63,10 +63,11 @@ def absent_columns(named: Mapping[str, str], header: Sequence[str], study: str) 
 
 
 def recognise(header: Sequence[str], study: str) -> Format | None:
-    def fits(kind: Format) -> bool:
-        return all(_find(name, header, study) is not None for name in kind.signature.split())
+    return next((kind for kind in FORMATS if _has(kind.signature, header, study)), None)
 
-    return next(filter(fits, FORMATS), None)
+
+def _has(signature: str, header: Sequence[str], study: str) -> bool:
+    return all(_find(name, header, study) is not None for name in signature.split())
 
 
 def choose(header: Sequence[str], path: Path, study: str, named: Mapping[str, str]) -> Layout:
@@ -77,6 +78,9 @@ def choose(header: Sequence[str], path: Path, study: str, named: Mapping[str, st
             f"{path} has no column {name!r}.{suggestion(name, header)} Its columns are "
             f"{listing(header, 30)}."
         )
+    for signature, cause in UNUSABLE.items():
+        if not named and _has(signature, header, study):
+            raise InputError(f"{path} is {cause}")
     kind = recognise(header, study)
     if kind is None and not named:
         raise InputError(_unknown(header, path))
@@ -91,7 +95,22 @@ def choose(header: Sequence[str], path: Path, study: str, named: Mapping[str, st
     kept = {role: name for role, name in own.items() if name not in given.values()}
     columns = {role: name for role, name in (kept | given).items() if name is not None}
     _check_enough(set(columns), f"{path} ({kind.name})" if kind else str(path), header)
+    if kind is None and not ALLELES & set(named) and {"id", "rsid", "position"} & set(columns):
+        columns |= _unnamed_alleles(header, path)
     return Layout(kind.name if kind else "a tool's", columns, size, kind.build if kind else None)
+
+
+def _unnamed_alleles(header: Sequence[str], path: Path) -> dict[str, str]:
+    """Without its alleles a file cannot be aligned, and only REF and ALT explain themselves."""
+    found = {name.casefold(): name for name in header if ALLELE_COLUMN.fullmatch(name)}
+    if not found or set(found) == {"ref", "alt"}:
+        return found
+    raise InputError(
+        f"{path} has alleles in {listing(found.values())}, and without them its effects cannot be "
+        f"aligned with other studies'. Name the effect_allele and the other_allele with "
+        f"{HOW_TO_NAME}. If all studies count the same allele, `effect_allele=` with no name says "
+        "so."
+    )
 
 
 def _find(name: str, header: Sequence[str], study: str) -> str | None:
@@ -99,7 +118,13 @@ def _find(name: str, header: Sequence[str], study: str) -> str | None:
     wanted = name.replace(STUDY, study)
     if wanted in header:
         return wanted
-    return next((own for own in header if own.strip().casefold() == wanted.casefold()), None)
+    return next((own for own in header if _folded(own) == _folded(wanted)), None)
+
+
+@lru_cache(maxsize=4096)
+def _folded(name: str) -> str:
+    """A table that went through R has X.CHROM for #CHROM, and t.stat for t-stat."""
+    return re.sub(r"\W", ".", name.strip().casefold().removeprefix("#").removeprefix("x."))
 
 
 def _first_present(names: Sequence[str], header: Sequence[str], study: str) -> str | None:
@@ -113,7 +138,7 @@ def _first_present(names: Sequence[str], header: Sequence[str], study: str) -> s
 
 
 def _is_size(role: str, name: str) -> bool:
-    return role == "n" and name.replace(".", "", 1).isdecimal()
+    return role == "n" and SIZE.fullmatch(name) is not None
 
 
 def _unknown(header: Sequence[str], path: Path) -> str:

@@ -14,6 +14,7 @@ from replicability._data.account import Account, Line, check_joined, check_usabl
 from replicability._data.sources import Reduced, Roles, arrange, as_list, from_estimates
 from replicability._data.studies import REASONS
 from replicability._io.streams import Dialect, Stream
+from replicability._utils.allow import refuse
 from replicability._utils.errors import InputError
 from replicability._utils.messages import listing
 from replicability._utils.threads import ahead
@@ -22,6 +23,7 @@ from replicability.genome import _layouts as layouts
 from replicability.genome._alleles import UNKNOWN, from_format_1
 from replicability.genome._estimates import Unit
 from replicability.genome._join import Joined, Survey, join
+from replicability.genome._qtltools import supplied_header
 from replicability.genome._streamed import File, Streamed, check_min_maf, summary_only
 from replicability.genome._tool_file import OTHER_TESTS, Reading, ToolFile, sidecar
 
@@ -130,7 +132,10 @@ class StudyFiles(Streamed):
             builds = dict.fromkeys(batch.builds, file.stream.path) | builds
             if len(builds) > 1 and not reading.by_name:
                 named = " and ".join(f"build {build} in {path}" for build, path in builds.items())
-                raise InputError(f"Found {named}. Lift the files over to one genome build first.")
+                advice = "Lift the files over to one genome build, unless that has been done."
+                refuse(
+                    "builds", roles.allow, f"Found {named}, by ids, layout or metadata. {advice}"
+                )
             passed.count(file.study, rows["reason"].to_numpy())
             for reason, dropped in batch.dropped.items():
                 account.leave_out(file.study, reason, dropped)
@@ -172,9 +177,10 @@ class StudyFiles(Streamed):
             check_joined(
                 reduced.account(),
                 roles.allow,
-                lambda study: guards.cause_of_few_joins(rows, labels.index(study)),
+                lambda study: guards.cause_of_few_joins(rows, [labels.index(study)]),
                 is_whole=is_whole,
             )
+            guards.check_connected(joined, rows, labels, roles.allow)
             guards.check_frequencies(joined, labels, roles.allow)
         return reduced, joined.survey
 
@@ -183,7 +189,7 @@ class StudyFiles(Streamed):
 
     def _stream(self, path: Path) -> Stream:
         stream = Stream.open(path, self._dialect())
-        names = layouts.supplied_header(stream.header)
+        names = supplied_header(stream.header)
         return stream if names is None else stream.without_header(names)
 
     def _named_columns(self) -> dict[str, dict[str, str]]:

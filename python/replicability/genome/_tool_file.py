@@ -12,7 +12,8 @@ import polars as pl
 
 from replicability._data.intervals import check_intervals
 from replicability._data.studies import RARE
-from replicability._io.streams import Stream
+from replicability._io.cells import labels
+from replicability._io.streams import Stream, as_polars
 from replicability._utils.errors import InputError
 from replicability.genome import _alleles as alleles
 from replicability.genome import _estimates as estimates
@@ -86,8 +87,13 @@ class ToolFile:
         numbers = [name for role, name in columns.items() if role in NUMERIC_ROLES]
         texts = [name for role, name in columns.items() if role not in NUMERIC_ROLES]
         build, shift = sidecar(path)
-        for batch in self.stream.batches(texts, numbers):
-            rows = pl.DataFrame({role: batch[name] for role, name in columns.items()})
+        for number, batch in enumerate(self.stream.read(texts, numbers)):
+            values = {name: labels(self.stream.texts(batch, name)) for name in texts}
+            values |= {name: self.stream.floats(batch, name) for name in numbers}
+            rows = as_polars({role: values[name] for role, name in columns.items()})
+            if number == 0:
+                # Later batches of a file that is sorted by p have only small logs.
+                estimates.check_log_p(rows, path, columns)
             yield partial(self._prepare, rows, reading, build, shift)
 
     def _prepare(
@@ -96,6 +102,7 @@ class ToolFile:
         dropped = Counter[str]()
         if self.layout.n is not None:
             rows = rows.with_columns(n=self.layout.n)
+        estimates.check_ranges(rows, self.stream.path, self.layout.columns)
         rows = self._wanted(rows, reading, dropped)
         self._check_numbers(rows, reading)
         rows = self._named(estimates.with_estimates(rows, reading.unit), reading, shift)
@@ -130,7 +137,6 @@ class ToolFile:
 
     def _check_numbers(self, rows: pl.DataFrame, reading: Reading) -> None:
         path = self.stream.path
-        estimates.check_ratios(rows, path)
         estimates.check_scale(rows, path)
         if "lower" in rows and "upper" in rows:
             for is_ratio, ends in estimates.used_intervals(rows):
