@@ -16,7 +16,7 @@ from replicability._data.missing import without_missing
 from replicability._data.repeats import id_columns
 from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.tables import reduce_table
-from replicability._io import cells
+from replicability._io import cells, revman
 from replicability._io.streams import Batch, Dialect, Stream, as_polars
 from replicability._utils.errors import InputError
 from replicability.genome._streamed import File, Streamed
@@ -28,7 +28,7 @@ STUDY = "\x01study"
 
 @dataclass(frozen=True)
 class LongFile(Streamed):
-    """A long table in a delimited file, a workbook or Parquet, with the estimator's columns.
+    """A long table in any file that `read_table` reads, with the estimator's columns.
 
     Parameters
     ----------
@@ -37,7 +37,7 @@ class LongFile(Streamed):
         The decimal mark, where the file leaves it in doubt.
     encoding : str, default "utf-8"
     sheet : str, optional
-        Of a workbook in which several fit.
+        Of a workbook or an R workspace in which several fit.
     """
 
     path: File
@@ -74,11 +74,17 @@ class LongFile(Streamed):
         measured = [*_names(roles.outcome, roles.se, roles.variance), *may_be_text]
         numbers = [*measured, *_names(roles.eps)]
         stream = Stream.open(Path(self.path), self._dialect(), [*labels, *numbers])
+        if revman.is_export(stream.header):
+            raise InputError(
+                f"{self.path} is an export of RevMan, with pooled rows. Use read_revman."
+            )
         if has_rows and design.pair is None and design.cluster is None:
             labels += id_columns(stream.header, [*labels, *numbers])
         factors: list[str] | None = None
         first_rows = pl.DataFrame(schema={STUDY: pl.String, LINE: pl.Int64})
-        for batch in stream.read(labels, numbers):
+        arms = _names(roles.predictor, design.interaction) if has_rows else []
+        arms += _names(roles.outcome) if design.family == "binomial" else []
+        for batch in stream.read(labels, numbers, arms):
             batch = _without_codes(batch, measured, design.missing)
             if factors is None:
                 factors = [name for name in may_be_text if _is_factor(batch.columns[name], name)]
@@ -91,6 +97,7 @@ class LongFile(Streamed):
             )
             first_rows = _with_first_rows(first_rows, rows.select(label.alias(STUDY), LINE))
             yield rows
+        counts.update(stream.left_out)
         if factors is None:
             raise InputError(f"{self.path} has a header but no rows.")
         lines = stream.index(first_rows[LINE].to_numpy())
@@ -134,7 +141,7 @@ def _is_factor(values: Any, name: str) -> bool:
     if factor is not None and list(factor[1]) != sorted(factor[1], key=str.casefold):
         raise InputError(
             f"The levels of column {name!r} have an order of their own, which a streamed file "
-            "loses. Code them as numbers."
+            "loses. Code them as numbers without labels, or read the file in memory."
         )
     return factor is not None
 
