@@ -156,3 +156,40 @@ def test_a_saved_batch_of_binary_effects_scores_alike():
     assert (loaded.analysis_, loaded.measure_) == ("mixture", "log_odds_ratio")
     pd.testing.assert_frame_equal(loaded.transform(X, y), batch.transform(X, y))
     assert "odds ratio" in str(loaded.explain(table.assign(y=y), 0).verdict())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sites_of_one_size_show_no_small_study_effect(command, seed):
+    World("standardize", 20, 60, tau=0.1).simulate(1, seed).to_csv("rows.csv")
+    printed = command("fit", "rows.csv", "--standardize", "--eps-d", 0.2, "--engine", "native")
+    assert "The effect replicates" in printed
+    assert "three studies of unequal size" in printed
+
+
+@pytest.mark.parametrize("design", [[], ["--standardize"]])
+def test_a_trend_among_sites_is_not_blamed_on_publication(command, design):
+    small = World("standardize", 12, 40, effect=1).simulate(1)
+    large = World("standardize", 2, 2000, effect=0).simulate(1, 1)
+    table = pd.concat([small, large.assign(study=large.study + 12)])
+    table["y"] /= table.groupby("study").y.transform("std")
+    table.to_csv("rows.csv")
+    printed = command("fit", "rows.csv", *design, "--eps", 0.2, "--engine", "native")
+    assert "rests on the small studies" in printed
+    assert "their people or their procedure" in printed
+    assert "publication" not in printed
+
+
+def test_sites_may_have_the_same_counts(command):
+    table = World("binary", 3, 100).simulate(1)
+    pd.concat([table, table[:100].assign(study=3)]).to_csv("rows.csv")
+    assert "odds ratio" in command("meta", "rows.csv", "--binary")
+
+
+def test_a_third_arm_is_left_out_and_only_its_studies_are_listed(command):
+    table = World("standardize", 3, 40).simulate(1)
+    table["x"] = table.x.map({0: "water", 1: "bitter"}).mask(table.index < 6, "sweet")
+    table.to_csv("rows.csv")
+    fit = ["fit", "rows.csv", "--eps", 0.1, "--engine", "native"]
+    assert "leave the others out with --missing" in command(*fit, code=2)
+    printed = command(*fit, "--missing", "sweet")
+    assert "lost rows: 0: 40 read, 34 usable; 6 left out (missing value) Pooled" in printed

@@ -18,8 +18,8 @@ def test_every_row_of_a_single_fit_is_accounted_for(command, tmp_path):
         "fit", path, "--eps", 0.1, "--engine", "native", "--out", out, "--save", saved
     )
     for text in (printed, command("meta", path)):
-        assert "a: 40 read, 35 usable, 35 joined; 5 left out (missing value)" in text
-        assert "c: 20 read, 0 usable, 0 joined; 20 left out" in text
+        assert "a: 40 read, 35 usable; 5 left out (missing value)" in text
+        assert "c: 20 read, 0 usable; 20 left out" in text
     account = json.loads(out.read_text())["account"]
     assert {study: line["usable"] for study, line in account.items()} == {"a": 35, "b": 30, "c": 0}
     assert ReplicabilityEstimator.load(saved).account_ == account

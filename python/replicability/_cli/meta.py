@@ -22,7 +22,7 @@ from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.threads import thread_count
 from replicability._wording import notes
-from replicability._wording.account import account_lines
+from replicability._wording.account import account_lines, loss_lines
 from replicability._wording.scale import Scale
 from replicability.classical import (
     across_features,
@@ -60,7 +60,7 @@ def run(options: Namespace) -> None:
         pd.DataFrame(studies.by_label(v), columns=studies.labels)
         for v in (studies.estimate, studies.se)
     )
-    trend = small_study_test(estimates, se)
+    trend = small_study_test(estimates, studies.by_label(studies.for_trend().se))
     tests = {
         "partial_conjunction_p": partial_conjunction(estimates, se, options.k, eps),
         "small_study_z": trend.z,
@@ -83,9 +83,9 @@ def run(options: Namespace) -> None:
         context = {"settings": inputs.recorded_options(options), "account": account.to_json()}
         rows.write(options.out, [result], context)
     if options.funnel:
-        from replicability.plots import funnel
+        from replicability.plots._funnel import funnel_of
 
-        write_figure(options.funnel, lambda ax: funnel(studies.to_frame(), ax, measure=measure))
+        write_figure(options.funnel, lambda ax: funnel_of(studies, ax, measure))
 
     if options.triplet:
         show_table(result.filter([*SHOWN_OF_MANY, "estimate_natural"]))
@@ -104,10 +104,12 @@ def run(options: Namespace) -> None:
     say(f"Partial conjunction tests whether {enough} pass {bar} in one direction.")
     say(*notes.omissions(reduced))
     # One effect's summary data have a row for each study, and those left out are named above.
-    if options.triplet or studies.has_rows:
+    if options.triplet:
         say("The rows of each study:")
-        for line in account_lines(account):
-            say(line, indent=2)
+        say(*account_lines(account), indent=2)
+    elif studies.from_rows and (losses := list(loss_lines(account))):
+        say("The studies that lost rows:")
+        say(*losses, indent=2)
 
 
 def _read(options: Namespace) -> Reduced:

@@ -76,7 +76,8 @@ def two_levels(
     if len(names) > 2:
         raise InputError(
             f"The {part} {quoted(column.name)} is text with {len(names)} levels: "
-            f"{listing(names)}. Keep the rows of two levels, or code it as numbers."
+            f"{listing(names)}. Keep the rows of two levels, leave the others out with "
+            f"{SPELLINGS['missing']}, or code it as numbers."
         )
     first = 0 if baseline is None else _position(baseline, names, column.name, factor is None)
     return np.where(codes < 0, np.nan, codes != first), (*names[first:], *names[:first])

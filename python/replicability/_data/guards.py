@@ -53,7 +53,9 @@ def check_studies(reduced: Reduced, allow: Collection[str], measure: str | None 
     studies, is_log = reduced.studies.usable(), measure_named(measure).link == "log"
     may_be_ratios = not (studies.from_rows or reduced.is_computed) and (is_log or measure is None)
     if len(studies.triplets) == 1:
-        if not measure_named(measure).is_coarse:
+        # Two sites often have the same counts of a binary outcome by chance.
+        is_binary = studies.has_design and not studies.has_sd
+        if not (is_binary or measure_named(measure).is_coarse):
             _check_twins(studies, allow)
         if may_be_ratios and is_log and len(studies.study) >= LEAST_RATIOS:
             _check_ratios_of_one_effect(studies, allow)
@@ -205,7 +207,8 @@ def _check_ratios(sample: Studies, allow: Collection[str]) -> None:
                 allow,
                 f"The estimates of study {quoted(sample.labels[int(study)])} are all positive and "
                 f"centred on {short(np.exp(np.median(logs)))}, as odds or hazard ratios are. "
-                f"{TAKE_LOGS}",
+                f"{TAKE_LOGS} For STUDY=FILE inputs, name the column with --columns "
+                "STUDY:ratio=NAME.",
             )
 
 

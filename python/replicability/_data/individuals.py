@@ -88,7 +88,7 @@ def reduce_individuals(
     read = read_individuals(table, outcome, roles, entry)
     rows, estimand = read.rows, read.estimand
     if len(layout["triplets"]) > 1 and estimand.event is None:
-        check_codes_by_triplet(outcome, rows.y, entry, layout, roles.allow)
+        check_codes_by_triplet(outcome, rows.y, entry, layout, roles)
     ignored_ids = None
     if rows.pair is None and rows.cluster is None:
         ignored_ids = check_repeats(table.remainder(), entry, rows.y, rows.x, roles.allow)
@@ -163,7 +163,7 @@ def _outcome(column: "pd.Series[Any]", roles: Roles) -> tuple[Floats, str | None
     factor = None if family == "gaussian" else columns.levels(column)
     if factor is None:
         y = columns.numbers(column)
-        check_codes(column, y, roles.allow, is_outcome=True)
+        check_codes(column, y, roles, is_outcome=True)
         if family != "binomial":
             return y, None
         if ((y == 0) | (y == 1) | np.isnan(y)).all():
@@ -186,7 +186,7 @@ def _regressor(
 ) -> tuple[Floats, tuple[str, ...]]:
     values, levels = two_levels(column, part, baseline)
     if not levels:
-        check_codes(column, values, roles.allow, is_outcome=False)
+        check_codes(column, values, roles, is_outcome=False)
     return values, levels
 
 
@@ -199,7 +199,7 @@ def _covariates(table: Parts, y: Floats, roles: Roles) -> list["pd.Series[Any]"]
         chosen = [table.measured(name, "covariates") for name in as_list(roles.covariates)]
     for column in chosen:
         if column.dtype.kind in "iuf":
-            check_codes(column, columns.numbers(column), roles.allow, is_outcome=False)
+            check_codes(column, columns.numbers(column), roles, is_outcome=False)
     return chosen
 
 

@@ -1,13 +1,12 @@
 """A code such as -99 is either declared missing, or stops the run before it swamps the effect."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from replicability._data import columns
-from replicability._data.sources import Layout
+from replicability._data.sources import Layout, Roles
 from replicability._utils.allow import refuse
 from replicability._utils.types import Floats, Ints
 
@@ -45,13 +44,11 @@ def without_missing(column: "pd.Series[Any]", missing: Any) -> "pd.Series[Any]":
     return column.mask(column.isin(values[is_code])) if is_code.any() else column
 
 
-def check_codes(
-    column: "pd.Series[Any]", values: Floats, allow: Collection[str], *, is_outcome: bool
-) -> None:
+def check_codes(column: pd.Series[Any], values: Floats, roles: Roles, *, is_outcome: bool) -> None:
     """`values` are the numbers of the `column`."""
     ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
     has_code = np.isin(ends, [*CODES, *SURVEY_CODES]).any()
-    suspects = _usual_codes(values, is_outcome) if has_code else []
+    suspects = _usual_codes(values, is_outcome, bool(roles.triplet)) if has_code else []
     if is_outcome and not suspects:
         suspects = [end for end in ends if _stands_alone(values, end)]
     if not suspects:
@@ -61,7 +58,7 @@ def check_codes(
     count = int(is_suspect.sum())
     refuse(
         "missing-codes",
-        allow,
+        roles.allow,
         f"Found {' or '.join(words)} in {count:,} row{'s' * (count > 1)} (first in "
         f"{columns.place(column, is_suspect.argmax())}), far outside the other values, which run "
         f"from {np.nanmin(rest):g} to {np.nanmax(rest):g}. If that marks a missing value, declare "
@@ -70,7 +67,7 @@ def check_codes(
 
 
 def check_codes_by_triplet(
-    outcome: pd.Series[Any], values: Floats, entry: Ints, layout: Layout, allow: Collection[str]
+    outcome: pd.Series[Any], values: Floats, entry: Ints, layout: Layout, roles: Roles
 ) -> None:
     """A code can hide among the values of an effect that is on another scale.
 
@@ -88,10 +85,10 @@ def check_codes_by_triplet(
     found = pd.DataFrame({"triplet": triplet[is_code], "code": codes})[is_far & (high > low)]
     if len(repeated := found[found.duplicated()]):
         own = triplet == repeated["triplet"].iloc[0]
-        check_codes(outcome[own], values[own], allow, is_outcome=True)
+        check_codes(outcome[own], values[own], roles, is_outcome=True)
 
 
-def _usual_codes(values: Floats, is_outcome: bool) -> list[float]:
+def _usual_codes(values: Floats, is_outcome: bool, is_batch: bool) -> list[float]:
     is_code, is_survey_code = np.isin(values, CODES), np.isin(values, SURVEY_CODES)
     if not (values[~(is_code | is_survey_code)] < 0).any():
         is_code |= is_survey_code
@@ -102,7 +99,8 @@ def _usual_codes(values: Floats, is_outcome: bool) -> list[float]:
     distance = np.maximum(rest.min() - codes, codes - rest.max()) / np.ptp(rest)
     # No duration or count is negative, however far its range reaches.
     is_apart = (distance > APART) | ((codes < 0) & (rest.min() >= 0))
-    is_suspect = np.where(counts > 1, is_apart, distance > FAR)
+    # A single wild cell costs a batch only its triplet.
+    is_suspect = np.where(counts > 1, is_apart, (distance > FAR) & (not is_batch))
     # Doses may well be 0, 1, 3 and 9.
     return [float(code) for code in codes[is_suspect] if is_outcome or code != 9]
 

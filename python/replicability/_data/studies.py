@@ -140,6 +140,18 @@ class Studies:
         """Without a change, the same object keeps what it has cached."""
         return self if correlation is self.correlation else replace(self, correlation=correlation)
 
+    def for_trend(self) -> Self:
+        """A test for small-study effects gets the errors that a design's sizes alone would give.
+
+        The error of a d or an odds ratio grows with its estimate, which would show as a trend
+        among studies of one size. The studies are the usable ones.
+        """
+        if not self.has_design:
+            return self
+        log_errors = np.log(self.se) + np.log(self.n) / 2
+        typical = np.bincount(self.triplet, log_errors)[self.triplet] / self.counts[self.triplet]
+        return replace(self, se=np.exp(typical) / np.sqrt(self.n))
+
     def usable(self) -> Self:
         return self.take(self.reason == 0) if self.reason.any() else self
 

@@ -29,7 +29,7 @@ def reduce_summaries(
     estimate = columns.numbers(outcome)
     check_ratio_column(outcome.name, estimate, roles.allow)
     if not roles.triplet:
-        check_codes(outcome, estimate, roles.allow, is_outcome=False)
+        check_codes(outcome, estimate, roles, is_outcome=False)
     part = "se" if roles.variance is None else "variance"
     column = table.measured(getattr(roles, part), part)
     spread = columns.numbers(column)

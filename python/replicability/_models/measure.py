@@ -13,7 +13,7 @@ AMBIGUOUS = 0.5
 """As a log this is a ratio of 1.65, which is a large threshold. As a ratio it is a usual one."""
 LARGEST_LOG = 100.0
 """Nobody means a larger eps as a log, and its ratio could overflow."""
-BOTH_SPELLINGS = "eps=Ratio({0}) or --eps-ratio {0}"
+BOTH_SPELLINGS = "--eps-ratio {0} or eps=Ratio({0})"
 
 
 def resolve_measure(stated: str | None, computed: str | None, eps: Any, rows: bool) -> str | None:

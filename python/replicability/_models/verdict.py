@@ -220,7 +220,7 @@ def _question_support(found: Judgement, every: Studies, studies: Studies) -> Jud
         strongest = np.argmax(direction * evidence.z_scores(every), keepdims=True)
         return replace(found, kind="rests_on_one_study", carrier=entry_labels(every, strongest)[0])
     if found.count >= LEAST_FOR_TREND:
-        trend = small_study_test(studies.estimate, studies.se)
+        trend = small_study_test(studies.estimate, studies.for_trend().se)
         passes = special.ndtr((direction * trend.most_precise - found.eps) / trend.most_precise_se)
         if direction * trend.z >= SHOWN and passes < LIKELY:
             return replace(found, kind="rests_on_small_studies", trend=trend)

@@ -105,7 +105,7 @@ def pooled_note(studies: Studies, scale: Scale, method: str = "REML") -> str:
 
 
 def small_study_note(studies: Studies, scale: Scale) -> str:
-    trend = small_study_test(studies.estimate, studies.se)
+    trend = small_study_test(studies.estimate, studies.for_trend().se)
     if np.isnan(trend.p):
         return "The regression test for small-study effects needs three studies of unequal size."
     test = f"Regression test for small-study effects: z = {trend.z:z.2f}, {p_value(trend.p)}."

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from replicability._data.columns import as_frame
+from replicability._data.studies import Studies
 from replicability._models.one_effect import OneEffect
 from replicability._utils.errors import InputError
 from replicability._utils.measures import MEASURES
@@ -43,11 +44,18 @@ def funnel(
         As in the estimator, whose own is the default.
     """
     if isinstance(studies, OneEffect):
-        table, measure = studies._fitted().studies.to_frame(), measure or studies.measure_
-    elif isinstance(studies, Explanation):
-        table, measure = studies._job.studies.to_frame(), measure or studies.measure_
-    else:
-        table = as_frame(studies, "studies")
+        return funnel_of(studies._fitted().studies, ax, measure or studies.measure_)
+    if isinstance(studies, Explanation):
+        return funnel_of(studies._job.studies, ax, measure or studies.measure_)
+    return _draw(as_frame(studies, "studies"), ax, measure, "Standard error")
+
+
+def funnel_of(studies: Studies, ax: Axes | None, measure: str | None) -> Axes:
+    errors = "Standard error for the study's size" if studies.has_design else "Standard error"
+    return _draw(studies.for_trend().to_frame(), ax, measure, errors)
+
+
+def _draw(table: pd.DataFrame, ax: Axes | None, measure: str | None, errors_name: str) -> Axes:
     if not {"estimate", "se"} <= set(table) or len(table[["estimate", "se"]].dropna()) < 2:
         raise InputError("A funnel plot needs two or more studies with an `estimate` and an `se`.")
     scale = Scale.of(None if measure is None else check_choice("measure", measure, list(MEASURES)))
@@ -72,5 +80,5 @@ def funnel(
         ax.plot(line, errors, color=style.RED, label=f"regression test, {p_value(trend.p)}")
     ax.plot(scale.natural(estimate), se, "o", color=style.BLUE, markersize=4, alpha=0.8)
     ax.set_ylim(errors[1], 0)
-    ax.set(xlabel=effect_name(scale), ylabel=f"Standard error{scale.link_note}")
+    ax.set(xlabel=effect_name(scale), ylabel=f"{errors_name}{scale.link_note}")
     return style.legend(ax)
