@@ -25,7 +25,8 @@ def command(words):
 
 
 def one_effect():
-    load_bcg().to_csv("bcg.csv", index=False)
+    for example in ("bcg", "towels"):
+        command(f"example {example}")
     options = "bcg.csv --study trial --estimate log_risk_ratio --se se"
     printed = command(f"fit {options} --eps 0.1 --check all --save fit.nc --report fit.html")
     assert printed.startswith(b"The effect replicates."), printed

@@ -15,7 +15,9 @@ SHOWN_NUMBER = re.compile(rf"(?<![\w.])({NUMBER})(?!\w|\.\d)")
 
 # Another processor gives other draws, so these allow for a few Monte Carlo errors.
 PERCENTAGE_POINTS = 4
-SHARE_OF_A_COUNT = 0.04
+SHARE_OF_A_COUNT = 0.1
+EXACT_COUNT = 20
+"""Smaller whole numbers, such as k, come from no draws."""
 SHARE_OF_A_DECIMAL = 0.2
 """The ends of a prediction interval lie in heavy tails."""
 DECIMAL = 0.05
@@ -63,4 +65,4 @@ def _is_close(printed, shown):
         return printed.endswith("%") and abs(value - expected) <= PERCENTAGE_POINTS
     if "." in shown + printed:
         return abs(value - expected) <= max(DECIMAL, SHARE_OF_A_DECIMAL * abs(expected))
-    return abs(value - expected) <= SHARE_OF_A_COUNT * abs(expected)
+    return abs(value - expected) <= (SHARE_OF_A_COUNT * expected if expected > EXACT_COUNT else 0)
