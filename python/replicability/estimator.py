@@ -83,8 +83,9 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
     measure : str, optional
         What the estimates of summary data are, so that sentences and plots use its natural scale:
         "mean_difference", "hedges_g", "cohens_d", "fisher_z", "log_odds_ratio", "log_risk_ratio",
-        "log_hazard_ratio", "log_ratio" or "risk_difference". `effect`, `Ratio` and `Correlation`
-        imply one. With a ratio, a plain `eps` of 0.5 or more is refused as ambiguous.
+        "log_hazard_ratio", "log_ratio", "risk_difference" or another that `effect` computes, such
+        as "logit_proportion". `effect`, `Ratio` and `Correlation` imply one.
+        With a ratio, a plain `eps` of 0.5 or more is refused as ambiguous.
     subgroup : column, optional
         Each study's level, for `subgroups`.
     covariates : list of columns or "remainder", optional

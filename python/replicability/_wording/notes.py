@@ -66,6 +66,9 @@ def eps_note(model: OneEffect, eps: float) -> str:
     if scale.is_ratio:
         both = f"{scale.bound(eps)} or its reciprocal, {scale.bound(-eps)}"
         return f"{opening} {scale.an_effect} of {both} (±{short(eps)}{scale.link_note})."
+    if not scale.is_signed:
+        both = f"{scale.bound(eps)} or {scale.bound(-eps)}, against {scale.bound(0)}"
+        return f"{opening} {scale.an_effect} of {both} (±{short(eps)}{scale.link_note})."
     if scale.is_transformed:
         return f"{opening} a correlation of ±{scale.bound(eps)} (±{plain}{scale.link_note})."
     fit = model._fitted()
