@@ -21,6 +21,7 @@ TARGETS = (
     "joining",
     "genome",
     "genotypes",
+    "designs",
     "report",
 )
 OPERATIONS = ("one_effect", "many_effects", "classical", "commands")

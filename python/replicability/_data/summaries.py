@@ -53,10 +53,11 @@ def reduce_summaries(
         again = rows[pd.Index(entry[rows]).duplicated()][0]
         raise InputError(
             f"{describe(again)} is given twice ({columns.place(column, again)} repeats it). If "
-            "these are several estimates from the same people, average them with "
-            f"{SPELLINGS['within_study_correlation']}, for example at 0.5: as separate studies "
-            "they would make the interval too narrow. If they are different studies, add a column "
-            "that tells them apart, as in --study author year. Otherwise remove the duplicate."
+            "these are several estimates from one study, average them with "
+            f"{SPELLINGS['within_study_correlation']}, for example at 0.5 for the same people or "
+            "at 0 for separate samples: as separate studies they would make the interval too "
+            "narrow. If they are different studies, add a column that tells them apart, as in "
+            "--study author year. Otherwise remove the duplicate."
         )
     source = np.empty(count, dtype=np.int64)
     source[entry[rows]] = rows
