@@ -18,7 +18,7 @@ from replicability.genome import _buckets as buckets
 from replicability.genome import _runs as runs
 from scenarios import simulate
 
-BUCKET_ROWS = 1500
+BUCKET_ROWS = 300
 SMALL_RUN = (
     "import sys; from replicability._cli import main;"
     "from replicability.genome import _runs as runs;"
@@ -29,12 +29,12 @@ SMALL_RUN = (
 @pytest.fixture(autouse=True)
 def small_buckets(monkeypatch):
     monkeypatch.setattr(runs, "BUCKET_ROWS", BUCKET_ROWS)
-    monkeypatch.setattr(buckets, "SPILL_BYTES", 100_000)
+    monkeypatch.setattr(buckets, "SPILL_BYTES", 20_000)
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    folder, (table, _) = tmp_path_factory.mktemp("inputs"), simulate(0, 3, 4000, shared=0.3)
+    folder, (table, _) = tmp_path_factory.mktemp("inputs"), simulate(0, 3, 800, shared=0.3)
     table = table.sample(frac=0.95, random_state=0).rename(
         columns={"estimate": "slope", "se": "slope_se"}
     )
@@ -91,7 +91,7 @@ def test_parts_equal_a_run_in_memory_and_are_not_overwritten(command, files, exp
 
 
 def test_long_table_streams(tmp_path):
-    table = simulate(0, 3, 1500, shared=0.3)[0].sample(frac=1, random_state=0)
+    table = simulate(0, 3, 300, shared=0.3)[0].sample(frac=1, random_state=0)
     table.to_csv(tmp_path / "long.csv", index=False)
     batch = BatchReplicabilityEstimator("eps", se="se", outcome="estimate", random_state=0)
     score_to_parts(batch, LongFile(tmp_path / "long.csv"), tmp_path / "out")
