@@ -266,8 +266,12 @@ def test_one_file_of_pan_ukb_holds_several_studies(tmp_path):
 
 def test_row_numbers_are_no_gene_names(results, tmp_path):
     numbered = results.assign(rs=results.groupby("population").cumcount() + 1)
-    with pytest.raises(ValueError, match="numbered, not named"):
-        estimator().reduce(StudyFiles(write(numbered, tmp_path, ["limma"])))
+    for rows in numbered, numbered.sample(frac=0.6, random_state=0):
+        with pytest.raises(ValueError, match="numbered, not named"):
+            estimator().reduce(StudyFiles(write(rows, tmp_path, ["limma"])))
+    for rows, layout in (numbered, "edgeR/exact"), (results.assign(rs=results.pos), "limma"):
+        reduced = estimator().reduce(StudyFiles(write(rows, tmp_path, [layout])))
+        assert len(reduced.studies.triplets) == VARIANTS
 
 
 def test_real_harmonised_file_loses_only_its_unharmonised_rows(shared):

@@ -175,3 +175,8 @@ def test_places_too_far_apart_for_one_number_join_alike(files):
     far = {"base_pair_location": A.base_pair_location * 2**32}
     studies = estimator().reduce(files(a=A.assign(**far)[::-1], b=B.assign(**far))).studies
     np.testing.assert_allclose(studies.by_label(studies.estimate), np.c_[A.beta, B.beta])
+
+
+def test_study_needs_a_name(files):
+    with pytest.raises(ValueError, match="empty name"):
+        estimator().reduce(StudyFiles({"": files(a=A).files["a"]}))

@@ -31,6 +31,8 @@ def check_clashes(joined: Joined, labels: Sequence[str], allow: Collection[str])
     others = f" Other studies have {len(clashes) - len(own):,}." if len(own) < len(clashes) else ""
     if (joined.triplets["phenotype"] == UNKNOWN).all():
         others += " If it has several phenotypes, name their column: --columns phenotype=NAME."
+    elif (joined.triplets["variant"] == UNKNOWN).all():
+        others += " If these are symbols, name a column of ids: --columns phenotype=NAME."
     raise InputError(
         f"Study {labels[study]!r} has rows with different numbers for {len(own):,} of the "
         f"{len(joined.triplets):,} triplets joined so far: "

@@ -223,6 +223,8 @@ class StudyFiles(Streamed):
         return files
 
     def _check_together(self, files: list[ToolFile]) -> None:
+        if "" in self._labels():
+            raise InputError("A study has an empty name. Give each file as STUDY=FILE.")
         # Pan-UKB has the columns of several studies in one file.
         effects = {
             (file.stream.path.resolve(), *map(file.layout.columns.get, ("estimate", "ratio", "z")))

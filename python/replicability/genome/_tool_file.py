@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from replicability._data.intervals import check_intervals
@@ -28,6 +27,9 @@ MARGINAL_TESTS = ["ADD", "ADD-CONDTL"]
 JOINT_TERMS = r"^ADDx|^DOMDEV$"
 """Beside these terms, PLINK's ADD is the effect where they are 0."""
 OTHER_TESTS = "covariates or other tests"
+GENE_HEADING = re.compile("gene|feature|probe|protein|transcript|pheno", re.IGNORECASE)
+DENSE = 4
+"""Row numbers reach at most this many times the rows that are left after a filter."""
 UNNAMED = "without a variant or a phenotype"
 c = pl.col
 
@@ -159,12 +161,15 @@ class ToolFile:
         return rows.with_columns(chromosome=pl.lit(UNKNOWN), position=pl.lit(UNPLACED, pl.Int64))
 
     def _check_gene_names(self, names: pl.Series) -> None:
-        """Row numbers would join the studies' genes by their ranks."""
+        """Row numbers would join genes by their ranks. Entrez ids are numbers, but far apart."""
+        if GENE_HEADING.search(self.layout.columns["phenotype"]):
+            return
         numbers = names.cast(pl.Int64, strict=False).to_numpy()
-        if len(numbers) > 2 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all():
+        if len(numbers) > 2 and (numbers <= DENSE * len(numbers)).all():
             raise InputError(
                 f"The rows of {self.stream.path} are numbered, not named. Name the column of "
-                f"genes as the phenotype, with {HOW_TO_NAME}."
+                f"genes as the phenotype, with {HOW_TO_NAME}. If the numbers are the genes' ids, "
+                "head their column gene_id."
             )
 
 
