@@ -1,4 +1,6 @@
-//! Least squares within each study: the only pass over the rows.
+//! Least squares within each study, in one pass over the rows.
+
+pub mod logistic;
 
 use std::borrow::Cow;
 

@@ -64,6 +64,14 @@ class _Problems(Protocol):
     @property
     def correlation(self) -> _Floats | None: ...
 
+class _Logistic(Protocol):
+    events: _Floats
+    trials: _Floats
+    x: _Floats
+    others: tuple[_Floats, ...]
+    log_odds: _Floats
+    tangent: _Floats
+
 class _Samples(Protocol):
     @property
     def group(self) -> NDArray[np.uint32]: ...
@@ -153,6 +161,9 @@ def independent_events(
     classes: _Classes, starts: NDArray[np.int64], questions: _Questions, threads: int
 ) -> dict[str, _Floats]: ...
 def normal_scores(draws: _Floats, quantiles: NDArray[np.float32]) -> _NormalScores: ...
+def profile_logistic(
+    fit: _Logistic, starts: NDArray[np.int64], chosen: NDArray[np.bool_]
+) -> dict[str, _Floats]: ...
 def regress(
     x: _Floats, y: _Floats, pairs: Sequence[tuple[int, int]], samples: _Samples, threads: int
 ) -> dict[str, NDArray[Any]]: ...

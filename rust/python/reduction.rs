@@ -1,9 +1,10 @@
-//! Binds the least squares within each study.
+//! Binds the least squares and the logistic fit within each study.
 
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::prelude::*;
 
-use super::support::{Vector, level, require};
+use super::support::{Vector, level, require, spans};
+use crate::reduction::logistic::{Profile, Rows};
 use crate::reduction::{Design, Fit, Flaw};
 
 /// The fields of `_data.regression.Samples`.
@@ -70,7 +71,64 @@ fn regress<'py>(
     })
 }
 
+/// The fields of `_data.reductions.logistic._Profile`. Each array has a value for each row.
+#[derive(FromPyObject)]
+struct Logistic<'py> {
+    events: PyReadonlyArray1<'py, f64>,
+    trials: PyReadonlyArray1<'py, f64>,
+    x: PyReadonlyArray1<'py, f64>,
+    others: Vec<PyReadonlyArray1<'py, f64>>,
+    log_odds: PyReadwriteArray1<'py, f64>,
+    tangent: PyReadwriteArray1<'py, f64>,
+}
+
+/// Each array has a value for each chosen study.
+#[derive(IntoPyObject)]
+struct Profiles<'py> {
+    score: Vector<'py, f64>,
+    information: Vector<'py, f64>,
+    adjustment: Vector<'py, f64>,
+}
+
+/// Refits the `chosen` studies, whose rows begin at `starts`. `log_odds` and `tangent` change.
+#[pyfunction]
+fn profile_logistic<'py>(
+    py: Python<'py>,
+    mut fit: Logistic,
+    starts: PyReadonlyArray1<i64>,
+    chosen: PyReadonlyArray1<bool>,
+) -> PyResult<Profiles<'py>> {
+    let (events, trials, x) = (fit.events.as_slice()?, fit.trials.as_slice()?, fit.x.as_slice()?);
+    let others = fit.others.iter().map(|column| column.as_slice());
+    let others: Vec<_> = others.collect::<Result<_, _>>()?;
+    let (log_odds, tangent) = (fit.log_odds.as_slice_mut()?, fit.tangent.as_slice_mut()?);
+    let columns = [events, trials, &*log_odds, &*tangent];
+    require(columns.iter().chain(&others).all(|c| c.len() == x.len()), "equal columns")?;
+    let (studies, chosen) = (spans(starts.as_slice()?, x.len())?, chosen.as_slice()?);
+    require(studies.len() == chosen.len(), "a choice for each study")?;
+    let profiles: Vec<_> = py.detach(|| {
+        let studies = studies.into_iter().zip(chosen).filter(|(_, is_chosen)| **is_chosen);
+        let profiles = studies.map(|(span, _)| {
+            let rows = Rows {
+                events: &events[span.clone()],
+                trials: &trials[span.clone()],
+                x: &x[span.clone()],
+                others: others.iter().map(|column| &column[span.clone()]).collect(),
+            };
+            rows.profile(&mut log_odds[span.clone()], &mut tangent[span])
+        });
+        profiles.collect()
+    });
+    let column = |field: fn(&Profile) -> f64| PyArray1::from_iter(py, profiles.iter().map(field));
+    Ok(Profiles {
+        score: column(|profile| profile.score),
+        information: column(|profile| profile.information),
+        adjustment: column(|profile| profile.adjustment),
+    })
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("FLAWS", Flaw::REASONS)?;
+    module.add_function(wrap_pyfunction!(profile_logistic, module)?)?;
     module.add_function(wrap_pyfunction!(regress, module)?)
 }

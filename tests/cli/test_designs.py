@@ -70,7 +70,7 @@ def test_a_saved_fit_says_the_same(command, design):
 )
 def test_reports_and_checks(command, folder, design):
     options, words = DESIGNS[design]
-    World(design, 4, 40).simulate(3).to_csv("batch.csv")
+    World(design, 4, 40).simulate(6).to_csv("batch.csv")
     World(design, 4, 40).simulate(1).to_csv("rows.csv")
     checks = ["--check", "all", "--plan-se", 0.1, "--engine", "native", "--out", "fit.json"]
     command("fit", "rows.csv", *options.split(), *checks, "--report", "fit.html")
@@ -193,3 +193,16 @@ def test_a_third_arm_is_left_out_and_only_its_studies_are_listed(command):
     assert "leave the others out with --missing" in command(*fit, code=2)
     printed = command(*fit, "--missing", "sweet")
     assert "lost rows: 0: 40 read, 34 usable; 6 left out (missing value) Pooled" in printed
+
+
+def test_difference_scores_are_told_their_option(command):
+    World("no predictor", 3, 10).simulate(1).drop(columns="x").to_csv("rows.csv")
+    assert "--no-predictor" in command("meta", "rows.csv", "--outcome", "y", code=2)
+    assert "--no-predictor" not in command("meta", "rows.csv", "--outcome", "z", code=2)
+
+
+def test_a_batch_scores_triplets_that_have_no_event():
+    table = World("binary", 4, 60).simulate(8)
+    table["y"] = table.y.map({0: "no", 1: "yes"}).mask(table.triplet == 0, "no")
+    batch = BatchReplicabilityEstimator(Ratio(1.2), outcome="y", random_state=0).fit(table)
+    assert batch.transform(table[table.triplet == 0])["status"].item() == "too_few_studies"

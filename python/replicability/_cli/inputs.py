@@ -211,7 +211,20 @@ def read_columns(
         named += [*(settings.get("covariates") or ()), options.interaction]
         measured = [name for name in named if name is not None]
     may_repeat = "predictor" in settings and not (options.pair or options.cluster)
-    table = shapes.read(path, options, labels, [*measured, *numbers], with_ids=may_repeat)
+    try:
+        table = shapes.read(path, options, labels, [*measured, *numbers], with_ids=may_repeat)
+    except MissingColumnError as error:
+        lacks_predictor = settings.get("predictor") and not options.predictor and options.outcome
+        if (
+            lacks_predictor
+            and _has(path, options, options.outcome)
+            and not _has(path, options, "x")
+        ):
+            raise InputError(
+                f"{error} Name the predictor with --predictor, or for difference scores take the "
+                "outcome's mean with --no-predictor."
+            ) from None
+        raise
     check_studies(study_labels(table, options.study))
     return table
 

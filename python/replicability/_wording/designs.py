@@ -12,8 +12,9 @@ def arms_of(estimand: Estimand, levels: tuple[str, ...]) -> tuple[str, ...]:
 def comparison_notes(estimand: Estimand, levels: tuple[str, ...]) -> list[str]:
     """The notes give the effect its direction and its unit."""
     notes = []
+    effect = "The effect" if estimand.interaction is None else "The predictor's effect"
     if len(levels) == 2:
-        notes.append(f"The effect is that of {levels[1]!r} against the baseline {levels[0]!r}.")
+        notes.append(f"{effect} is that of {levels[1]!r} against the baseline {levels[0]!r}.")
     elif estimand.codes:
         (low, high), gap = arms_of(estimand, ()), estimand.codes[1] - estimand.codes[0]
         if estimand.is_per_unit and gap != 1:
@@ -23,7 +24,7 @@ def comparison_notes(estimand: Estimand, levels: tuple[str, ...]) -> list[str]:
                 "their difference."
             )
         else:
-            notes.append(f"The effect is that of the arm coded {high} against the baseline {low}.")
+            notes.append(f"{effect} is that of the arm coded {high} against the baseline {low}.")
     if estimand.event is not None:
         notes.append(f"The odds are those of the outcome {estimand.event!r}.")
     return notes

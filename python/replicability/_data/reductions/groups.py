@@ -110,13 +110,6 @@ class Basis:
             values = values - direction * self.groups.to_rows(self.groups.sum(weighted * values))
         return values
 
-    def solve(self, scores: Floats) -> Floats:
-        """The result is X (X'WX)^-1 X' scores, which is Newton's step in the fitted values."""
-        step = np.zeros(len(scores))
-        for direction in self.directions:
-            step += direction * self.groups.to_rows(self.groups.sum(direction * scores))
-        return step
-
     def leverage(self) -> Floats:
         leverage = np.zeros(self.groups.sizes.sum())
         for direction, weighted in zip(self.directions, self.weighted, strict=True):

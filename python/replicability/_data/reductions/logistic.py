@@ -17,6 +17,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from replicability import _core
 from replicability._data.reductions.groups import Basis, Groups, ratio
 from replicability._data.reductions.regression import (
     Estimates,
@@ -33,11 +34,9 @@ SEPARATED = 1.0
 Z_95 = float(special.ndtri(0.975))
 LARGEST_STEP = 2.0
 """Newton's method can overshoot from further away than this, in log odds."""
-LARGEST_LOG_ODDS = 30.0
-"""Beyond this a row carries no weight, and its probability would round to 0 or 1."""
+NO_INFORMATION = 3e-7
+"""A study with less has every row fitted at a probability of 0 or 1, but for rounding."""
 MOST_STEPS = 100
-SETTLED = 0.01
-"""Once Newton's decrement is below this, one more step leaves an error of second order."""
 PRECISE, ROUGH = 1e-6, 1e-2
 """A study's own maximum is found to the first. The estimate corrects an anchor's error."""
 FEW_VALUES = 16
@@ -49,52 +48,29 @@ Mask = NDArray[np.bool_]
 class _Profile:
     """Each entry's likelihood is maximised over the other coefficients, at a slope that is given.
 
-    A call starts from the fit of the call before.
+    A move starts from the fit before it. The first must be to a slope of 0.
     """
 
     def __init__(self, rows: Regression, trials: Floats) -> None:
         """The outcome of `rows` is a number of events in `trials`."""
-        self.rows, self.trials, entries = rows, trials, rows.entries
+        self.rows, entries = rows, rows.entries
+        self.events, self.trials, self.x, self.others = rows.y, trials, rows.x, rows.others
         self.slope = np.zeros(len(entries))
         level = special.logit((entries.sum(rows.y) + 0.5) / (entries.sum(trials) + 1))
         self.log_odds = entries.to_rows(level * rows.has_intercept)
-        self.tangent = Basis(entries, rows.others, trials).residual(rows.x)
-        """It is the change of the fitted log odds with the slope."""
-        self.information = np.zeros(len(entries))
-        self.score = np.zeros(len(entries))
-        self.adjustment = np.zeros(len(entries))
-        """Cox and Reid's (1987) term removes the score's bias from fitting other coefficients."""
+        self.tangent = np.zeros(len(trials))
+        """It is the change of the fitted log odds with the slope, once an entry has been fitted."""
+        self.score, self.information, self.adjustment = np.zeros((3, len(entries)))
+        """rust/reduction/logistic.rs defines these."""
 
     def move(self, slope: Floats, active: Mask) -> None:
         entries = self.rows.entries
         self.log_odds += self.tangent * entries.to_rows(np.where(active, slope - self.slope, 0))
         self.slope = np.where(active, slope, self.slope)
-        for _ in range(MOST_STEPS):
-            if not active.any():
-                break
-            active = self._step(active) > SETTLED
-
-    def _step(self, active: Mask) -> Floats:
-        """The other coefficients take a Newton step. The result is each entry's decrement."""
-        chosen = slice(None) if active.all() else self.rows.entries.to_rows(active)
-        entries, trials = Groups(self.rows.entries.sizes[active]), self.trials[chosen]
-        risk = 1 / (1 + np.exp(-self.log_odds[chosen].clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)))
-        weight = trials * risk * (1 - risk)
-        surplus = self.rows.y[chosen] - trials * risk
-        basis = Basis(entries, (column[chosen] for column in self.rows.others), weight)
-        x = basis.residual(self.rows.x[chosen])
-        self.tangent[chosen] = x
-        self.score[active] = entries.sum(x * surplus)
-        self.information[active] = entries.sum(weight * x * x)
-        self.adjustment[active] = entries.sum(basis.leverage() * (0.5 - risk) * x)
-
-        step = basis.solve(surplus)
-        longest = entries.reduce(np.maximum, abs(step))
-        # A step of this length always raises a logistic likelihood (Bach, 2010).
-        self.log_odds[chosen] += step * entries.to_rows(ratio(np.log1p(longest), longest))
-        decrement = np.zeros(len(active))
-        decrement[active] = entries.sum(step * surplus)
-        return decrement
+        found = _core.profile_logistic(self, np.append(entries.starts, len(self.x)), active)
+        self.score[active] = found["score"]
+        self.information[active] = found["information"]
+        self.adjustment[active] = found["adjustment"]
 
 
 def _root(
@@ -159,7 +135,9 @@ def _tabulated(rows: Regression) -> tuple[Regression, Floats]:
     cell, cells = pd.factorize(rows.entries.codes * len(values) + value, sort=True)
     entry, value = np.divmod(cells, max(len(values), 1))
     entries = Groups.of(entry, len(rows.entries))
-    counted = replace(rows, entries=entries, x=values[value], y=np.bincount(cell, rows.y))
+    counted = replace(
+        rows, entries=entries, x=values[value], y=np.bincount(cell, rows.y).astype(np.float64)
+    )
     return counted, np.bincount(cell).astype(np.float64)
 
 
@@ -204,7 +182,7 @@ def logistic(individuals: Regression) -> Estimates:
     _anchor_within_interval(profile, common, is_sparse)
 
     score = profile.score + is_sparse * profile.adjustment
-    flaws["perfectly fitted outcome"] = profile.information < np.exp(-LARGEST_LOG_ODDS / 2)
+    flaws["perfectly fitted outcome"] = profile.information < NO_INFORMATION
     return Estimates(
         reason=first_reason(flaws),
         estimate=(profile.slope + ratio(score, profile.information)) / unit,
