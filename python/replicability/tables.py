@@ -48,11 +48,10 @@ def read_table(
         The sheet of a workbook, or the data frame of an R workspace, where several fit.
     """
     file, dialect = Path(path), Dialect(decimal, encoding, sheet)
-    if revman.find(file, dialect):
-        raise InputError(f"{file} is an export of RevMan, with pooled rows. Use read_revman.")
     names = list(map(str, as_list(labels)))
     measured = [name for name in map(str, as_list(columns)) if name not in names]
     stream = Stream.open(file, dialect, [*names, *measured])
+    revman.refuse(stream)
     if columns is None:
         table = tables.every_column(stream, names)
     elif names or measured:

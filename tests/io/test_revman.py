@@ -70,10 +70,19 @@ def test_an_export_with_fewer_fields_or_as_a_workbook(review, tmp_path):
         read_revman(path)
 
 
+def test_an_export_that_was_tidied_in_a_spreadsheet(review, tmp_path):
+    trials = review[review["Data Type"] == ""].astype(dict.fromkeys(HEADER[:2], float))
+    trials.to_csv(path := tmp_path / "t.csv", index=False)
+    for number, measure in ("1.7", "log_ratio"), ("1.2", None):
+        table = read_revman(path, number)
+        np.testing.assert_allclose(table.estimate, EFFECTS)
+        assert set(table.measure) == {measure}
+
+
 def test_an_outcome_must_be_chosen(path, command):
     with pytest.raises(InputError, match=r"'1\.1 Death', '1\.2 Pain'.* outcome="):
         read_revman(path)
-    with pytest.raises(InputError, match="Use read_revman"):
+    with pytest.raises(InputError, match="pooled rows among its trials"):
         read_table(path)
     assert list(read_revman(path, "1.1.1").study) == ["Trial 0", "Trial 1"]
     assert "Choose one by its number with --outcome" in command("meta", path, code=2)

@@ -125,8 +125,28 @@ def test_a_survey_in_python_keeps_its_lines_and_other_columns(files, rows):
 
 
 def test_other_tables_with_dates_and_a_status_lose_no_row(tmp_path):
-    (path := tmp_path / "t.csv").write_text("StartDate,EndDate,Status,y\nn/a,none,1,5\n3,4,2,6\n")
+    (path := tmp_path / "t.csv").write_text(
+        "StartDate,EndDate,Status,y\nunknown,ongoing,1,5\n3,4,2,6\n"
+    )
     assert list(read_table(path, ["y"]).y) == [5, 6]
+
+
+def test_a_survey_with_other_names_and_order_loses_its_preview(files, rows, tmp_path):
+    table = pd.read_csv(files / "older.csv", dtype=str, keep_default_na=False)
+    table = table.rename(columns={"StartDate": "start_date", "EndDate": "End Date"})
+    table.iloc[:, ::-1].to_csv(tmp_path / "t.csv", index=False)
+    with pytest.warns(UserWarning, match="left out: 1"):
+        np.testing.assert_equal(read_table(tmp_path / "t.csv").arm.to_numpy(), rows.arm.to_numpy())
+
+
+def test_a_streamed_file_has_its_labels_too(rows, result, tmp_path):
+    labels = LABELS | {"arm": {1: "control", 2: "drug"}}
+    pyreadstat.write_sav(rows, path := tmp_path / "t.sav", variable_value_labels=labels)
+    options = [*COLUMNS, "--eps", 0.3, "--mcse", 0.05]
+    expected, _ = result("batch", path, *options)
+    found, said = result("batch", path, *options, "--stream")
+    pd.testing.assert_frame_equal(found.sort_values("triplet", ignore_index=True), expected)
+    assert "'drug' against the baseline 'control'" in said
 
 
 def test_value_labels_never_merge_or_renumber(tmp_path):

@@ -44,7 +44,9 @@ def read(
         numbers = [*options.arms, *(name for name in numbers if name not in (ARM, OUTCOME))]
     arms = [options.predictor or "x", options.interaction]
     arms += (options.arms or [options.outcome or "y"]) if options.binary else []
-    table = read_table(path, labels, numbers, dialect(options), with_ids, arms, say)
+    table = read_table(
+        path, labels, numbers, dialect(options), with_ids, arms, lambda note: say(note, "")
+    )
     if not options.arms:
         return table
     # A code for no answer would count as an outcome in the other arm.

@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from replicability._io.cells import is_number
+
 IMPORT_ID = re.compile(r"""\{["']+ImportId["']+:""")
 """Each cell of the third row starts so."""
-ALWAYS_DIGITS = ("startdate", "enddate", "recordeddate", "progress", "duration (in seconds)")
+ALWAYS_DIGITS = ("startdate", "enddate", "recordeddate", "progress", "durationinseconds")
 """Qualtrics fills these columns with dates and numbers, except in its headings."""
 LEAST_OWN_COLUMNS = 2
 TRIAL_RUNS = "previews and test responses of Qualtrics left out"
@@ -26,7 +28,7 @@ TRIAL_STATUSES = {
 
 
 def _folded(cells: Iterable[str]) -> list[str]:
-    return [cell.strip().casefold() for cell in cells]
+    return [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
 
 
 def is_export(header: Sequence[str]) -> bool:
@@ -39,7 +41,9 @@ def further_headings(header: Sequence[str], rows: Sequence[Sequence[str]]) -> in
         if any(map(IMPORT_ID.match, row)):
             return count
     # A workbook, and an older export, have the questions' texts without the ids.
-    cells = zip(_folded(header), rows[0] if rows else (), strict=False)
+    if not rows or any(map(is_number, rows[0])):
+        return 0
+    cells = zip(_folded(header), rows[0], strict=False)
     own = [cell for name, cell in cells if name in ALWAYS_DIGITS]
     are_words = all(re.fullmatch(r"\D{4,}|[^\x00-\x7f]+", cell.strip()) for cell in own)
     return int(len(own) >= LEAST_OWN_COLUMNS and are_words and len(set(own)) == len(own))
@@ -59,8 +63,9 @@ class TrialRuns:
             marks[names.index("distributionchannel")] = TRIAL_CHANNELS
         if "status" in names:
             position = names.index("status")
-            # Elsewhere in the row, a status of 1 or 2 may well be an answer to a question.
-            is_native = names[:position][-1:] == ["enddate"] and "responseid" in names[position:]
+            # Where the export was cut down, a status of 1 or 2 may be an answer to a question.
+            is_in_place = names[:position][-1:] == ["enddate"] or "ipaddress" in names
+            is_native = is_in_place and "responseid" in names
             marks[position] = [*TRIAL_STATUSES.values(), *(TRIAL_STATUSES if is_native else ())]
         return cls(marks)
 

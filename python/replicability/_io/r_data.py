@@ -64,9 +64,10 @@ class RFrame:
         return cls(path, encoding, [name or "" for name in names], vectors, rows)
 
     def value_labels(self, position: int) -> Mapping[Any, str]:
-        """haven keeps the labels of SPSS and Stata as a vector of codes with names."""
-        labels = _pairs(self.vectors[position].attributes).get("labels")
-        if labels is None:
+        """haven and foreign keep value labels as a vector of codes with names."""
+        attributes = _pairs(self.vectors[position].attributes)
+        labels = attributes.get("labels") or attributes.get("value.labels")
+        if labels is None or "levels" in attributes:
             return {}
         names = _attribute(labels, "names", self.encoding)
         return dict(zip(_values(labels, self.encoding), names, strict=False))

@@ -15,7 +15,6 @@ import pyarrow as pa
 from scipy import special
 
 from replicability._io import cells
-from replicability._io.header import MissingColumnError
 from replicability._io.streams import STORED, Dialect, Stream
 from replicability._utils.errors import InputError
 from replicability._utils.messages import listing
@@ -62,14 +61,22 @@ def find(path: Path, dialect: Dialect) -> Stream | None:
     """The result is None for any other file."""
     if path.suffix.lower() in STORED or not path.is_file() or path.stat().st_size > MOST_BYTES:
         return None
-    for column in (ESTIMATE, "Total 1"):
-        try:
-            stream = Stream.open(path, dialect, [NAME, column])
-        except MissingColumnError:
-            continue
-        if is_export(stream.header):
-            return stream.renamed(_spelled(stream.header))
-    return None
+    try:
+        stream = Stream.open(path, dialect, [NAME])
+    except InputError:
+        # Whatever is wrong with the file shows again when it is read as a plain table.
+        return None
+    return stream.renamed(_spelled(stream.header)) if is_export(stream.header) else None
+
+
+def refuse(stream: Stream) -> None:
+    """Read as a plain table, an export would count its pooled rows as trials."""
+    if is_export(stream.header):
+        raise InputError(
+            f"{stream.path} is an export of RevMan, with pooled rows among its trials. `fit`, "
+            f"`meta`, `batch` and read_revman read one of up to {MOST_BYTES >> 20} MB, as CSV or "
+            "as a workbook's --sheet (sheet=)."
+        )
 
 
 def trials(stream: Stream) -> pd.DataFrame:
@@ -80,7 +87,7 @@ def trials(stream: Stream) -> pd.DataFrame:
     for name in texts:
         rows[name] = cells.labels(pa.array(rows[name], pa.string())).to_pandas().array
     known = rows.reindex(columns=list(KNOWN))
-    is_heading = _headings(known, stream.path)
+    is_heading = _headings(known, names, stream.path)
     outline = _outline(known, is_heading)[~is_heading]
     rows, known = rows[~is_heading], known[~is_heading]
     if rows.empty:
@@ -117,36 +124,38 @@ def _spelled(header: Sequence[str]) -> list[str]:
     return [spellings.get(" ".join(name.split()).casefold(), name) for name in header]
 
 
-def _headings(rows: pd.DataFrame, path: Path) -> "pd.Series[bool]":
+def _headings(rows: pd.DataFrame, exported: Sequence[str], path: Path) -> "pd.Series[bool]":
     """A heading is a title without numbers, or a row with a cell that no trial has."""
     is_title = rows[list(NUMBERS)].isna().all(axis=1)
-    marks = rows[list(OF_POOLED_ROWS)].notna()
+    marks = rows[[name for name in OF_POOLED_ROWS if name in exported]].notna()
     # A column that was filled down in a spreadsheet marks nothing.
     marks = marks.loc[:, ~marks[~is_title].all()]
-    is_pooled = marks.any(axis=1)
-    if not is_pooled.any():
+    if marks.columns.empty:
         raise InputError(
             f"{path} is an export of RevMan, but nothing in it tells pooled rows from trials. "
             "Export it again with the fields Data Type and Effect Measure."
         )
-    return is_title | is_pooled
+    return is_title | marks.any(axis=1)
 
 
 def _outline(rows: pd.DataFrame, is_heading: "pd.Series[bool]") -> pd.DataFrame:
     """Each row gets what the headings above it say. Without numbers, each is an outcome."""
-    comparison, outcome, subgroup = (rows[name].astype("str") for name in NUMBERING)
+    whole = rows[list(NUMBERING)].astype("str").replace(r"[.,]0*$", "", regex=True).astype("str")
+    comparison, outcome, subgroup = (whole[name] for name in NUMBERING)
     number = comparison + "." + outcome
     is_subgroup = is_heading & subgroup.notna() & (subgroup != "0")
-    is_outcome = is_heading & ~is_subgroup
+    starts = is_heading & ~is_subgroup
     if number.isna().any():
-        has_trials = is_outcome & ~is_heading.shift(-1, fill_value=True)
+        has_trials = starts & ~is_heading.shift(-1, fill_value=True)
         number = has_trials.cumsum().astype("str")
-    name = rows[NAME].fillna("")
+    name = rows[NAME].where(is_heading).fillna("").astype("str")
+    # An outcome's pooled row may have been deleted.
+    starts |= number != number.shift()
     above = rows[["Data Type", "Effect Measure", LEVEL, *GROUP_LABELS]]
     above = above.assign(outcome=(number + " " + name).str.strip())
-    outline = above.where(is_outcome).groupby(is_outcome.cumsum()).ffill()
+    outline = above.where(starts).groupby(starts.cumsum()).ffill()
     titles = (number + "." + subgroup + " " + name).where(is_subgroup)
-    return outline.assign(subgroup=titles.groupby(is_heading.cumsum()).ffill())
+    return outline.assign(subgroup=titles.groupby((is_heading | starts).cumsum()).ffill())
 
 
 def _estimates(rows: pd.DataFrame, heading: "pd.Series[Any]") -> tuple[str | None, Floats]:

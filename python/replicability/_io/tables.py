@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from replicability._data.repeats import id_columns
-from replicability._io import cells
+from replicability._io import cells, revman
 from replicability._io.header import position
 from replicability._io.streams import Batch, Dialect, Stream
 from replicability._utils.errors import InputError
@@ -33,6 +33,7 @@ def read_table(
     `tell` hears of rows that were left out, and of value labels that were not used.
     """
     stream = Stream.open(path, dialect, [*labels, *numbers])
+    revman.refuse(stream)
     if with_ids:
         labels = [*labels, *id_columns(stream.header, [*labels, *numbers])]
     table = gather(stream, labels, numbers, arms)

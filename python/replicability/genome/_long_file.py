@@ -74,10 +74,7 @@ class LongFile(Streamed):
         measured = [*_names(roles.outcome, roles.se, roles.variance), *may_be_text]
         numbers = [*measured, *_names(roles.eps)]
         stream = Stream.open(Path(self.path), self._dialect(), [*labels, *numbers])
-        if revman.is_export(stream.header):
-            raise InputError(
-                f"{self.path} is an export of RevMan, with pooled rows. Use read_revman."
-            )
+        revman.refuse(stream)
         if has_rows and design.pair is None and design.cluster is None:
             labels += id_columns(stream.header, [*labels, *numbers])
         factors: list[str] | None = None
