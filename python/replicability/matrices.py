@@ -137,8 +137,8 @@ class Matrices(Source):
         least, most = np.fmin.reduce(dosages, axis=None), np.fmax.reduce(dosages, axis=None)
         if not (least < -DOSAGE_ROUNDING or most > 2 + DOSAGE_ROUNDING):
             return
-        row, column = np.argwhere(abs(dosages - 1) > 1 + DOSAGE_ROUNDING)[0]
-        variant = self.genotypes.index[np.unique(variants)[row]]
+        row, column = np.argwhere(abs(dosages - 1) > 1 + DOSAGE_ROUNDING)[0].tolist()
+        variant = self.genotypes.index[int(np.unique(variants)[row])]
         refuse(
             "dosages",
             allow,
@@ -229,7 +229,7 @@ def _rows(name: str, table: pd.DataFrame, rows: Ints, samples: Ints) -> tuple[Fl
     if name == "genotypes" and not values.min() >= 0:
         wrong |= np.isin(values, MISSING_CODES)
     if wrong.any():
-        row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+        row, column = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
         raise InputError(
             f"{name} has {values[row, column]:g} for {quoted(part.index[row])} in sample "
             f"{quoted(table.columns[samples[column]])}. If that marks a missing value, make it NaN."

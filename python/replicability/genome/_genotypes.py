@@ -103,8 +103,10 @@ def _vcf(path: Path) -> Genotypes:
 
 def _dosages(record: Any) -> np.ndarray:
     """A haploid call counts twice in either field, as in PLINK."""
+    dosages: np.ndarray
     if "DS" not in record.FORMAT:
-        return np.where(record.gt_types == UNKNOWN_CALL, np.nan, record.gt_types)
+        dosages = np.where(record.gt_types == UNKNOWN_CALL, np.nan, record.gt_types)
+        return dosages
     stored = record.format("DS")[:, 0]
     # htslib marks a missing integer with one of the two least that there are.
     is_missing = stored.dtype.kind == "i" and stored <= np.iinfo(stored.dtype).min + 1
@@ -115,4 +117,6 @@ def _dosages(record: Any) -> np.ndarray:
     calls = record.genotype.array()[:, :-1]
     is_haploid = (calls[:, 1:] == NO_ALLELE).all(axis=1) & (calls[:, 0] >= 0)
     is_doubled_already = (dosages[is_haploid] > 1).any()
-    return dosages if is_doubled_already else np.where(is_haploid, 2 * dosages, dosages)
+    if not is_doubled_already:
+        dosages[is_haploid] *= 2
+    return dosages
