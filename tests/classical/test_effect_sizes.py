@@ -134,6 +134,19 @@ def test_a_test_statistic_has_the_measure_that_it_gives(command, file):
     assert "computed as standardised mean differences (Hedges' g)" in said
 
 
+@pytest.mark.parametrize("kind", ["log-odds-ratio", "log-risk-ratio", "risk-difference"])
+def test_four_cells_give_what_sizes_give_and_do_not_pass_for_them(kind, command, tmp_path):
+    table = pd.DataFrame({"study": list("abcd"), "ai": [4, 0, 0, 30], "ci": [11, 5, 0, 41]})
+    table = table.assign(n_pos=[123, 40, 9, 300], n_neg=[139, 44, 8, 310])
+    table = table.assign(bi=table.n_pos - table.ai, di=table.n_neg - table.ci)
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    expected = command("meta", path, "--effect", kind, "ai", "n_pos", "ci", "n_neg")
+    cells = ["ai", "bi", "ci", "di"]
+    assert command("meta", path, "--effect", f"{kind}-from-cells", *cells) == expected
+    assert "no events in either group" in expected
+    assert f"--effect {kind}-from-cells" in command("meta", path, "--effect", kind, *cells, code=2)
+
+
 def test_studies_without_information_and_bad_numbers():
     assert effect_sizes.log_rate_ratio(0, 10, 0, 12).isna().all(axis=None)
     assert effect_sizes.standardized_change(2, 1, 1, 1, 10, 1).isna().all(axis=None)

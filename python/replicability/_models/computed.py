@@ -1,5 +1,6 @@
 """Estimates are computed from columns of counts, means, correlations or ratios."""
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,12 +17,19 @@ from replicability._data.sources import Reduced, Roles, as_list
 from replicability._data.studies import REASONS
 from replicability._data.tables import reduce_table
 from replicability._utils.errors import InputError
-from replicability._utils.measures import COUNTS, FORMULAS, GROUPS, PAIRED, RATES
+from replicability._utils.measures import CELLS, COUNTS, FORMULAS, GROUPS, PAIRED, RATES
+from replicability._utils.messages import listing
 from replicability._utils.validation import check_choice
 from replicability.classical import effect_sizes
 
 ESTIMATE, SE = "computed estimate", "computed se"
 """The table gains columns of these names."""
+NON_EVENTS = re.compile(
+    r"[bd]i?$|(?!.*(total|size)).*"
+    r"(neg|no[nt]?[\W_]?(event|case|respon)|surviv(ed|or)|alive|fail(ed|ures)|others)",
+    re.IGNORECASE,
+)
+"""Columns of a table's other two cells have such names. metafor's are bi and di."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +63,17 @@ class Recipe:
         return table
 
     def add_estimates(self, table: pd.DataFrame) -> pd.DataFrame:
+        self._check_sizes(table)
         computed = getattr(effect_sizes, self.kind)(*self._series(table))
         return table.assign(**{ESTIMATE: computed["estimate"].array, SE: computed["se"].array})
 
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The columns get the names of the function's arguments."""
-        values = map(numbers, self._series(table))
-        return pd.DataFrame(dict(zip(FORMULAS[self.kind].inputs, values, strict=True)))
+        """The columns get the names of the function's arguments, and cells become `COUNTS`."""
+        names, values = FORMULAS[self.kind].inputs, list(map(numbers, self._series(table)))
+        if names == CELLS:
+            a, b, c, d = values
+            names, values = COUNTS, [a, a + b, c, c + d]
+        return pd.DataFrame(dict(zip(names, values, strict=True)))
 
     def check_intervals(self, table: pd.DataFrame, roles: Roles) -> None:
         """Among the few studies of one effect, a single wrong interval matters."""
@@ -72,6 +84,17 @@ class Recipe:
             tolerated = intervals.TOLERATED_SHARE if roles.triplet else 0
             intervals.check_intervals(
                 ratio, lower, upper, roles.allow, where, log=True, tolerated=tolerated
+            )
+
+    def _check_sizes(self, table: pd.DataFrame) -> None:
+        """With rare events, non-events pass for sizes and only shift the result."""
+        sizes = [column.name for column in self._series(table)[1::2]]
+        if FORMULAS[self.kind].inputs == COUNTS and all(NON_EVENTS.match(str(n)) for n in sizes):
+            kind = f"{self.kind}_from_cells"
+            raise InputError(
+                f"{listing(sizes)} are given as the groups' sizes, but are named like their "
+                f"non-events. For the four cells of a table, use --effect {kind.replace('_', '-')} "
+                f"(in Python, {kind!r}). If they are the sizes, rename them."
             )
 
     def _series(self, table: pd.DataFrame) -> list["pd.Series[Any]"]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 GROUPS = ("mean1", "sd1", "n1", "mean2", "sd2", "n2")
 COUNTS = ("events1", "n1", "events2", "n2")
+CELLS = ("events1", "others1", "events2", "others2")
 RATES = ("events1", "time1", "events2", "time2")
 PAIRED = ("mean1", "sd1", "mean2", "sd2", "n", "r")
 SHARE = ("events", "n")
@@ -82,6 +83,11 @@ _OWN_INPUTS = {
 _SIZES_OF_TESTS = {"hedges_g": ("n1", "n2"), "standardized_change": ("n",), "fisher_z": ("n",)}
 FORMULAS = (
     {name: Formula(name, inputs) for name, inputs in _OWN_INPUTS.items()}
+    | {
+        f"{name}_from_cells": Formula(name, CELLS)
+        for name, own in _OWN_INPUTS.items()
+        if own == COUNTS
+    }
     | {f"{name}_from_t": Formula(name, ("t", *n)) for name, n in _SIZES_OF_TESTS.items()}
     | {f"{name}_from_f": Formula(name, ("f", *n, "sign")) for name, n in _SIZES_OF_TESTS.items()}
 )

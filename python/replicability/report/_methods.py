@@ -9,7 +9,16 @@ from replicability._data.sources import as_list
 from replicability._models.computed import Recipe
 from replicability._models.one_fit import OneFit, left_out
 from replicability._models.verdict import LEAST_FOR_TREND
-from replicability._utils.measures import COUNTS, FORMULAS, GROUPS, PAIRED, RATE, RATES, SHARE
+from replicability._utils.measures import (
+    CELLS,
+    COUNTS,
+    FORMULAS,
+    GROUPS,
+    PAIRED,
+    RATE,
+    RATES,
+    SHARE,
+)
 from replicability._utils.messages import listing, quoted
 from replicability._wording.designs import design_notes
 from replicability._wording.notes import eps_note
@@ -151,6 +160,7 @@ def _inputs(recipe: Recipe, groups: Sequence[str] | None) -> str:
         GROUPS: "the mean, SD and size of {first} ({}, {}, {}) against {second} ({}, {}, {})",
         ("r", "n"): "each study's correlation ({}) and size ({})",
         ("ratio", "lower", "upper"): "each study's ratio ({}) and 95% interval ({} to {})",
+        CELLS: "the events and non-events in {first} ({}, {}) against {second} ({}, {})",
         RATES: "the events in {first} ({} in {}) against {second} ({} in {})",
         SHARE: "each study's events ({}) and size ({})",
         RATE: "each study's events ({}) and time at risk ({})",

@@ -7,14 +7,17 @@ scale. A study that carries no information about the effect gets NaN.
 
 from replicability.classical.effect_sizes._counts import (
     log_odds_ratio,
+    log_odds_ratio_from_cells,
     log_rate,
     log_rate_ratio,
     log_ratio,
     log_risk_ratio,
+    log_risk_ratio_from_cells,
     logit_proportion,
     proportion,
     rate,
     risk_difference,
+    risk_difference_from_cells,
 )
 from replicability.classical.effect_sizes._means import (
     fisher_z,
@@ -39,10 +42,12 @@ __all__ = [
     "hedges_g_from_f",
     "hedges_g_from_t",
     "log_odds_ratio",
+    "log_odds_ratio_from_cells",
     "log_rate",
     "log_rate_ratio",
     "log_ratio",
     "log_risk_ratio",
+    "log_risk_ratio_from_cells",
     "logit_proportion",
     "mean",
     "mean_change",
@@ -50,6 +55,7 @@ __all__ = [
     "proportion",
     "rate",
     "risk_difference",
+    "risk_difference_from_cells",
     "standardized_change",
     "standardized_change_from_f",
     "standardized_change_from_t",

@@ -1,15 +1,16 @@
 """These effect sizes come from counts of events, and from published ratios."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from replicability._utils.errors import InputError
+from replicability._utils.measures import CELLS
 from replicability._utils.types import Floats
 from replicability.classical._arguments import at_least, elementwise, interval_z, place, positive
-from replicability.classical.effect_sizes._table import as_table
+from replicability.classical.effect_sizes._table import as_table, relabelled
 
 
 class _Counts(NamedTuple):
@@ -32,7 +33,8 @@ def _counts(number: int | str, events: ArrayLike, n: ArrayLike) -> _Counts:
     if np.any(over := count > size):
         where = place(events, np.argmax(over)) if count.ndim else ""
         raise InputError(
-            f"events{number} exceeds n{number}{where}. Give each group's events and its size."
+            f"events{number} exceeds n{number}{where}. Give each group's events and its size"
+            f"{', or use the effect that ends in -from-cells (_from_cells)' if number else ''}."
         )
     return _Counts(count, size - count)
 
@@ -101,6 +103,39 @@ def log_ratio(
         )
     se = np.log(high / low) / (2 * interval_z(confidence))
     return as_table(np.log(centre), se, ratio, lower, upper)
+
+
+def _with_sizes(*cells: ArrayLike) -> tuple[Any, ...]:
+    """The four cells become each group's events and size, and a Series keeps its index."""
+    a, b, c, d = (at_least(name, cell, 0) for name, cell in zip(CELLS, cells, strict=True))
+    return cells[0], a + b, cells[2], c + d
+
+
+@elementwise
+def log_odds_ratio_from_cells(
+    events1: ArrayLike, others1: ArrayLike, events2: ArrayLike, others2: ArrayLike
+) -> pd.DataFrame:
+    """This is `log_odds_ratio` of a table's four cells: each group's events and non-events."""
+    cells = events1, others1, events2, others2
+    return relabelled(log_odds_ratio(*_with_sizes(*cells)), *cells)
+
+
+@elementwise
+def log_risk_ratio_from_cells(
+    events1: ArrayLike, others1: ArrayLike, events2: ArrayLike, others2: ArrayLike
+) -> pd.DataFrame:
+    """This is `log_risk_ratio` of a table's four cells: each group's events and non-events."""
+    cells = events1, others1, events2, others2
+    return relabelled(log_risk_ratio(*_with_sizes(*cells)), *cells)
+
+
+@elementwise
+def risk_difference_from_cells(
+    events1: ArrayLike, others1: ArrayLike, events2: ArrayLike, others2: ArrayLike
+) -> pd.DataFrame:
+    """This is `risk_difference` of a table's four cells: each group's events and non-events."""
+    cells = events1, others1, events2, others2
+    return relabelled(risk_difference(*_with_sizes(*cells)), *cells)
 
 
 def _one_group(events: ArrayLike, n: ArrayLike) -> _Counts:

@@ -17,7 +17,7 @@ from replicability.classical._arguments import (
     place,
     within,
 )
-from replicability.classical.effect_sizes._table import as_table
+from replicability.classical.effect_sizes._table import as_table, relabelled
 
 
 class _Group(NamedTuple):
@@ -75,7 +75,7 @@ def hedges_g_from_f(f: ArrayLike, n1: ArrayLike, n2: ArrayLike, sign: ArrayLike)
 
     F has no direction, so `sign` gives it: +1 or -1, or any number such as the means' difference.
     """
-    return _labelled(hedges_g_from_t(_signed_root(f, sign), n1, n2), f, n1, n2, sign)
+    return relabelled(hedges_g_from_t(_signed_root(f, sign), n1, n2), f, n1, n2, sign)
 
 
 @elementwise
@@ -120,7 +120,7 @@ def standardized_change_from_t(t: ArrayLike, n: ArrayLike) -> pd.DataFrame:
 @elementwise
 def standardized_change_from_f(f: ArrayLike, n: ArrayLike, sign: ArrayLike) -> pd.DataFrame:
     """The F of two repeated measures is the square of a paired t. `sign` gives its direction."""
-    return _labelled(standardized_change_from_t(_signed_root(f, sign), n), f, n, sign)
+    return relabelled(standardized_change_from_t(_signed_root(f, sign), n), f, n, sign)
 
 
 @elementwise
@@ -149,7 +149,7 @@ def fisher_z_from_t(t: ArrayLike, n: ArrayLike) -> pd.DataFrame:
 @elementwise
 def fisher_z_from_f(f: ArrayLike, n: ArrayLike, sign: ArrayLike) -> pd.DataFrame:
     """An F with 1 and n - 2 degrees of freedom is the square of a t. `sign` gives its direction."""
-    return _labelled(fisher_z_from_t(_signed_root(f, sign), n), f, n, sign)
+    return relabelled(fisher_z_from_t(_signed_root(f, sign), n), f, n, sign)
 
 
 def _change(
@@ -190,7 +190,3 @@ def _signed_root(f: ArrayLike, sign: ArrayLike) -> Floats:
             "negative one."
         )
     return np.asarray(direction * root)
-
-
-def _labelled(found: pd.DataFrame, *given: ArrayLike) -> pd.DataFrame:
-    return as_table(found["estimate"].to_numpy(), found["se"].to_numpy(), *given)

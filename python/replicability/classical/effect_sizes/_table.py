@@ -18,3 +18,8 @@ def as_table(estimate: Any, se: Any, *given: Any) -> pd.DataFrame:
         )
     table = pd.DataFrame({"estimate": estimate, "se": se}, common_index(*given))
     return table.where((table["se"] > 0) & np.isfinite(table["estimate"]))
+
+
+def relabelled(found: pd.DataFrame, *given: Any) -> pd.DataFrame:
+    """A table that was computed from derived arrays gets the index of the `given` arguments."""
+    return as_table(found["estimate"].to_numpy(), found["se"].to_numpy(), *given)
