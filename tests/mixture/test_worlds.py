@@ -27,7 +27,7 @@ REFERENCE = {
     "just_enough_10": (2708, 0.339, 1.01),
     "fixed_just_enough_14": (2615, 0.214, 0.95),
     "gtex_11": (784, 0.271, 1.01),
-    "gtex_44": (975, None, None),
+    "gtex_44": (975, 0.251, 1.01),
     "gtex_44_shared_donors": (742, 0.352, 0.95),
 }
 
@@ -136,7 +136,7 @@ def test_power_and_error_of_the_effects(worlds, name):
     most_true, mash_error, allowed = REFERENCE[name]
     print(f"\n{name}: true {found['true'] / most_true:.1%}; error {found['error']:.3f}")
     assert found["true"] >= 0.93 * most_true
-    assert mash_error is None or found["error"] <= allowed * mash_error
+    assert found["error"] <= allowed * mash_error
 
 
 @pytest.mark.slow
