@@ -165,7 +165,7 @@ def column_settings(options: Namespace, path: Path | None) -> dict[str, Any]:
 
 def _has(path: Path, options: Namespace, *names: str) -> bool:
     try:
-        stream = Stream.open(path, dialect(options), [*as_list(options.study), *names])
+        stream = Stream.open(path, dialect(options), [*map(str, as_list(options.study)), *names])
         for name in names:
             position(name, stream.layout, path)
     except MissingColumnError:
@@ -203,7 +203,11 @@ def read_columns(
     numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The table has the columns that `settings` names, and any further `labels` and `numbers`."""
-    labels = [*labels, *as_list(options.study), *filter(None, (options.pair, options.cluster))]
+    labels = [
+        *labels,
+        *map(str, as_list(options.study)),
+        *filter(None, (options.pair, options.cluster)),
+    ]
     if computed := recipe(options):
         measured = list(map(str, computed.columns))
     else:

@@ -144,7 +144,7 @@ def from_fits(fits: Mapping[str, NDArray[Any]], layout: Layout, robust: bool) ->
         raise InputError(
             "The slopes are beyond the range of floating-point numbers. Rescale x or y."
         )
-    return Studies(**layout, has_rows=True, robust=robust, **fits)
+    return Studies(**layout, has_rows=True, has_design=False, robust=robust, **fits)
 
 
 def from_estimates(estimate: Floats, se: Floats, layout: Layout) -> Studies:

@@ -221,7 +221,8 @@ def positions_by_text(labels: pd.Index, among: pd.Index) -> Ints:
     """Each label has its position in `among`, or -1. As in `stable_keys`, 7 matches "7"."""
     exact = among.get_indexer(labels)
     by_text = {str(label): position for position, label in enumerate(among)}
-    return np.where(exact >= 0, exact, [by_text.get(str(label), -1) for label in labels])
+    alike = np.array([by_text.get(str(label), -1) for label in labels], dtype=np.int64)
+    return np.where(exact >= 0, exact, alike)
 
 
 def find_study(label: Hashable, labels: pd.Index) -> int:

@@ -45,12 +45,12 @@ def reduce_summaries(
     is_wrong = spread < 0 if roles.triplet else spread <= 0
     if len(wrong := rows[is_wrong[rows]]):
         raise InputError(
-            f"{describe(wrong[0])} has {part} = {spread[wrong[0]]:g} "
+            f"{describe(int(wrong[0]))} has {part} = {spread[wrong[0]]:g} "
             f"({columns.place(column, wrong[0])}), but {part} must be positive. "
             "Correct it, or leave it empty to leave the study out."
         )
     if len(rows) > count and correlation is None:
-        again = rows[pd.Index(entry[rows]).duplicated()][0]
+        again = int(rows[pd.Index(entry[rows]).duplicated()][0])
         raise InputError(
             f"{describe(again)} is given twice ({columns.place(column, again)} repeats it). If "
             "these are several estimates from one study, average them with "

@@ -56,7 +56,7 @@ def _rows_without_id(triplet: Ints | None, study: Ints, labels: pd.Index, roles:
     if triplet is not None and (roles.se is not None or roles.variance is not None):
         rows = np.bincount(study[(triplet < 0) & (study >= 0)])
         for position in np.flatnonzero(rows):
-            account.leave_out(labels[int(position)], NO_ID, rows[position])
+            account.leave_out(labels[int(position)], NO_ID, int(rows[position]))
     return account
 
 

@@ -51,7 +51,7 @@ def funnel(
 
 
 def funnel_of(studies: Studies, ax: Axes | None, measure: str | None) -> Axes:
-    errors = "Standard error for the study's size" if studies.has_design else "Standard error"
+    errors = "Error by size" if studies.has_design else "Standard error"
     return _draw(studies.for_trend().to_frame(), ax, measure, errors)
 
 

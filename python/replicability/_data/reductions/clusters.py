@@ -177,4 +177,4 @@ def _minimum(deviance: Callable[[Floats], Floats], count: int) -> Floats:
         is_better = found < least
         end, other_end = np.where(is_better, best, trial), np.where(is_better, other_end, end)
         best, least = np.where(is_better, trial, best), np.minimum(found, least)
-    return best
+    return np.asarray(best)

@@ -57,7 +57,7 @@ class Groups:
     def centred(self, values: Floats) -> Floats:
         return np.asarray(values - self.to_rows(self.mean(values)))
 
-    def varies(self, values: Floats) -> NDArray[np.bool_]:
+    def varies(self, values: Floats | Ints) -> NDArray[np.bool_]:
         return self.reduce(np.maximum, values) > self.reduce(np.minimum, values)
 
     def is_nothing(self, remainder: Floats, column: Floats) -> NDArray[np.bool_]:

@@ -117,7 +117,8 @@ def _anchor_within_interval(profile: _Profile, start: Floats, chosen: Mask) -> N
     profile.move(start, chosen & (profile.slope != start))
 
     def excess(side: Floats) -> Floats:
-        return profile.score + profile.adjustment - side * Z_95 * np.sqrt(profile.information)
+        bound = side * Z_95 * np.sqrt(profile.information)
+        return np.asarray(profile.score + profile.adjustment - bound)
 
     def newton(slope: Floats, active: Mask) -> Floats:
         profile.move(slope, active)

@@ -26,7 +26,7 @@ class Pairs:
     def first_rows(self) -> Ints:
         return self.order[self.groups.starts]
 
-    def varies(self, column: Floats) -> NDArray[np.bool_]:
+    def varies(self, column: Floats | Ints) -> NDArray[np.bool_]:
         return self.groups.varies(column[self.order])
 
     def means(self, rows: Regression) -> Regression:
