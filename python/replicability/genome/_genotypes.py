@@ -103,14 +103,13 @@ def _vcf(path: Path) -> Genotypes:
 
 def _dosages(record: Any) -> np.ndarray:
     """A haploid call counts twice in either field, as in PLINK."""
-    dosages: np.ndarray
     if "DS" not in record.FORMAT:
-        dosages = np.where(record.gt_types == UNKNOWN_CALL, np.nan, record.gt_types)
-        return dosages
+        counts: np.ndarray = np.where(record.gt_types == UNKNOWN_CALL, np.nan, record.gt_types)
+        return counts
     stored = record.format("DS")[:, 0]
     # htslib marks a missing integer with one of the two least that there are.
     is_missing = stored.dtype.kind == "i" and stored <= np.iinfo(stored.dtype).min + 1
-    dosages = np.where(is_missing, np.nan, stored)
+    dosages: np.ndarray = np.where(is_missing, np.nan, stored)
     if "GT" not in record.FORMAT:
         return dosages
     # The last column is the phase. A lone dot is a missing call of any ploidy.

@@ -112,7 +112,10 @@ class GenotypeFiles(Streamed):
         tests, counts = self._tests(), Counter[str]()
         fits = len(tests.pairs) * tests.study.nunique() * (len(STATISTICS) + 1)
         check_size(fits, "The studies' fits", "Narrow the window, or score in parts (--stream).")
-        rows = pl.concat(self._fits(tests, roles, counts, threads))
+        # Texts that repeat take a quarter of the memory as codes.
+        coded = pl.col("phenotype", "study", *ALLELES).cast(pl.Categorical)
+        batches = self._fits(tests, roles, counts, threads)
+        rows = pl.concat(batch.with_columns(coded) for batch in batches)
         return replace(self.reduce_rows(rows, roles, threads), counts=dict(+counts))
 
     def batches(
@@ -151,9 +154,9 @@ class GenotypeFiles(Streamed):
 
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
         _, first, triplet = np.unique(rows["number"], return_index=True, return_inverse=True)
-        names = rows.select("phenotype", "variant", *ALLELES)[first].to_pandas()
+        names = rows.select("phenotype", "variant", *ALLELES)[first].cast(pl.String).to_pandas()
         notes = names.set_index(["phenotype", "variant"])
-        labels = rows["study"].unique().sort()
+        labels = rows["study"].unique().cast(pl.String).sort()
         study = rows["study"].cast(pl.Enum(labels)).to_physical().to_numpy().astype(np.int64)
         entry, layout = arrange(triplet, study, notes.index, pd.Index(labels, name="study"))
         order = np.argsort(entry)
