@@ -156,7 +156,7 @@ class WideFiles(Streamed):
                     f"Row {odd[0]!r} of {path} must stand exactly once in each matrix."
                 )
         rows = first.replace_strict(second, np.arange(len(second)))
-        return errors.values.take(rows.to_numpy(), axis=0)
+        return np.asarray(errors.values.take(rows.to_numpy(), axis=0))
 
 
 def _with_study_names(stream: Stream) -> Stream:
