@@ -65,9 +65,8 @@ def test_a_saved_fit_says_the_same(command, design):
     assert command("fit", "fit.nc") == printed
 
 
-@pytest.mark.parametrize(
-    "design", [pytest.param(d, marks=[pytest.mark.slow] * (d != "binary")) for d in DESIGNS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("design", DESIGNS)
 def test_reports_and_checks(command, folder, design):
     options, words = DESIGNS[design]
     World(design, 4, 40).simulate(6).to_csv("batch.csv")

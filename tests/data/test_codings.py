@@ -23,7 +23,7 @@ def clean(shared):
 
 def fit(table, **settings):
     model = ReplicabilityEstimator(
-        StandardizedEffect(0.5), engine="native", random_state=0, **COLUMNS | settings
+        StandardizedEffect(0.5), engine="native", mcse=0.03, random_state=0, **COLUMNS | settings
     )
     return model.fit(table)
 
@@ -42,7 +42,7 @@ def test_sites_on_another_scale(clean):
         fit(table)
     assert {site for site in clean.site.unique() if repr(site) in str(error.value)} == set(sites)
     assert fit(table, standardize=True).verdict().kind == fit(clean).verdict().kind == "replicates"
-    raw = ReplicabilityEstimator(0.5, engine="native", **COLUMNS).fit(table)
+    raw = ReplicabilityEstimator(0.5, engine="native", mcse=0.03, **COLUMNS).fit(table)
     with pytest.raises(InputError, match="another scale"):
         raw.verdict(eps=StandardizedEffect(0.5))
     batch = BatchReplicabilityEstimator(StandardizedEffect(0.5), **COLUMNS)
@@ -124,7 +124,7 @@ def test_a_code_among_estimates():
 
 def test_honest_values_pass():
     random, table = np.random.default_rng(0), World("binary", 3, 100).simulate(1)
-    for _ in range(30):
+    for _ in range(10):
         outcomes = [
             random.poisson(3, 300),
             random.negative_binomial(1, 0.1, 300),

@@ -46,7 +46,6 @@ def coverage(world, projects):
         priors=Priors(),
         error_correlation=None,
         random_state=0,
-        allow="sparse-study",
         **world.settings,
     )
     if "family" in world.settings:
