@@ -90,9 +90,10 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
         Each study's level, for `subgroups`.
     covariates : list of columns or "remainder", optional
         Adjusted for within each study, with flat priors. Text columns become indicators.
-    robust : bool, default False
+    robust : bool, optional
         Give each study's slope its heteroskedasticity-robust (HC2) standard error, and model the
-        slopes as summary data. Use it when arms are unbalanced and differ in spread.
+        slopes as summary data. By default that is done if those errors are clearly larger than the
+        ordinary ones, as when a small arm has the larger spread.
     family : {"binomial", "gaussian"}, optional
         "binomial" gives each study a log odds ratio. An outcome of two texts implies it.
     pair : column, optional
@@ -281,9 +282,11 @@ class BatchReplicabilityEstimator(
         from the other studies, given that one. Other hits need a fit on unselected tests.
     engine : {"auto", "stan", "native"}, default "auto"
         "auto" is native. Stan takes about ten thousand times as long, and is for audits.
-    study, predictor, outcome, se, variance, covariates, robust, metric, mcse, \
+    study, predictor, outcome, se, variance, covariates, metric, mcse, \
 random_state, n_jobs, verbose, allow
         As in `ReplicabilityEstimator`.
+    robust : bool, default False
+        Give each study's slope its heteroskedasticity-robust (HC2) standard error.
     family, pair, cluster, interaction, standardize, baseline, within_study_correlation, missing
         As in `ReplicabilityEstimator`, for a long table. `Matrices` take only `standardize`.
 

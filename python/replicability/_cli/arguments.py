@@ -1,6 +1,6 @@
 """The command's options."""
 
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -263,7 +263,11 @@ def _add_columns(parser: ArgumentParser) -> None:
     group.add_argument(
         "--covariates", nargs="+", action="extend", metavar="C", help="adjusted for in each study"
     )
-    group.add_argument("--robust", action="store_true", help="HC2 errors, for unequal spreads")
+    group.add_argument(
+        "--robust",
+        action=BooleanOptionalAction,
+        help="HC2 errors, for unequal spreads (default: for one effect, if clearly larger)",
+    )
     group.add_argument("--estimate", metavar="C", help="summary data (default: estimate)")
     spread = group.add_mutually_exclusive_group()
     spread.add_argument("--se", metavar="C", help="summary data: the standard error (default: se)")

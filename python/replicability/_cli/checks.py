@@ -115,8 +115,9 @@ def _spread(model: "ReplicabilityEstimator") -> Section:
 
 def _predictive(model: "ReplicabilityEstimator", table: pd.DataFrame | None) -> Section:
     result = checks.predictive_check(model, table)
-    remarks = misfit.predictive_faults(result, model.robust)
-    remarks += misfit.predictive_passes(result, model.robust)
+    robust = model._fitted().studies.robust
+    remarks = misfit.predictive_faults(result, robust)
+    remarks += misfit.predictive_passes(result, robust)
     remarks = remarks or ["Two estimates are too few to tell."]
     title = "Does the model fit?"
     return Section("predictive", title, remarks=remarks, details=_rows(result), findings=result)

@@ -183,13 +183,14 @@ def model_settings(options: Namespace) -> dict[str, Any]:
         **design(options).stated(),
         "k": options.k,
         "allow": options.allow,
-        "robust": options.robust,
         "engine": options.engine,
         "mcse": options.mcse,
         "random_state": options.seed,
         "n_jobs": options.jobs,
         "verbose": sys.stderr.isatty(),
     }
+    if options.robust is not None:
+        settings["robust"] = options.robust
     if options.error_correlation is not None:
         settings["error_correlation"] = _correlation(options)
     return settings | ({"priors": _priors(options.prior)} if options.prior else {})

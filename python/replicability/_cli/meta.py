@@ -116,7 +116,14 @@ def _read(options: Namespace) -> Reduced:
     columns, keys = inputs.column_settings(options, options.file), options.triplet or []
     table = inputs.read_columns(options.file, options, columns, keys)
     allow, design = allowed(options.allow), inputs.design(options)
-    roles = Roles(**columns, triplet=keys, robust=options.robust, allow=allow, design=design)
+    roles = Roles(
+        **columns,
+        triplet=keys,
+        robust=bool(options.robust),
+        robust_if_needed=options.robust is None,
+        allow=allow,
+        design=design,
+    )
     threads = thread_count(None)
     if (recipe := inputs.recipe(options)) is None:
         return reduce_table(table, None, roles, threads)

@@ -85,6 +85,8 @@ class Estimand:
     """A column of the interaction with two values has its baseline here, and then the other."""
     is_standardized: bool = False
     within_study_correlation: float | None = None
+    needed_robust: bool = False
+    """The errors are HC2, although that was not asked for."""
     ignored_ids: str | None = None
     """Ids repeat in this column, but their rows were taken as independent."""
 

@@ -14,6 +14,7 @@ from replicability._data.arms import Arms, two_levels
 from replicability._data.design import SPELLINGS, Estimand
 from replicability._data.missing import check_codes, check_codes_by_triplet, without_missing
 from replicability._data.parts import Parts
+from replicability._data.reductions import spread
 from replicability._data.reductions.rows import Rows, reduce_rows
 from replicability._data.repeats import check_repeats
 from replicability._data.sources import Layout, Reduced, Roles, Samples, as_list, from_fits
@@ -94,10 +95,12 @@ def reduce_individuals(
         ignored_ids = check_repeats(table.remainder(), entry, rows.y, rows.x, roles.allow)
     arms = None if rows.x is None or read.levels else Arms.of(rows.x, entry, layout)
     codes = () if arms is None else arms.codes
+    robust = None if roles.robust_if_needed and not roles.triplet else roles.robust
     if estimand == Estimand():
-        studies = _slopes(rows, arms, roles, layout, threads)
+        studies = _slopes(rows, arms, robust, layout, threads)
         unpaired = np.zeros(len(studies.n), dtype=np.int64)
         estimand = Estimand(codes=codes, is_per_unit=bool(codes))
+        needed_robust = studies.robust and not roles.robust
     else:
         if rows.x is not None and arms is not None:
             rows = replace(rows, x=arms.as_indicator(rows.x, entry))
@@ -106,8 +109,9 @@ def reduce_individuals(
             rows = replace(rows, moderator=groups.as_indicator(rows.moderator, entry))
             estimand = replace(estimand, moderator_levels=tuple(f"{c:g}" for c in groups.codes))
         design = replace(roles.design, family=None if estimand.event is None else "binomial")
-        reduction = reduce_rows(rows, layout, design, roles.robust)
+        reduction = reduce_rows(rows, layout, design, robust)
         studies, unpaired = reduction.studies, reduction.unpaired
+        needed_robust = reduction.needed_robust
         has_arms = arms is None or arms.are_everywhere
         estimand = replace(estimand, codes=codes, measure=_measure(estimand, has_arms))
     return Reduced(
@@ -116,18 +120,31 @@ def reduce_individuals(
         levels=read.levels,
         counts={UNPAIRED: int(np.sum(unpaired))} if np.any(unpaired) else {},
         recorded=Account() if roles.triplet else _rows_left_out(entry, studies, unpaired),
-        estimand=replace(estimand, ignored_ids=ignored_ids),
+        estimand=replace(estimand, ignored_ids=ignored_ids, needed_robust=needed_robust),
     )
 
 
-def _slopes(rows: Rows, arms: Arms | None, roles: Roles, layout: Layout, threads: int) -> Studies:
+def _slopes(
+    rows: Rows, arms: Arms | None, robust: bool | None, layout: Layout, threads: int
+) -> Studies:
     """Independent normal rows need no design: the model has their intercepts and residual SDs."""
-    assert rows.x is not None
     group = rows.entry.astype(np.uint32)
-    samples = Samples(group, len(layout["study"]), rows.covariates, roles.robust)
-    only_pair = [(0, 0)]
-    fits = _core.regress(rows.x[None], rows.y[None], only_pair, samples, threads)
-    studies = from_fits(fits, layout, roles.robust)
+
+    def fit(robust: bool) -> Studies:
+        assert rows.x is not None
+        samples = Samples(group, len(layout["study"]), rows.covariates, robust)
+        only_pair = [(0, 0)]
+        fits = _core.regress(rows.x[None], rows.y[None], only_pair, samples, threads)
+        return from_fits(fits, layout, robust)
+
+    studies = fit(bool(robust))
+    if robust is None:
+        other = fit(robust=True)
+        ratios = spread.variance_ratios(studies.se, other.se)
+        if spread.is_material(ratios) and spread.is_clear(
+            ratios, rows.regression(rows.complete(), layout)
+        ):
+            studies = other
     if arms is None or (arms.gap == 1).all():
         return studies
     return replace(studies, arm_gap=arms.gap[:-1])

@@ -57,7 +57,7 @@ class Model[FitT: Fit]:
     se: Hashable = None
     variance: Hashable = None
     covariates: Sequence[Hashable] | str | None = None
-    robust: bool = False
+    robust: bool | None = False
     family: str | None = None
     pair: Hashable = None
     cluster: Hashable = None
@@ -139,7 +139,13 @@ class Model[FitT: Fit]:
         """The roles say which column of X holds what."""
         columns = {name: getattr(self, name) for name in COLUMNS}
         design = Design(**{name: getattr(self, name) for name in DESIGN_SETTINGS})
-        return Roles(**columns, robust=self.robust, allow=allowed(self.allow), design=design)
+        return Roles(
+            **columns,
+            robust=bool(self.robust),
+            robust_if_needed=self.robust is None,
+            allow=allowed(self.allow),
+            design=design,
+        )
 
     def _settings(self) -> dict[str, Any]:
         """The settings are the constructor's arguments."""

@@ -47,6 +47,11 @@ def method_notes(estimand: Estimand) -> list[str]:
         )
     if estimand.cluster is not None:
         notes.append(_clusters(estimand))
+    if estimand.needed_robust:
+        notes.append(
+            "The outcome's spread changes with the predictor, so that ordinary standard errors "
+            "were clearly too small. Heteroskedasticity-robust (HC2) ones were used."
+        )
     if estimand.ignored_ids is not None:
         notes.append(
             f"Values of {quoted(estimand.ignored_ids)} repeat within studies, and rows that share "

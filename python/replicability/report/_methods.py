@@ -98,7 +98,9 @@ def _designed(model: "ReplicabilityEstimator") -> list[str]:
     fit, estimates = model._fitted(), Scale.of(model.measure_).measure.estimates
     predictor = f" on {_column(model.predictor)}" if fit.estimand.has_predictor else ""
     errors = (
-        "heteroskedasticity-robust (HC2) standard errors" if model.robust else "standard errors"
+        "heteroskedasticity-robust (HC2) standard errors"
+        if model.robust or fit.estimand.needed_robust
+        else "standard errors"
     )
     return [
         f"From {fit.studies.n.sum():,.0f} individual observations we computed the studies' "
@@ -233,9 +235,10 @@ def _criterion(model: "ReplicabilityEstimator", verdict: Verdict) -> list[str]:
         f"{'strongest study' if verdict.original is None else 'original'} (one-sided 5%).",
     ]
     if count >= LEAST_FOR_TREND:
+        by_size = fit.studies.has_design
         sentences.append(
             "We tested for small-study effects with a random-effects regression of the estimates "
-            "on their standard errors."
+            f"on {'the errors that their sizes give' if by_size else 'their standard errors'}."
         )
     if fit.subgroups is not None:
         sentences.append(f"Each level of {_column(fit.subgroups.name)} was also fitted alone.")

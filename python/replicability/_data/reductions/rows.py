@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from replicability._data.design import SPELLINGS, Design
+from replicability._data.reductions import spread
 from replicability._data.reductions.clusters import generalized_least_squares, with_design_effect
 from replicability._data.reductions.groups import Groups, ratio
 from replicability._data.reductions.logistic import logistic
@@ -45,27 +46,32 @@ class Rows:
         entry = self.entry[rows].astype(np.min_scalar_type(self.entry.max(initial=0)))
         return rows[np.argsort(entry, kind="stable")]
 
+    def regression(self, source: Ints, layout: Layout) -> Regression:
+        """`source` lists the complete rows."""
+        return Regression(
+            entries=Groups.of(self.entry[source], len(layout["study"])),
+            triplets=Groups.of(layout["triplet"], len(layout["triplets"])),
+            y=self.y[source],
+            x=np.ones(len(source)) if self.x is None else self.x[source],
+            covariates=tuple(column[source] for column in self.covariates),
+            has_intercept=self.x is not None,
+            cluster=None if self.cluster is None else self.cluster[source],
+        )
+
 
 @dataclass(frozen=True)
 class Reduction:
     studies: Studies
     unpaired: Ints
     """Each entry has so many complete rows whose pair lacks the other arm."""
+    needed_robust: bool = False
 
 
-def reduce_rows(table: Rows, layout: Layout, design: Design, robust: bool) -> Reduction:
-    """The design's `family` is resolved."""
-    _check(table, design, robust)
+def reduce_rows(table: Rows, layout: Layout, design: Design, robust: bool | None) -> Reduction:
+    """The design's `family` is resolved. With `robust=None`, the data decide."""
+    _check(table, design, bool(robust))
     source = table.complete()
-    rows = Regression(
-        entries=Groups.of(table.entry[source], len(layout["study"])),
-        triplets=Groups.of(layout["triplet"], len(layout["triplets"])),
-        y=table.y[source],
-        x=np.ones(len(source)) if table.x is None else table.x[source],
-        covariates=tuple(column[source] for column in table.covariates),
-        has_intercept=table.x is not None,
-        cluster=None if table.cluster is None else table.cluster[source],
-    )
+    rows = table.regression(source, layout)
     complete = used = rows.entries.sizes
     is_binary = design.family == "binomial"
     if table.pair is not None:
@@ -76,7 +82,12 @@ def reduce_rows(table: Rows, layout: Layout, design: Design, robust: bool) -> Re
         found = _logistic(rows) if table.pair is None else _conditional_logistic(rows)
         return Reduction(_as_studies(found, used, layout), complete - used)
 
-    ordinary = least_squares(rows, robust)
+    ordinary, needed_robust = least_squares(rows, bool(robust)), False
+    if robust is None and table.cluster is None and rows.has_intercept:
+        other = least_squares(rows, robust=True)
+        ratios = spread.variance_ratios(*(fit.se * (fit.reason == 0) for fit in (ordinary, other)))
+        if spread.is_material(ratios) and spread.is_clear(ratios, rows):
+            ordinary, needed_robust = other, True
     if table.cluster is not None and design.standardize:
         # One cluster variance suits studies on different scales only in their own SDs.
         rows = replace(rows, y=ratio(rows.y, rows.entries.to_rows(ordinary.sigma)))
@@ -85,7 +96,7 @@ def reduce_rows(table: Rows, layout: Layout, design: Design, robust: bool) -> Re
     studies = _as_studies(found, used, layout)
     if design.standardize:
         studies = standardized(studies, np.where(found.reason == 0, ordinary.df, np.nan))
-    return Reduction(studies, complete - used)
+    return Reduction(studies, complete - used, needed_robust)
 
 
 def _check(table: Rows, design: Design, robust: bool) -> None:
