@@ -141,3 +141,13 @@ def test_cells_scattered_over_a_whole_sheet_are_refused(tmp_path):
     book.save(path := tmp_path / "t.xlsx")
     with pytest.raises(ValueError, match="3,499 cells scattered"):
         read_table(path, ["site"], ["y"], Dialect())
+
+
+def test_a_file_that_is_read_ahead_keeps_its_order_and_its_errors(tmp_path, monkeypatch):
+    monkeypatch.setattr("replicability._io.streams.BATCH_ROWS", 10)
+    monkeypatch.setattr("replicability._io.delimited.BLOCK_BYTES", 256)
+    text = "site,y\n" + "".join(f"s{i},{i}\n" for i in range(500))
+    table = read_table(saved(tmp_path, text), ["site"], ["y"], Dialect())
+    assert list(table.y) == list(table.index - 2) == list(range(500))
+    with pytest.raises(ValueError, match=r"Line 502 .* 3 cells"):
+        read_table(saved(tmp_path, text + "a,1,2\n"), ["site"], ["y"], Dialect())

@@ -1,5 +1,7 @@
 """A table is read a batch of rows at a time."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +19,19 @@ class Batch:
     """They are Arrow arrays, under the names that were asked for."""
     lines: Ints
     """Each row has its line in the file."""
+
+
+def read_ahead[T](items: Iterator[T]) -> Iterator[T]:
+    """A thread fetches the next item while this one is used. No item may be None."""
+    worker = ThreadPoolExecutor(1)
+    try:
+        coming = worker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = worker.submit(next, items, None)
+            yield item
+    finally:
+        # The garbage collector may end up here on the worker's own thread, which cannot wait.
+        worker.shutdown(wait=False)
 
 
 def without_empty_rows(batch: Batch) -> Batch:

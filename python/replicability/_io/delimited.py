@@ -6,6 +6,7 @@ each line gives one row. Any other block goes to the strict parser of Python's `
 
 import csv
 import io
+import mmap
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -60,14 +61,15 @@ def blocks(
 
 def _whole_lines(file: Any, size: int, path: Path) -> Iterator[bytes]:
     """Each piece ends with a line's end."""
-    rest = b""
-    while data := file.read(size):
+    # Fresh memory for each read would cost as much as the reading. A map's pages come when used.
+    rest, data = b"", mmap.mmap(-1, size)
+    while count := file.readinto(data):
         # A return in the last place may be half of a line's end.
-        end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+        end = data.rfind(b"\n", 0, count) + 1 or data.rfind(b"\r", 0, count - 1) + 1
         if end:
             yield rest + memoryview(data)[:end]
-            rest = data[end:]
-        elif len(rest := rest + data) > LONGEST_LINE:
+            rest = data[end:count]
+        elif len(rest := rest + data[:count]) > LONGEST_LINE:
             raise InputError(f"{path} has a line of over {LONGEST_LINE:,} bytes. Is it a table?")
     if rest:
         yield rest + b"\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from replicability._data import columns as series
 from replicability._io import cells, delimited, qualtrics, r_data, spss_stata, value_labels
-from replicability._io.batches import Batch, joined, without_empty_rows
+from replicability._io.batches import Batch, joined, read_ahead, without_empty_rows
 from replicability._io.header import Header, position
-from replicability._io.stored import ParquetFile, Stored
+from replicability._io.stored import BATCH_ROWS, ParquetFile, Stored
 from replicability._io.text import Head, check_lines, past_headings
 from replicability._io.workbooks import Sheet, read_sheet
 from replicability._utils.errors import InputError
@@ -187,7 +187,8 @@ class Stream:
 
     def texts(self, batch: Batch, name: str) -> Any:
         with _naming(self.path, self.dialect.encoding):
-            return batch.columns[name].cast(pa.string())
+            values = batch.columns[name]
+            return values if cells.is_text(values) else values.cast(pa.string())
 
     def floats(self, batch: Batch, name: str) -> Any:
         values = batch.columns[name]
@@ -257,7 +258,8 @@ class Stream:
         """The blocks come without the trial runs of a survey."""
         trials = qualtrics.TrialRuns.of(self.layout.cells)
         wanted = list(dict.fromkeys([*places.values(), *trials.marks]))
-        for block, lines in self._blocks(wanted, plain - set(trials.marks)):
+        blocks = self._blocks(wanted, plain - set(trials.marks))
+        for block, lines in read_ahead(blocks) if self.rows > BATCH_ROWS else blocks:
             if trials.marks and (is_trial := trials.among(block)).any():
                 self.left_out[qualtrics.TRIAL_RUNS] += int(is_trial.sum())
                 block = {i: values.filter(pa.array(~is_trial)) for i, values in block.items()}
@@ -285,4 +287,4 @@ def _open_stored(path: Path, dialect: Dialect, wanted: Sequence[str]) -> Stored:
 def as_polars(columns: Mapping[str, Any]) -> "pl.DataFrame":
     import polars as pl
 
-    return pl.DataFrame({name: pl.Series(name, values) for name, values in columns.items()})
+    return cast(pl.DataFrame, pl.from_arrow(pa.table(dict(columns)), rechunk=False))
