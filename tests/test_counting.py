@@ -19,7 +19,7 @@ def tied_draws(random, draws, studies, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("studies", [2, 3, 4, 7, 8, 9, 16, 17, 33, 64, 65, 255, 256, 259])
+@pytest.mark.parametrize("studies", [2, 3, 4, 7, 8, 9, 16, 17, 24, 25, 33, 64, 65, 255, 256, 259])
 def test_kernel_equals_the_definitions(instruction_set, studies, dtype):
     random = np.random.default_rng(studies)
     lengths = (1, 2, 15, 63, 64, 65, 1031, 2113, 35_003) if studies < 10 else (1, 131)
@@ -62,15 +62,42 @@ def unaligned(array):
         ),
     ],
 )
-def test_layout_changes_nothing(relay):
+@pytest.mark.parametrize("studies", [5, 35])
+def test_layout_changes_nothing(relay, studies):
     random = np.random.default_rng(0)
-    beta_s, beta = random.normal(size=(3, 1501, 5)), random.normal(size=(3, 1501))
-    flat = replication_probabilities(beta_s.reshape(-1, 5), beta.ravel(), 0.3)
+    beta_s, beta = random.normal(size=(3, 1501, studies)), random.normal(size=(3, 1501))
+    flat = replication_probabilities(beta_s.reshape(-1, studies), beta.ravel(), 0.3)
     xr.testing.assert_equal(replication_probabilities(relay(beta_s), beta, 0.3), flat)
 
 
-def test_threads_change_nothing():
-    beta_s = np.random.default_rng(1).normal(size=(300_001, 5))
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("studies", [35, 300])
+def test_many_studies_in_blocks_of_several_tiles(studies, order):
+    beta_s, beta, _ = tied_draws(np.random.default_rng(2), 17_001, studies, np.float32)
+    beta_s, original = np.asarray(beta_s, order=order), studies - 2
+    pos, neg = beta_s > np.float32(0.1), beta_s < np.float32(-0.1)
+    allies = pos * pos.sum(axis=1, keepdims=True) + neg * neg.sum(axis=1, keepdims=True)
+    full = replication_probabilities(beta_s, beta, 0.1)
+    narrow = replication_probabilities(beta_s, beta, 0.1, k=[3, 20], original=original)
+    np.testing.assert_array_equal(full.study_neg, neg.mean(axis=0))
+    for k in (3, 20):
+        expected = (allies >= k).sum(axis=0) / (pos | neg).sum(axis=0)
+        np.testing.assert_array_equal(full.cond.sel(k=k), expected)
+    for name in ("cond", "cond_mcse"):
+        np.testing.assert_allclose(narrow[name], full[name].sel(k=[3, 20], study=original), 1e-12)
+    np.testing.assert_array_equal(narrow.val_overall, full.val_overall.sel(k=[3, 20]))
+
+
+def test_a_long_block_overflows_no_counter():
+    beta_s = np.broadcast_to(np.ones(25, np.float32), (32 * 66_000, 25))
+    result = replication_probabilities(beta_s, eps=0.1)
+    assert (result.cond == 1).all()
+    assert (result.study_pos == 1).all()
+
+
+@pytest.mark.parametrize("shape", [(300_001, 5), (20_001, 70), (5_001, 300)])
+def test_threads_change_nothing(shape):
+    beta_s = np.random.default_rng(1).normal(size=shape)
     results = [replication_probabilities(beta_s, eps=0.3, n_jobs=jobs) for jobs in (1, 2, 5)]
     assert results[0].identical(results[1])
     assert results[0].identical(results[2])
@@ -144,9 +171,10 @@ def test_mcse_allows_for_autocorrelation():
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-def test_non_finite_draws_are_refused(instruction_set, order, value):
-    for draw, study in [(0, 0), (70, 2), (202, 4)]:
-        beta_s, beta = np.ones((203, 5), order=order), np.ones(203)
+@pytest.mark.parametrize("studies", [5, 35])
+def test_non_finite_draws_are_refused(instruction_set, order, value, studies):
+    for draw, study in [(0, 0), (70, 2), (202, studies - 1)]:
+        beta_s, beta = np.ones((203, studies), order=order), np.ones(203)
         beta[draw] = value
         with pytest.raises(ValueError, match=f"beta has a non-finite.*draw {draw}"):
             replication_probabilities(beta_s, beta, 0.1)

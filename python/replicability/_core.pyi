@@ -13,7 +13,6 @@ FLAWS: list[str]
 LANES: int
 PATTERNS: list[str]
 WIDEST_ERROR: float
-WORD: int
 
 _Floats = NDArray[np.float64]
 _Draws = NDArray[np.floating[Any]]

@@ -44,12 +44,14 @@ class EmpiricalBayes:
 
     standardize: bool = True
 
-    def learn(self, studies: Studies) -> Priors:
+    def learn(self, studies: Studies, threads: int = 1) -> Priors:
         """The priors are learned from the triplets that have two or more of the usable studies."""
         studies = _replicated(studies)
         if len(studies.triplets) < MIN_TRIPLETS:
             raise _too_few(len(studies.triplets))
-        return _by_marginal_likelihood(studies) if self.standardize else _by_moments(studies)
+        if self.standardize:
+            return _by_marginal_likelihood(studies, threads)
+        return _by_moments(studies)
 
 
 def _replicated(studies: Studies) -> Studies:
@@ -82,12 +84,12 @@ def _does_not_vary(name: str) -> InputError:
     )
 
 
-def _by_marginal_likelihood(studies: Studies) -> Priors:
+def _by_marginal_likelihood(studies: Studies, threads: int) -> Priors:
     sample = _sample(_without_rare_studies(studies))
     blocks = [_standardized(sample, entries) for _, entries in sample.blocks()]
     if not any(np.ptp(block.estimate, axis=1).any() for block in blocks):
         raise _does_not_vary("tau_beta_scale")
-    scales = fit_scales(blocks)
+    scales = fit_scales(blocks, threads)
     return Priors(
         beta_loc=0.0,
         beta_scale=scales.beta,

@@ -1,124 +1,175 @@
-//! Vector compares that turn up to 64 draws of each column into bits.
+//! Vector compares that turn draws into bits.
 
-use fearless_simd::{SimdFloatElement, prelude::*};
+use std::ops::Neg;
+
+use fearless_simd::{f64x8, i16x16, i32x16, mask32x16, prelude::*, u32x16};
 
 use super::WORD;
-use crate::simd::prefetch;
-
-/// Columns in the widest vector; thresholds and words carry this much slack.
-pub const SLACK: usize = 16;
-/// Rows compared before a vector of bits goes to memory.
-const RUN: usize = 32;
-
-/// Bytes between the value being read and the one being fetched.
-const LOOKAHEAD: usize = 4096;
+use super::events::Signs;
+use crate::simd::{CACHE_LINE, LANES, Lanes, prefetch};
 
 /// `f32` or `f64`.
-pub trait Float: SimdFloatElement<Bits: Into<u64>> + Send + Sync {}
-impl Float for f32 {}
-impl Float for f64 {}
+pub trait Float: Copy + Default + Neg<Output = Self> + Send + Sync {
+    /// The lanes above `upper`, and those below `lower`.
+    fn compare<S: Simd>(
+        values: &[Self; LANES],
+        bounds: (Self, Self),
+        finite: &mut Finite<S>,
+    ) -> [mask32x16<S>; 2];
+}
 
-/// An integer for each lane of a vector of `T`.
-type Bits<S, T> = <<T as SimdFloatElement>::Native<S> as SimdFloat<S>>::Bits;
+impl Float for f32 {
+    #[inline(always)]
+    fn compare<S: Simd>(
+        values: &[f32; LANES],
+        (lower, upper): (f32, f32),
+        finite: &mut Finite<S>,
+    ) -> [mask32x16<S>; 2] {
+        let x = Lanes::load_array_ref(finite.0.simd, values);
+        finite.note((x * 0.0).bitcast());
+        [x.simd_gt(upper), x.simd_lt(lower)]
+    }
+}
 
-/// Adds draws stored one row after another to `pos` and `neg`, as bits `0..rows`.
-///
-/// `values` may run on past the last row. Returns whether all values read were finite.
+impl Float for f64 {
+    #[inline(always)]
+    fn compare<S: Simd>(
+        values: &[f64; LANES],
+        (lower, upper): (f64, f64),
+        finite: &mut Finite<S>,
+    ) -> [mask32x16<S>; 2] {
+        let (low, high) = values.split_at(LANES / 2);
+        let simd = finite.0.simd;
+        let (low, high) = (f64x8::from_slice(simd, low), f64x8::from_slice(simd, high));
+        finite.note(high.mul_add(0.0, low * 0.0).bitcast());
+        [
+            low.simd_gt(upper).narrow(high.simd_gt(upper)),
+            low.simd_lt(lower).narrow(high.simd_lt(lower)),
+        ]
+    }
+}
+
+/// Gathers the bits of 0 times x. For a finite x at most the sign is set, and otherwise it is NaN.
+#[derive(Clone, Copy)]
+pub struct Finite<S: Simd>(u32x16<S>);
+
+impl<S: Simd> Finite<S> {
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        Self(u32x16::splat(simd, 0))
+    }
+
+    #[inline(always)]
+    fn note(&mut self, product: u32x16<S>) {
+        self.0 |= product;
+    }
+
+    #[inline(always)]
+    pub fn all(self) -> bool {
+        (self.0 << 1u32).simd_eq(0).all_true()
+    }
+}
+
+/// Asks for the sixteen values from `start` on, which may lie outside `values`.
 #[inline(always)]
-pub fn rows<S: Simd, T: Float>(
-    simd: S,
+fn fetch<T>(values: &[T], start: usize) {
+    for line in 0..LANES * size_of::<T>() / CACHE_LINE {
+        prefetch(values, start.wrapping_add(line * CACHE_LINE / size_of::<T>()));
+    }
+}
+
+/// One column of a table with `WORD` rows of `width` cells. The first row becomes the highest bit.
+///
+/// The loads go down the column, which the CPU cannot foresee. So as many values are fetched, along
+/// the memory from `ahead` on.
+#[inline(always)]
+pub fn word<S: Simd, T: Float>(
+    table: &[[T; LANES]],
+    (column, width): (usize, usize),
+    bounds: (T, T),
+    ahead: Option<usize>,
+    finite: &mut Finite<S>,
+) -> Signs<S> {
+    let zero = i32x16::splat(finite.0.simd, 0);
+    let (mut pos, mut neg, mut seen) = (zero, zero, *finite);
+    for row in 0..WORD {
+        if let Some(ahead) = ahead {
+            fetch(table.as_flattened(), ahead.wrapping_add(row * LANES));
+        }
+        let [above, below] = T::compare(&table[row * width + column], bounds, &mut seen);
+        // A true lane is -1.
+        pos = pos + pos - above.to_vector();
+        neg = neg + neg - below.to_vector();
+    }
+    *finite = seen;
+    Signs { pos: pos.bitcast(), neg: neg.bitcast() }
+}
+
+/// Sets `bit` in a word of `pos` or `neg` for each of `values`, and keeps only the bits below it.
+/// As many values are fetched from `ahead` on.
+#[inline(always)]
+pub fn set_bit<S: Simd, T: Float>(
     values: &[T],
-    (rows, columns): (usize, usize),
-    (lower, upper): (&[T], &[T]),
-    (pos, neg): (&mut [u64], &mut [u64]),
-) -> bool {
-    let lanes = T::Native::<S>::LEN;
-    let mut finite = Finite::<S, T>::new(simd);
-    for first in (0..rows).step_by(RUN) {
-        // The loads go down columns, which the CPU cannot foresee; the fetches go along the memory.
-        let mut ahead = first * columns + (RUN * columns).max(LOOKAHEAD / size_of::<T>());
-        for column in (0..columns).step_by(lanes) {
-            let span = column..column + lanes;
-            let below = T::Native::<S>::from_slice(simd, &lower[span.clone()]);
-            let above = T::Native::<S>::from_slice(simd, &upper[span.clone()]);
-            let mut bit = Bits::<S, T>::splat(simd, true.into());
-            let [mut is_pos, mut is_neg] = [Bits::<S, T>::splat(simd, false.into()); 2];
-            // Lanes past the last column see the next row, and land in the slack.
-            for row in first..rows.min(first + RUN) {
-                let x = load::<S, T>(simd, values, row * columns + column);
-                prefetch(values, ahead);
-                ahead += lanes.min(columns - column);
-                finite.check(x);
-                is_pos = set_where::<S, T>(x.simd_gt(above), is_pos, bit);
-                is_neg = set_where::<S, T>(x.simd_lt(below), is_neg, bit);
-                bit += bit;
-            }
-            for (words, bits) in [(&mut pos[span.clone()], is_pos), (&mut neg[span], is_neg)] {
-                for (word, &bits) in words.iter_mut().zip(bits.as_slice()) {
-                    *word |= bits.into() << first;
-                }
-            }
+    eps: T,
+    ahead: usize,
+    bit: u32,
+    [pos, neg]: [&mut [u32]; 2],
+    finite: &mut Finite<S>,
+) {
+    let (simd, mut seen) = (finite.0.simd, *finite);
+    let words = pos.as_chunks_mut().0.iter_mut().zip(neg.as_chunks_mut().0);
+    for (first, (pos, neg)) in (0..values.len()).step_by(LANES).zip(words) {
+        fetch(values, ahead.wrapping_add(first));
+        let mut spare = None;
+        let masks = T::compare(chunk(values, first, &mut spare), (-eps, eps), &mut seen);
+        for (words, mask) in [pos, neg].into_iter().zip(masks) {
+            let kept = u32x16::load_array_ref(simd, words) & (bit - 1);
+            *words = *(kept | mask.to_vector().cast_unsigned() & bit);
         }
     }
-    finite.all()
+    *finite = seen;
 }
 
-/// The words (pos, neg) of up to 64 draws of one column, and whether all were finite.
+/// The pos and the neg bits of 32 values from `first` on, the first of them the lowest. As many are
+/// fetched from `ahead` on.
 #[inline(always)]
-pub fn column<S: Simd, T: Float>(simd: S, values: &[T], eps: T) -> (u64, u64, bool) {
-    let mut finite = Finite::<S, T>::new(simd);
-    let (mut pos, mut neg) = (0, 0);
-    for first in (0..WORD).step_by(T::Native::<S>::LEN) {
-        let x = load::<S, T>(simd, values, first);
-        prefetch(values, first + LOOKAHEAD / size_of::<T>());
-        finite.check(x);
-        pos |= x.simd_gt(T::Native::<S>::splat(simd, eps)).to_bitmask() << first;
-        neg |= x.simd_lt(T::Native::<S>::splat(simd, -eps)).to_bitmask() << first;
-    }
-    (pos, neg, finite.all())
+pub fn bits<S: Simd, T: Float>(
+    values: &[T],
+    first: usize,
+    eps: T,
+    ahead: usize,
+    finite: &mut Finite<S>,
+) -> [u32; 2] {
+    fetch(values, ahead);
+    fetch(values, ahead + LANES);
+    let mut spare = None;
+    let halves = chunk::<T, WORD>(values, first, &mut spare).as_chunks::<LANES>().0;
+    let low = lane_signs(&halves[0], eps, finite);
+    let signs = low.saturating_narrow(lane_signs(&halves[1], eps, finite));
+    [signs.simd_gt(0).to_bitmask() as u32, signs.simd_lt(0).to_bitmask() as u32]
 }
 
+/// The N values from `first` on. If there are fewer, zeros complete them in `spare`.
 #[inline(always)]
-fn set_where<S: Simd, T: Float>(
-    lanes: <T::Native<S> as SimdBase<S>>::Mask,
-    word: Bits<S, T>,
-    bit: Bits<S, T>,
-) -> Bits<S, T> {
-    lanes.select(T::Native::<S>::from_bits(word | bit), T::Native::<S>::from_bits(word)).to_bits()
+fn chunk<'a, T: Float, const N: usize>(
+    values: &'a [T],
+    first: usize,
+    spare: &'a mut Option<[T; N]>,
+) -> &'a [T; N] {
+    let rest = &values[first..];
+    match rest.first_chunk() {
+        Some(whole) => whole,
+        None => {
+            std::hint::cold_path();
+            spare.insert(std::array::from_fn(|index| rest.get(index).copied().unwrap_or_default()))
+        }
+    }
 }
 
-/// A vector from `start` on, with zeros past the end.
+/// Each is 1 above eps, -1 below -eps, and otherwise 0.
 #[inline(always)]
-fn load<S: Simd, T: Float>(simd: S, values: &[T], start: usize) -> T::Native<S> {
-    let lanes = T::Native::<S>::LEN;
-    match values.get(start..start + lanes) {
-        Some(whole) => T::Native::<S>::from_slice(simd, whole),
-        None => T::Native::<S>::from_slice(simd, &padded(values, start)[..lanes]),
-    }
-}
-
-#[cold]
-fn padded<T: Float>(values: &[T], start: usize) -> [T; SLACK] {
-    std::array::from_fn(|lane| values.get(start + lane).copied().unwrap_or_default())
-}
-
-/// x - x has no bit set for a finite x, and is NaN otherwise.
-struct Finite<S: Simd, T: Float>(Bits<S, T>);
-
-impl<S: Simd, T: Float> Finite<S, T> {
-    #[inline(always)]
-    fn new(simd: S) -> Self {
-        Self(T::Native::<S>::splat(simd, T::default()).to_bits())
-    }
-
-    #[inline(always)]
-    #[expect(clippy::eq_op)]
-    fn check(&mut self, x: T::Native<S>) {
-        self.0 |= (x - x).to_bits();
-    }
-
-    #[inline(always)]
-    fn all(self) -> bool {
-        T::Native::<S>::from_bits(self.0).is_finite().all_true()
-    }
+fn lane_signs<S: Simd, T: Float>(values: &[T; LANES], eps: T, finite: &mut Finite<S>) -> i16x16<S> {
+    let [above, below] = T::compare(values, (-eps, eps), finite);
+    let (low, high) = (below.to_vector() - above.to_vector()).split();
+    low.saturating_narrow(high)
 }

@@ -1,19 +1,33 @@
-//! The one definition of every replication event, on words of 64 draws. `cond`, which has an entry
-//! for each study and k, is in `tally`.
+//! Every replication event, on words of 32 draws. `cond`, which has an entry for each study and k,
+//! is in `tally`.
 
 use std::ops::Range;
 
-use fearless_simd::{Simd, u64x8};
+use fearless_simd::{prelude::*, u32x16};
 
-/// Eight words: those of eight columns, or of eight values of k.
-pub type Words<S> = u64x8<S>;
+/// A word in each of sixteen lanes, with a bit for each draw.
+pub type Words<S> = u32x16<S>;
+
+/// The draws in which one effect is above eps, and those in which it is below -eps.
+#[derive(Clone, Copy)]
+pub struct Signs<S: Simd> {
+    pub pos: Words<S>,
+    pub neg: Words<S>,
+}
+
+impl<S: Simd> Signs<S> {
+    #[inline(always)]
+    pub fn null(simd: S) -> Self {
+        Self { pos: Words::splat(simd, 0), neg: Words::splat(simd, 0) }
+    }
+}
 
 /// The classes of one effect: of `beta`, of `beta_new` and of each study, in this order.
 pub const CLASSES: [&str; 4] = ["pos", "neg", "null", "non_null"];
 pub const POS: usize = 0;
 pub const NEG: usize = 1;
-const NULL: usize = 2;
-const NON_NULL: usize = 3;
+pub const NULL: usize = 2;
+pub const NON_NULL: usize = 3;
 
 /// What is known of a draw when a share of draws is taken.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +84,7 @@ pub fn agreement<S: Simd>(
 
 /// `live` marks the bits that are draws.
 #[inline(always)]
-pub fn classes<S: Simd>(pos: Words<S>, neg: Words<S>, live: u64) -> [Words<S>; 4] {
+pub fn classes<S: Simd>(Signs { pos, neg }: Signs<S>, live: Words<S>) -> [Words<S>; 4] {
     [pos, neg, !(pos | neg) & live, pos | neg]
 }
 
@@ -79,13 +93,13 @@ pub const PATTERNS: [&str; 2] = ["specific", "opposite"];
 
 /// The draws in which some studies are of a class.
 #[derive(Clone, Copy)]
-pub struct Presence {
-    pub at_least_one: u64,
-    pub at_least_two: u64,
+pub struct Presence<S: Simd> {
+    pub at_least_one: Words<S>,
+    pub at_least_two: Words<S>,
 }
 
 #[inline(always)]
-pub fn patterns(pos: Presence, neg: Presence) -> [u64; PATTERNS.len()] {
+pub fn patterns<S: Simd>(pos: Presence<S>, neg: Presence<S>) -> [Words<S>; PATTERNS.len()] {
     let one_sign_only = pos.at_least_one ^ neg.at_least_one;
     let specific = one_sign_only & !(pos.at_least_two | neg.at_least_two);
     let opposite = pos.at_least_one & neg.at_least_one;

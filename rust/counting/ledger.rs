@@ -4,72 +4,59 @@
 //! passing over it once a block costs more than everything else. So the bits are kept in its place,
 //! and all blocks are counted together, a panel of studies at a time, within the cache.
 
-use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::{Level, dispatch, prelude::*, u32x16};
 use fearless_simd_macros::simd;
 use ndarray::{ArrayViewMut2, Axis};
 
 use super::events::Query;
 use super::moments::{Hits, Met, Shares, share_and_mcse};
+use super::panels::{Entry, Line, PANEL, Panel};
+use crate::simd::{LANES, prefetch_all};
 use crate::threads;
 
-/// The counts of this many studies in every block fit the first-level cache.
-const PANEL: usize = 64;
 /// A smaller table stays in the cache anyway.
 const LEAST_CELLS: usize = 1 << 16;
 /// 64 MB of bits. With more draws than that, the table's cost is spread thin.
 const MOST_VALUES: usize = 1 << 28;
 
-pub fn pays(query: &Query, draws: usize) -> bool {
+pub fn pays(query: &Query, draws: usize, blocks: usize) -> bool {
     let everyone = query.originals.len() == query.studies;
-    everyone && query.cond().len() >= LEAST_CELLS && draws * query.studies <= MOST_VALUES
+    // The sums of squares must fit 32 bits. A block then also fits a `Line`, and a `Place`.
+    let few_draws = draws.div_ceil(blocks) * draws <= u32::MAX as usize;
+    let few_values = draws * query.studies <= MOST_VALUES;
+    everyone && query.cond().len() >= LEAST_CELLS && few_draws && few_values
 }
-
-/// Draws that enter `cond` at a row, and the line of words that says which studies they credit.
-#[derive(Clone, Copy)]
-struct Entry {
-    row: u32,
-    line: u32,
-    draws: u64,
-}
-
-/// A number for each study of a panel.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line([u64; PANEL]);
-
-const EMPTY: Line = Line([0; PANEL]);
 
 /// One block's contributions to `cond`.
 pub struct Ledger {
-    /// For each panel, a line of words after another.
-    panels: Vec<Vec<Line>>,
-    entries: Vec<Entry>,
+    /// (panel, entry)
+    words: Vec<Vec<u32>>,
+    /// Of each entry.
+    rows: Vec<u32>,
 }
 
 impl Ledger {
-    pub fn new(originals: usize, lines: usize) -> Self {
-        let panels = (0..originals.div_ceil(PANEL)).map(|_| Vec::with_capacity(lines));
-        Self { panels: panels.collect(), entries: vec![] }
+    pub fn new(studies: usize, draws: usize) -> Self {
+        let room = || Vec::with_capacity(2 * draws);
+        Self { words: (0..studies.div_ceil(PANEL)).map(|_| room()).collect(), rows: room() }
     }
 
-    /// Keeps a word for each original, and returns the number of their line.
     #[inline(always)]
-    pub fn keep(&mut self, words: &[u64]) -> usize {
-        for (panel, words) in self.panels.iter_mut().zip(words.chunks(PANEL)) {
-            let mut line = EMPTY;
-            line.0[..words.len()].copy_from_slice(words);
-            panel.push(line);
+    pub fn add(&mut self, panels: &[Panel], entries: &[Entry]) {
+        for (words, panel) in self.words.iter_mut().zip(panels) {
+            words.extend(entries.iter().map(|&entry| panel.word(entry)));
         }
-        self.panels[0].len() - 1
+        self.rows.extend(entries.iter().map(|entry| entry.row() as u32));
     }
+}
 
-    #[inline(always)]
-    pub fn enter(&mut self, row: usize, line: usize, draws: u64) {
-        self.entries.push(Entry { row: row as u32, line: line as u32, draws });
-    }
+/// Where an entry is in the ledgers.
+#[derive(Clone, Copy)]
+struct Place {
+    block: u16,
+    entry: u16,
 }
 
 /// Appends `cond` to `shares`. Each block brings its ledger and the counts of `cond`'s conditions.
@@ -82,8 +69,14 @@ pub fn settle(
     threads: usize,
 ) {
     let mut rows = vec![vec![]; query.ks.len()];
-    for (block, (ledger, _)) in blocks.iter().enumerate() {
-        ledger.entries.iter().for_each(|&entry| rows[entry.row as usize].push((block, entry)));
+    let longest = blocks.iter().map(|(ledger, _)| ledger.rows.len()).max().unwrap_or(0);
+    // Blocks take turns, so that no addition waits for the one before.
+    for entry in 0..longest {
+        for ((ledger, _), block) in blocks.iter().zip(0..) {
+            if let Some(&row) = ledger.rows.get(entry) {
+                rows[row as usize].push(Place { block, entry: entry as u16 });
+            }
+        }
     }
     let [mut value, mut mcse] = [&mut shares.value, &mut shares.mcse].map(|table| {
         let head = std::mem::replace(table, vec![0.0; query.cond().end]);
@@ -96,63 +89,81 @@ pub fn settle(
     let panels: Vec<_> = panels.map(Mutex::new).collect();
     threads::map(threads, panels.len(), |panel| {
         let out = &mut *panels[panel].lock().unwrap_or_else(PoisonError::into_inner);
-        let studies = panel * PANEL..panel * PANEL + out.0.ncols();
-        dispatch!(level, simd => settle_panel(simd, blocks, &rows, studies, factor, out));
+        dispatch!(level, simd => settle_panel(simd, blocks, &rows, panel, factor, out));
     });
 }
 
 #[simd]
 fn settle_panel<S: Simd>(
-    _simd: S,
+    simd: S,
     blocks: &[(Ledger, Vec<u32>)],
-    rows: &[Vec<(usize, Entry)>],
-    studies: Range<usize>,
+    rows: &[Vec<Place>],
+    panel: usize,
     factor: f64,
     (value, mcse): &mut (ArrayViewMut2<f64>, ArrayViewMut2<f64>),
 ) {
-    let mut given = vec![EMPTY; blocks.len()];
+    let mut given = vec![[u32x16::splat(simd, 0); 2]; blocks.len()];
     for (given, (_, all)) in given.iter_mut().zip(blocks) {
-        given.0.iter_mut().zip(&all[studies.clone()]).for_each(|(given, &d)| *given = d.into());
+        let lanes = given.iter_mut().flat_map(|half| half.as_mut_slice());
+        lanes.zip(&all[panel * PANEL..]).for_each(|(given, &d)| *given = d);
     }
-    let lines: Vec<_> =
-        blocks.iter().map(|(ledger, _)| &ledger.panels[studies.start / PANEL][..]).collect();
-    let [met, met_squares, _] = sum_blocks(&given, &given);
-    let mut counts = vec![EMPTY; blocks.len()];
-    for (row, entries) in rows.iter().enumerate().rev() {
-        for &(block, entry) in entries {
-            for (count, word) in
-                counts[block].0.iter_mut().zip(&lines[block][entry.line as usize].0)
-            {
-                *count += u64::from((word & entry.draws).count_ones());
-            }
+    let [met, met_squares, _] = sum_blocks(
+        simd,
+        &given,
+        #[inline(always)]
+        |block, half| given[block][half],
+    );
+    let met: [_; PANEL] = std::array::from_fn(|s| Met::new(met[s], met_squares[s].into()));
+    let words: Vec<_> = blocks.iter().map(|(ledger, _)| &ledger.words[panel][..]).collect();
+    // They are read in no order, which is slow unless they are in the cache.
+    words.iter().for_each(|words| prefetch_all(words));
+
+    let mut counts = vec![Line::default(); blocks.len()];
+    for (row, places) in rows.iter().enumerate().rev() {
+        for out in [value.row(row), mcse.row(row)] {
+            prefetch_all(out.to_slice().expect("a row is contiguous"));
         }
-        let [hits, squares, products] = sum_blocks(&counts, &given);
+        for &Place { block, entry } in places {
+            let block = usize::from(block);
+            counts[block].add(simd, words[block][usize::from(entry)]);
+        }
+        let [hits, squares, products] = sum_blocks(
+            simd,
+            &given,
+            #[inline(always)]
+            |block, half| counts[block].halves(simd)[half],
+        );
         let (mut shares, mut errors) = ([0.0; PANEL], [0.0; PANEL]);
         for s in 0..PANEL {
-            let hits = Hits { sum: hits[s] as u32, squares: squares[s], products: products[s] };
-            let met = Met { sum: met[s] as u32, squares: met_squares[s] };
-            (shares[s], errors[s]) = share_and_mcse(hits, met, factor);
+            let hits = Hits::new(hits[s], squares[s].into(), products[s].into());
+            (shares[s], errors[s]) = share_and_mcse(hits, met[s], factor);
         }
         for (out, results) in [(value.row_mut(row), &shares), (mcse.row_mut(row), &errors)] {
-            out.into_slice()
-                .expect("a row is contiguous")
-                .copy_from_slice(&results[..studies.len()]);
+            let out = out.into_slice().expect("a row is contiguous");
+            out.copy_from_slice(&results[..out.len()]);
         }
     }
 }
 
-/// Of x, x squared and x times d.
+/// Of x, x squared and x times d. `x` takes a block and a half of the panel.
 #[inline(always)]
-fn sum_blocks(x: &[Line], d: &[Line]) -> [[u64; PANEL]; 3] {
-    let [mut sums, mut squares, mut products] = [[0; PANEL]; 3];
-    for (x, d) in x.iter().zip(d) {
-        for (s, (&x, &d)) in x.0.iter().zip(&d.0).enumerate() {
-            // Counts fit 32 bits, and saying so gives the cheap vector multiplication.
-            let (x, d) = (u64::from(x as u32), u64::from(d as u32));
-            sums[s] += x;
-            squares[s] += x * x;
-            products[s] += x * d;
+fn sum_blocks<S: Simd>(
+    simd: S,
+    d: &[[u32x16<S>; 2]],
+    x: impl Fn(usize, usize) -> u32x16<S>,
+) -> [[u32; PANEL]; 3] {
+    let mut totals = [[0; PANEL]; 3];
+    for half in 0..PANEL / LANES {
+        let [mut sums, mut squares, mut products] = [u32x16::splat(simd, 0); 3];
+        for (block, d) in d.iter().enumerate() {
+            let x = x(block, half);
+            sums += x;
+            squares += x * x;
+            products += x * d[half];
+        }
+        for (total, lanes) in totals.iter_mut().zip([sums, squares, products]) {
+            lanes.store_slice(&mut total[half * LANES..][..LANES]);
         }
     }
-    [sums, squares, products]
+    totals
 }

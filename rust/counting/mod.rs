@@ -1,19 +1,24 @@
 //! From draws to probabilities.
 //!
-//! Draws are taken 64 at a time. `classify` turns each column into two words, with a bit for each
-//! draw: above eps, and below -eps. `events` combines the words with Boolean algebra, and `tally`
-//! counts the bits. `moments` sums the counts of blocks of draws into shares and their errors.
-//! `exact` needs no draws.
+//! `classify` compares draws with eps, and they are then counted in one of two ways. For a few
+//! studies, and in the sampler, a draw is one bit of a word: `events` combines the words with
+//! Boolean algebra, and `tally` counts the bits. For many studies, a study is one bit of a word, in
+//! `panels`, and `histograms` sorts the draws by their totals. `moments` sums the counts of blocks
+//! of draws into shares and their errors. `exact` needs no draws.
 
 pub mod classify;
 pub mod draws;
 pub mod events;
 pub mod exact;
+mod histograms;
 mod ledger;
 pub mod moments;
 pub mod pairs;
+mod panels;
 pub mod tally;
-pub mod total;
+mod tiles;
 
 /// Draws in a word.
-pub const WORD: usize = 64;
+pub const WORD: usize = 32;
+/// The most stored draws that are classified before they are counted: a word in each lane.
+const TILE: usize = WORD * crate::simd::LANES;

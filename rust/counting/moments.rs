@@ -48,29 +48,30 @@ impl<'a> Moments<'a> {
         }
     }
 
+    /// Adds N blocks, whose counts stand side by side.
     #[inline(always)]
-    pub fn add(&mut self, counts: &[u32]) {
-        self.blocks += 1;
-        for ((hits, square), &x) in self.hits.iter_mut().zip(&mut self.squares).zip(counts) {
-            *hits += x;
-            *square += u64::from(x) * u64::from(x);
+    pub fn add<const N: usize>(&mut self, counts: &[[u32; N]]) {
+        self.blocks += N as u32;
+        for ((hits, square), x) in self.hits.iter_mut().zip(&mut self.squares).zip(counts) {
+            *hits += x.iter().sum::<u32>();
+            *square += dot(x, x);
         }
         let (head, cond) = self.products.split_at_mut(self.conditions.len());
-        for ((product, &x), &condition) in head.iter_mut().zip(counts).zip(&self.conditions) {
-            *product += u64::from(x) * u64::from(counts[condition]);
+        for ((product, x), &condition) in head.iter_mut().zip(counts).zip(&self.conditions) {
+            *product += dot(x, &counts[condition]);
         }
         let given = &counts[self.query.cond_conditions()];
         let width = given.len().max(1);
         for (products, row) in cond.chunks_mut(width).zip(counts[head.len()..].chunks(width)) {
-            for ((product, &x), &d) in products.iter_mut().zip(row).zip(given) {
-                *product += u64::from(x) * u64::from(d);
+            for ((product, x), d) in products.iter_mut().zip(row).zip(given) {
+                *product += dot(x, d);
             }
         }
     }
 
     #[inline(always)]
     fn met(&self, entry: usize) -> Met {
-        Met { sum: self.hits[entry], squares: self.squares[entry] }
+        Met::new(self.hits[entry], self.squares[entry] as f64)
     }
 
     /// The largest error of a share that has no condition, among the table's first `entries`.
@@ -78,11 +79,12 @@ impl<'a> Moments<'a> {
     pub fn worst_mcse(&self, entries: usize) -> f64 {
         let judged = self.conditions.iter().take(entries);
         let unconditional = judged.enumerate().filter(|&(_, &given)| given == Query::DRAWS);
+        let (all, factor) = (self.met(Query::DRAWS), self.block_factor());
         let mut worst: f64 = 0.0;
         for (entry, _) in unconditional {
-            let (sum, squares) = (self.hits[entry], self.squares[entry]);
-            let hits = Hits { sum, squares, products: self.products[entry] };
-            worst = worst.max(variance(hits, self.met(Query::DRAWS), self.block_factor()));
+            let (squares, products) = (self.squares[entry] as f64, self.products[entry] as f64);
+            worst =
+                worst.max(variance(Hits::new(self.hits[entry], squares, products), all, factor));
         }
         worst.sqrt()
     }
@@ -99,7 +101,7 @@ impl<'a> Moments<'a> {
         for row in std::iter::once(&head).chain(rows) {
             let sums = self.squares[start..].iter_mut().zip(&mut self.products[start..]);
             for (((square, product), &sum), &given) in sums.zip(&self.hits[start..]).zip(row) {
-                let hits = Hits { sum, squares: *square, products: *product };
+                let hits = Hits::new(sum, *square as f64, *product as f64);
                 let (share, mcse) = share_and_mcse(hits, given, factor);
                 (*square, *product) = (share.to_bits(), mcse.to_bits());
             }
@@ -123,36 +125,57 @@ impl<'a> Moments<'a> {
     }
 }
 
+#[inline(always)]
+fn dot<const N: usize>(x: &[u32; N], y: &[u32; N]) -> u64 {
+    x.iter().zip(y).map(|(&x, &y)| u64::from(x) * u64::from(y)).sum()
+}
+
 /// The sums over the blocks of x, the number of draws with an event.
 #[derive(Clone, Copy)]
 pub struct Hits {
-    pub sum: u32,
-    pub squares: u64,
+    sum: f64,
+    squares: f64,
     /// Of x times d.
-    pub products: u64,
+    products: f64,
+}
+
+impl Hits {
+    #[inline(always)]
+    pub fn new(sum: u32, squares: f64, products: f64) -> Self {
+        Self { sum: sum.into(), squares, products }
+    }
 }
 
 /// The sums over the blocks of d, the number of draws that met the event's condition.
 #[derive(Clone, Copy)]
 pub struct Met {
-    pub sum: u32,
-    pub squares: u64,
+    sum: f64,
+    squares: f64,
+    /// One over `sum`, and over `sum + 2`. Many events share a condition, and division is slow.
+    inverse: f64,
+    smoothed_inverse: f64,
+}
+
+impl Met {
+    #[inline(always)]
+    pub fn new(sum: u32, squares: f64) -> Self {
+        let sum = f64::from(sum);
+        Self { sum, squares, inverse: sum.recip(), smoothed_inverse: (sum + 2.0).recip() }
+    }
 }
 
 /// Equation 36, and the root of `variance`. Both are NaN if no draw met the condition.
 #[inline(always)]
 pub fn share_and_mcse(hits: Hits, met: Met, block_factor: f64) -> (f64, f64) {
     let mcse = variance(hits, met, block_factor).sqrt();
-    (f64::from(hits.sum) / f64::from(met.sum), if met.sum == 0 { f64::NAN } else { mcse })
+    (hits.sum / met.sum, if met.sum == 0.0 { f64::NAN } else { mcse })
 }
 
 /// The larger of equations 37 and 38, so that a share of 0 or 1 keeps an error.
 #[inline(always)]
 fn variance(hits: Hits, met: Met, block_factor: f64) -> f64 {
-    let (x, d) = (f64::from(hits.sum), f64::from(met.sum));
-    let share = x / d;
-    let scatter = hits.squares as f64 - 2.0 * share * hits.products as f64
-        + share * share * met.squares as f64;
-    let smoothed = (x + 1.0) / (d + 2.0);
-    (block_factor * scatter / d).max(smoothed * (1.0 - smoothed)) / d
+    let share = hits.sum / met.sum;
+    let scatter = hits.squares - 2.0 * share * hits.products + share * share * met.squares;
+    let smoothed = (hits.sum + 1.0) * met.smoothed_inverse;
+    (block_factor * scatter * met.inverse).max(smoothed * (1.0 - smoothed)) * met.inverse
 }

@@ -1,5 +1,9 @@
 //! How often two studies pass eps with the same sign.
 
+use fearless_simd::prelude::*;
+
+use super::events::Signs;
+
 /// A count of draws for each pair of different studies.
 pub struct Pairs {
     studies: usize,
@@ -12,15 +16,16 @@ impl Pairs {
         Self { studies, counts: vec![0; studies * studies.saturating_sub(1) / 2] }
     }
 
-    /// Counts 64 draws. `pos` and `neg` start with a word for each study.
+    /// Counts a word of draws in each lane. `columns` starts with the studies.
     #[inline(always)]
-    pub fn add(&mut self, pos: &[u64], neg: &[u64]) {
+    pub fn add<S: Simd>(&mut self, columns: &[Signs<S>]) {
         let mut rows = &mut self.counts[..];
-        for later in 1..self.studies {
+        for (place, later) in columns[..self.studies].iter().enumerate() {
             let row;
-            (row, rows) = rows.split_at_mut(later);
-            for ((count, earlier_pos), earlier_neg) in row.iter_mut().zip(pos).zip(neg) {
-                *count += (earlier_pos & pos[later] | earlier_neg & neg[later]).count_ones();
+            (row, rows) = rows.split_at_mut(place);
+            for (count, earlier) in row.iter_mut().zip(columns) {
+                let same_sign = earlier.pos & later.pos | earlier.neg & later.neg;
+                *count += same_sign.count_ones().reduce_sum();
             }
         }
     }

@@ -7,10 +7,10 @@ use ndarray::Array2;
 use super::posterior::{Posterior, Source};
 use super::tally::{BY_K, BY_TRIPLET, Counts, Query, Tally};
 use super::triplet::{Batch, Triplet};
-use super::variates::Variates;
 use super::wide::Wide;
 use super::{Prior, subsets};
 use crate::simd::math::splat;
+use crate::simd::variates::Variates;
 use crate::simd::{LANES, Lanes};
 use crate::triangle::row_start;
 

@@ -4,9 +4,9 @@ use fearless_simd::prelude::*;
 use ndarray::{ArrayView1, ArrayView3};
 
 use super::triplet::Triplet;
-use super::variates::Variates;
 use super::wide::{Wide, dot};
 use crate::simd::math::splat;
+use crate::simd::variates::Variates;
 use crate::simd::{LANES, Lanes};
 use crate::triangle::row_start;
 

@@ -14,7 +14,6 @@ pub mod singles;
 pub mod subsets;
 pub mod tally;
 pub mod triplet;
-mod variates;
 mod wide;
 
 /// No effect at all, and three families of components (M2).

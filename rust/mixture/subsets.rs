@@ -11,9 +11,9 @@ use ndarray::{ArrayView1, ArrayView2};
 
 use super::mean_field::MeanField;
 use super::triplet::Triplet;
-use super::variates::Variates;
 use super::wide::Wide;
 use crate::simd::math::{exprel, ln, splat};
+use crate::simd::variates::Variates;
 use crate::simd::{LANES, Lanes};
 use crate::triangle::row_start;
 

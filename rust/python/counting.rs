@@ -8,12 +8,11 @@ use pyo3::prelude::*;
 use pyo3::types::PySlice;
 
 use super::support::{level, require};
-use crate::counting::WORD;
 use crate::counting::classify::Float;
 use crate::counting::draws::{self, Draws};
 use crate::counting::events::{BY_K, CLASSES, Given, PATTERNS, Quantity, Query};
 use crate::counting::moments::{Dependence, MAX_DRAWS};
-use crate::counting::total::MAX_STUDIES;
+use crate::counting::tally::MAX_STUDIES;
 
 /// Each array is (chain, draw, column).
 #[derive(FromPyObject)]
@@ -118,6 +117,5 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("BY_K", BY_K.map(|(name, given)| (name, condition(given))))?;
     module.add("CLASSES", CLASSES)?;
     module.add("PATTERNS", PATTERNS)?;
-    module.add("WORD", WORD)?;
     module.add_function(wrap_pyfunction!(count, module)?)
 }

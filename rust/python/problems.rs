@@ -6,7 +6,7 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::support::{require, spans};
-use crate::counting::total::MAX_STUDIES;
+use crate::counting::tally::MAX_STUDIES;
 use crate::sampler::{Prior, Regression, Regressions, Study, Triplet};
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;

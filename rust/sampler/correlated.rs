@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use nalgebra::DMatrix;
 
-use super::evidence::{Evidence, Measurements};
+use super::evidence::Evidence;
 use super::level::{Level, Spreads};
 use crate::simd::Lanes;
 use crate::simd::math::splat;
@@ -129,13 +129,13 @@ impl<S: Simd> Errors<S> {
         let factor = &mut self.factors[self.used];
         self.used += 1;
         factor.compute(&self.bordered, level, spreads.tau);
-        let mut sums = Measurements::of_prior(level, spreads);
+        let mut evidence = Evidence::of_prior(level, spreads);
         for i in 0..size {
             let inverse = factor.row(i)[i];
-            sums.determinant = sums.determinant.times(1.0 / (inverse * inverse));
-            sums.weigh(factor.row(size + ESTIMATES)[i], factor.row(size + ONES)[i], one);
+            evidence.determinant = evidence.determinant.times(1.0 / (inverse * inverse));
+            evidence.measure(factor.row(size + ESTIMATES)[i], factor.row(size + ONES)[i], one);
         }
-        sums.integrate()
+        evidence
     }
 
     /// Leaves in the first factor each lane's own at `tau`, at which `evidence` has been called.

@@ -1,7 +1,7 @@
 //! The marginal likelihood of the spreads, with every location integrated out.
 //!
 //! A proposal can make one study a trillion times as precise as the rest. A sum of squares less a
-//! squared sum would then be all rounding, so the misfit is summed term by term, as Welford does.
+//! squared sum would then be all rounding, so each measurement is set against its prediction.
 
 use fearless_simd::{mask32x16, prelude::*};
 
@@ -9,16 +9,44 @@ use super::level::{Level, Spreads};
 use crate::simd::Lanes;
 use crate::simd::math::{Product, splat};
 
-/// Also holds what is needed to draw the means.
+/// Independent normal measurements `value ~ Normal(lever * mean, variance)` of one mean: their
+/// likelihood of equations 7 and 8, and the normal posterior of the mean.
 #[derive(Clone, Copy)]
 pub struct Evidence<S: Simd> {
-    pub log_likelihood: Lanes<S>,
-    /// Of the normal posterior of the level's mean.
-    pub mean: Lanes<S>,
-    pub variance: Lanes<S>,
+    mean: Lanes<S>,
+    variance: Lanes<S>,
+    /// The likelihood is exp(-misfit / 2) / sqrt(determinant).
+    misfit: Lanes<S>,
+    pub determinant: Product<S>,
 }
 
 impl<S: Simd> Evidence<S> {
+    /// The generative prior, before any measurement.
+    #[inline(always)]
+    pub fn of_prior(level: &Level<S>, spreads: Spreads<S>) -> Self {
+        let (variance, simd) = (spreads.prior_variance, spreads.tau.simd);
+        let (misfit, determinant) = (splat(simd, 0.0), Product::of(splat(simd, 1.0)));
+        Self { mean: splat(simd, level.loc), variance, misfit, determinant }
+    }
+
+    /// Equations 6 and 9 add a measurement whose variance is `noise`.
+    #[inline(always)]
+    pub fn measure(&mut self, value: Lanes<S>, lever: Lanes<S>, noise: Lanes<S>) {
+        let total = (lever * lever).mul_add(self.variance, noise);
+        let (gap, weight) = (value - lever * self.mean, 1.0 / total);
+        self.misfit = (gap * weight).mul_add(gap, self.misfit);
+        self.determinant = self.determinant.times(total);
+        self.mean = (noise * weight).mul_add(self.mean, self.variance * weight * (lever * value));
+        // In this order no product leaves the range of single precision.
+        self.variance = self.variance.max(noise) * weight * self.variance.min(noise);
+    }
+
+    /// The log of this likelihood over another.
+    #[inline(always)]
+    pub fn log_ratio(&self, other: &Self) -> Lanes<S> {
+        (self.determinant.over(other.determinant).ln() + (self.misfit - other.misfit)) * -0.5
+    }
+
     /// Equation 14, from a standard normal `z`.
     #[inline(always)]
     pub fn draw_mean(&self, z: Lanes<S>) -> Lanes<S> {
@@ -27,71 +55,23 @@ impl<S: Simd> Evidence<S> {
 
     #[inline(always)]
     pub fn replace(&mut self, lanes: mask32x16<S>, other: Self) {
-        self.log_likelihood = lanes.select(other.log_likelihood, self.log_likelihood);
         self.mean = lanes.select(other.mean, self.mean);
         self.variance = lanes.select(other.variance, self.variance);
+        self.misfit = lanes.select(other.misfit, self.misfit);
+        self.determinant.replace(lanes, other.determinant);
     }
 }
 
-/// Independent normal measurements `value ~ Normal(lever * mean, variance)` of one mean, and
-/// their sums of equation 7.
-pub struct Measurements<S: Simd> {
-    precision: Lanes<S>,
-    /// One over `precision`.
-    variance: Lanes<S>,
-    /// The posterior mean times `precision`.
-    total: Lanes<S>,
-    misfit: Lanes<S>,
-    /// The product of the measurements' variances.
-    pub determinant: Product<S>,
-}
-
-impl<S: Simd> Measurements<S> {
-    /// The generative prior is the first measurement of equation 10.
-    #[inline(always)]
-    pub fn of_prior(level: &Level<S>, spreads: Spreads<S>) -> Self {
-        let variance = spreads.prior_variance;
-        let (precision, misfit) = (1.0 / variance, splat(variance.simd, 0.0));
-        let (total, determinant) = (precision * level.loc, Product::of(variance));
-        Self { precision, variance, total, misfit, determinant }
-    }
-
-    /// Equation 10.
-    #[inline(always)]
-    fn of_level(level: &Level<S>, spreads: Spreads<S>) -> Self {
-        let mut sums = Self::of_prior(level, spreads);
-        let between = spreads.tau * spreads.tau;
-        for member in &level.members {
-            let variance = between.mul_add(member.mixing, member.noise);
-            let (value, lever) = (splat(variance.simd, member.estimate), splat(variance.simd, 1.0));
-            sums.determinant = sums.determinant.times(variance);
-            sums.weigh(value, lever, 1.0 / variance);
-        }
-        sums
-    }
-
-    /// Equation 9 adds a measurement whose variance is one over `weight`.
-    #[inline(always)]
-    pub fn weigh(&mut self, value: Lanes<S>, lever: Lanes<S>, weight: Lanes<S>) {
-        let (gap, before) = (value - lever * (self.total * self.variance), self.precision);
-        self.precision = (weight * lever).mul_add(lever, self.precision);
-        self.total = (weight * lever).mul_add(value, self.total);
-        self.variance = 1.0 / self.precision;
-        self.misfit = (weight * self.variance * before * gap).mul_add(gap, self.misfit);
-    }
-
-    /// Equation 8.
-    #[inline(always)]
-    pub fn integrate(self) -> Evidence<S> {
-        let log_likelihood = (self.determinant.times(self.precision).ln() + self.misfit) * -0.5;
-        Evidence { log_likelihood, mean: self.total * self.variance, variance: self.variance }
-    }
-}
-
-/// For a level that no other level informs.
+/// Equation 10, for a level that no other level informs.
 #[inline(always)]
 pub fn alone<S: Simd>(level: &Level<S>, spreads: Spreads<S>) -> Evidence<S> {
-    Measurements::of_level(level, spreads).integrate()
+    let mut evidence = Evidence::of_prior(level, spreads);
+    let (between, simd) = (spreads.tau * spreads.tau, spreads.tau.simd);
+    for member in &level.members {
+        let noise = between.mul_add(member.mixing, member.noise);
+        evidence.measure(splat(simd, member.estimate), splat(simd, 1.0), noise);
+    }
+    evidence
 }
 
 /// Equation 11: given its slope estimate, a study's mean outcome measures alpha + lever * beta.
@@ -118,12 +98,11 @@ pub fn coupled<S: Simd>(
     mean_x: &[f32],
     outcomes: &mut Vec<MeanOutcome<S>>,
 ) -> Coupled<S> {
-    let mut sums = Measurements::of_level(slopes, slope_spreads);
+    let mut beta = alone(slopes, slope_spreads);
     let zero = splat(slopes.mean.simd, 0.0);
     let slope_between = slope_spreads.tau * slope_spreads.tau;
     let intercept_between = intercept_spreads.tau * intercept_spreads.tau;
     let weight = 1.0 / intercept_spreads.prior_variance;
-    sums.determinant = sums.determinant.times(intercept_spreads.prior_variance);
     outcomes.clear();
     outcomes.push(MeanOutcome { value: zero + intercepts.loc, lever: zero, weight });
     for ((slope, intercept), &x) in slopes.members.iter().zip(&intercepts.members).zip(mean_x) {
@@ -132,7 +111,6 @@ pub fn coupled<S: Simd>(
         let variance = (lever * x)
             .mul_add(spread, intercept_between.mul_add(intercept.mixing, intercept.noise));
         let value = lever.mul_add(slope.estimate, intercept.estimate);
-        sums.determinant = sums.determinant.times(variance);
         outcomes.push(MeanOutcome { value, lever, weight: 1.0 / variance });
     }
     // Equation 12: integrating alpha out centres the rest.
@@ -145,8 +123,9 @@ pub fn coupled<S: Simd>(
     pooled.value /= pooled.weight;
     pooled.lever /= pooled.weight;
     for outcome in outcomes.iter() {
-        sums.weigh(outcome.value - pooled.value, outcome.lever - pooled.lever, outcome.weight);
+        let (value, lever) = (outcome.value - pooled.value, outcome.lever - pooled.lever);
+        beta.measure(value, lever, 1.0 / outcome.weight);
     }
-    sums.determinant = sums.determinant.times(pooled.weight);
-    Coupled { beta: sums.integrate(), pooled }
+    beta.determinant = beta.determinant.times(pooled.weight);
+    Coupled { beta, pooled }
 }

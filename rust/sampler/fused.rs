@@ -1,22 +1,22 @@
 //! Sampling and counting in one loop, for a triplet of a batch.
 //!
-//! The chains advance 64 iterations at a time, which makes one word of bits for each column and
+//! The chains advance 32 iterations at a time, which makes one word of bits for each column and
 //! chain. A block is a run of such words from one chain.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::effects::{Effect, KeptDraws};
 use super::rhat::Rhat;
 use super::{Analysis, Chains, Purpose, Triplet, start};
 use crate::counting::WORD;
-use crate::counting::classify::{self, SLACK};
-use crate::counting::events::Query;
+use crate::counting::classify::{self, Finite};
+use crate::counting::events::{Query, Signs, Words};
 use crate::counting::moments::{Dependence, Moments, Shares};
 use crate::counting::pairs::Pairs;
-use crate::counting::tally::{Scratch, Tally};
+use crate::counting::tally::Tally;
 use crate::simd::LANES;
 
 /// For sixteen short chains; it asks for about ten effective draws in each.
@@ -29,7 +29,9 @@ const LARGEST_VARIANCE: f64 = 0.25;
 const FIRST_BLOCKS: usize = 2;
 /// The first look comes at this multiple of what independent draws would need, where most
 /// triplets are done.
-const FIRST_LOOK: f64 = 1.5;
+const FIRST_LOOK: f64 = 1.2;
+/// The words in the shortest block, which must still outlast the autocorrelation.
+const LEAST_BLOCK: usize = 2;
 /// A further round aims this much past the goal, since the error is itself an estimate.
 const MARGIN: f64 = 1.05;
 /// A further round adds at least one part in this many, so that there are few looks.
@@ -100,7 +102,7 @@ pub fn score(
     cancelled: &AtomicBool,
 ) -> Outcome {
     let words = task.precision.independent_words().ceil() as usize;
-    let chains = start(level, triplet, analysis, Purpose::Counting);
+    let chains = start(level, triplet, analysis, Purpose::Counting { mcse: task.precision.mcse });
     dispatch!(level, simd => {
         let run = Run::new(simd, chains, task, cancelled);
         match analysis {
@@ -115,7 +117,7 @@ fn sample_independent<S: Simd>(simd: S, mut run: Run<S>, task: Task, words: usiz
     let mut sums = Sums::new(task, Dependence::Independent);
     run.add_blocks(simd, words, &mut sums);
     let status = if run.finite { Status::Ok } else { Status::NumericalFailure };
-    sums.finish(&*run.chains, status)
+    sums.finish(simd, &*run.chains, status)
 }
 
 /// The stopping rule of equation 40.
@@ -126,7 +128,7 @@ fn sample_until_precise<S: Simd>(simd: S, mut run: Run<S>, task: Task) -> Outcom
     let first_look = FIRST_LOOK * task.precision.independent_words();
 
     // These three count the words of one chain.
-    let mut block_length = (first_look / FIRST_BLOCKS as f64).ceil() as usize;
+    let mut block_length = ((first_look / FIRST_BLOCKS as f64).ceil() as usize).max(LEAST_BLOCK);
     let mut budget = FIRST_BLOCKS * block_length * PATIENCE;
     let mut counted = 0;
     let mut sums = Sums::new(task, Dependence::Chain);
@@ -150,7 +152,7 @@ fn sample_until_precise<S: Simd>(simd: S, mut run: Run<S>, task: Task) -> Outcom
         };
         let settled = matches!(status, Status::Ok | Status::NumericalFailure);
         if settled || budget == 0 || run.cancelled.load(Ordering::Relaxed) {
-            return sums.finish(&*run.chains, status);
+            return sums.finish(simd, &*run.chains, status);
         }
 
         if status == Status::NotConverged && budget >= FIRST_BLOCKS * counted {
@@ -160,7 +162,8 @@ fn sample_until_precise<S: Simd>(simd: S, mut run: Run<S>, task: Task) -> Outcom
             counted = 0;
         } else {
             let missing = (counted as f64 * (MARGIN * variance_ratio - 1.0)).ceil() as usize;
-            block_length = missing.clamp(counted / LEAST_GROWTH, counted).clamp(1, budget);
+            block_length =
+                missing.clamp(counted / LEAST_GROWTH, counted).max(LEAST_BLOCK).min(budget);
         }
     }
 }
@@ -189,26 +192,17 @@ impl<'a> Sums<'a> {
     }
 
     #[inline(always)]
-    fn finish(self, chains: &dyn Chains, status: Status) -> Outcome {
+    fn finish<S: Simd>(self, simd: S, chains: &dyn Chains, status: Status) -> Outcome {
         Outcome {
             rhat: self.rhat(),
             shares: self.moments.finish(),
             status,
-            effects: self.kept.map(|kept| kept.summarise(chains.columns())).unwrap_or_default(),
+            effects: self
+                .kept
+                .map(|kept| kept.summarise(simd, chains.columns()))
+                .unwrap_or_default(),
             pairs: self.pairs,
         }
-    }
-}
-
-/// For 64 iterations, the words that mark the draws above eps and those below -eps.
-struct Signs {
-    pos: Vec<u64>,
-    neg: Vec<u64>,
-}
-
-impl Signs {
-    fn new(cells: usize) -> Self {
-        Self { pos: vec![0; cells + SLACK], neg: vec![0; cells + SLACK] }
     }
 }
 
@@ -219,36 +213,25 @@ struct Run<'a, S: Simd> {
     finite: bool,
     /// (iteration, column, lane), for one word of iterations.
     rows: Vec<f32>,
-    /// -eps and eps in each column's own frame, as (column, lane).
-    lower: Vec<f32>,
-    upper: Vec<f32>,
-    /// (column, lane)
-    by_column: Signs,
-    /// (lane, column)
-    by_lane: Signs,
-    tallies: Vec<Tally<'a, S>>,
-    scratch: Scratch<S>,
+    /// -eps and eps in each column's own frame.
+    bounds: Vec<(f32, f32)>,
+    signs: Vec<Signs<S>>,
+    tally: Tally<'a, S>,
 }
 
 impl<'a, S: Simd> Run<'a, S> {
     #[inline(always)]
     fn new(simd: S, chains: Box<dyn Chains>, task: Task<'a>, cancelled: &'a AtomicBool) -> Self {
         let columns = chains.columns();
-        let cells = columns.len() * LANES;
-        let bound = |eps: f64| {
-            let each = columns.iter().flat_map(|c| [((eps - c.origin) / c.unit) as f32; LANES]);
-            each.chain([0.0; SLACK]).collect()
-        };
+        let bounds =
+            columns.iter().map(|column| (column.record(-task.eps), column.record(task.eps)));
         Self {
             cancelled,
             finite: true,
-            rows: vec![0.0; WORD * cells],
-            lower: bound(-task.eps),
-            upper: bound(task.eps),
-            by_column: Signs::new(cells),
-            by_lane: Signs::new(cells),
-            tallies: (0..LANES).map(|_| Tally::new(simd, task.query)).collect(),
-            scratch: Scratch::new(simd, task.query),
+            rows: vec![0.0; WORD * columns.len() * LANES],
+            bounds: bounds.collect(),
+            signs: vec![Signs::null(simd); task.query.studies + ["beta", "beta_new"].len()],
+            tally: Tally::new(simd, task.query),
             chains,
         }
     }
@@ -265,39 +248,18 @@ impl<'a, S: Simd> Run<'a, S> {
             if let Some(kept) = &mut sums.kept {
                 kept.add(&self.rows, width);
             }
-            self.classify(simd, width);
-            for (lane, tally) in self.tallies.iter_mut().enumerate() {
-                let pos = &self.by_lane.pos[lane * width..];
-                let neg = &self.by_lane.neg[lane * width..];
-                tally.add(&mut self.scratch, pos, neg, u64::MAX);
-                if let Some(pairs) = &mut sums.pairs {
-                    pairs.add(pos, neg);
-                }
+            let (cells, mut finite) = (self.rows.as_chunks().0, Finite::new(simd));
+            for (column, (signs, &bounds)) in self.signs.iter_mut().zip(&self.bounds).enumerate() {
+                *signs = classify::word(cells, (column, width), bounds, None, &mut finite);
+            }
+            self.finite &= finite.all();
+            self.tally.add(simd, &self.signs, Words::splat(simd, u32::MAX));
+            if let Some(pairs) = &mut sums.pairs {
+                pairs.add(&self.signs);
             }
         }
-        for tally in &mut self.tallies {
-            tally.close(
-                #[inline(always)]
-                |counts| sums.moments.add(counts),
-            );
-        }
-    }
-
-    /// Fills `by_lane` from `rows`.
-    #[inline(always)]
-    fn classify(&mut self, simd: S, width: usize) {
-        let Signs { pos, neg } = &mut self.by_column;
-        pos.fill(0);
-        neg.fill(0);
-        let bounds = (&self.lower[..], &self.upper[..]);
-        self.finite &= classify::rows(simd, &self.rows, (WORD, width * LANES), bounds, (pos, neg));
-        for (by_column, by_lane) in [(pos, &mut self.by_lane.pos), (neg, &mut self.by_lane.neg)] {
-            for (column, lanes) in by_column.as_chunks::<LANES>().0[..width].iter().enumerate() {
-                for (lane, &word) in lanes.iter().enumerate() {
-                    by_lane[lane * width + column] = word;
-                }
-            }
-        }
+        sums.moments.add(self.tally.blocks());
+        self.tally.clear();
     }
 }
 

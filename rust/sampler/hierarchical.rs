@@ -8,18 +8,24 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::correlated::Errors;
-use super::level::{Level, Measured};
-use super::moves::DF;
+use super::level::{GENERATIVE, Level, Measured};
 use super::nuisance::Nuisance;
 use super::steps::{step_alone, step_correlated};
-use super::{Chains, Column, Purpose, Triplet};
+use super::{Cell, Chains, Column, Purpose, Triplet};
+use crate::simd::Lanes;
 use crate::simd::random::Random;
-use crate::simd::{LANES, Lanes};
+use crate::simd::variates::Variates;
 
 /// Chains start near the posterior and forget their start in a few sweeps.
 const WARM_UP: usize = 32;
-/// Where chains must also share themselves out among several modes, or their draws are kept.
-const LONG_WARM_UP: usize = 128;
+/// Where chains must also share themselves out among several modes.
+const LONG_WARM_UP: usize = 64;
+/// Where the draws are kept, warm-up is a small part of the cost.
+const KEPT_WARM_UP: usize = 128;
+/// A tabled variate's distribution is off by up to 6e-5, which must stay far below the MCSE.
+const LEAST_MCSE_FOR_TABLES: f64 = 0.003;
+/// Among more studies tau mixes slowly, and a second draw at the same tau adds little.
+const MOST_STUDIES_FOR_SPARES: usize = 6;
 
 pub struct Hierarchical<S: Simd> {
     simd: S,
@@ -29,6 +35,8 @@ pub struct Hierarchical<S: Simd> {
     nuisance: Option<Nuisance<S>>,
     errors: Option<Errors<S>>,
     columns: Vec<Column>,
+    /// Whether a sweep records a second draw of the locations, which costs far less than a sweep.
+    spares: bool,
 }
 
 impl<S: Simd> Hierarchical<S> {
@@ -60,34 +68,45 @@ impl<S: Simd> Hierarchical<S> {
                 part.is_coupled() || part.sigmas.iter().any(|sigma| sigma.moves.wide)
             });
         let errors = triplet.correlation().map(|correlation| Errors::new(&correlation, &slopes));
-        let mut chains = Self { simd, random, iteration: 0, slopes, nuisance, errors, columns };
-        let long = slow_to_settle || purpose == Purpose::Keeping;
-        let warm_up = if long { LONG_WARM_UP } else { WARM_UP };
+        let rough = matches!(purpose, Purpose::Counting { mcse } if mcse >= LEAST_MCSE_FOR_TABLES);
+        random.tables = rough.then(|| Variates::new(triplet.seed, 0));
+        let mixes_fast = !slow_to_settle && studies.len() <= MOST_STUDIES_FOR_SPARES;
+        let spares = rough && mixes_fast && errors.is_none();
+        let mut chains =
+            Self { simd, random, iteration: 0, slopes, nuisance, errors, columns, spares };
+        let warm_up = match purpose {
+            Purpose::Keeping => KEPT_WARM_UP,
+            _ if slow_to_settle => LONG_WARM_UP,
+            _ => WARM_UP,
+        };
         chains.run(simd, warm_up, &mut []);
         chains
     }
 
+    /// Makes as many sweeps as fill `rows`, and `unrecorded` more.
     #[simd]
     #[inline(never)]
-    fn run(&mut self, simd: S, iterations: usize, rows: &mut [f32]) {
-        let mut random = self.random;
-        let width = self.columns.len() * LANES;
-        let mut pending = rows.chunks_exact_mut(width);
-        for _ in 0..iterations {
-            self.step(&mut random);
-            if let Some(row) = pending.next() {
+    fn run(&mut self, simd: S, unrecorded: usize, rows: &mut [Cell]) {
+        let mut random = self.random.clone();
+        let width = self.columns.len();
+        let spare_width = if self.spares { width } else { 0 };
+        let sweeps = unrecorded + rows.len() / (spare_width + width);
+        let mut pending = rows.chunks_exact_mut(spare_width + width);
+        for _ in 0..sweeps {
+            let (spare_row, row) =
+                pending.next().map(|rows| rows.split_at_mut(spare_width)).unzip();
+            self.step(&mut random, spare_row.filter(|_| self.spares));
+            if let Some(row) = row {
                 self.record(row);
             }
         }
         // In a loop of its own no draw of `beta_new` waits for another, which is faster.
         for row in rows.chunks_exact_mut(width) {
             // Equation 19. `record` has left `beta` in the place of `beta_new`.
-            if let [beta, beta_new, tau, ..] =
-                &mut row.as_chunks_mut::<LANES>().0[self.slopes.members.len()..]
-            {
+            if let [beta, beta_new, tau, ..] = &mut row[self.slopes.members.len()..] {
                 let (beta, tau) =
                     (Lanes::load_array_ref(simd, beta), Lanes::load_array_ref(simd, tau));
-                *beta_new = *tau.mul_add(random.student_t(DF), beta);
+                *beta_new = *tau.mul_add(random.student_t_3(), beta);
             }
         }
         self.random = random;
@@ -95,7 +114,7 @@ impl<S: Simd> Hierarchical<S> {
 
     /// One sweep.
     #[inline(always)]
-    fn step(&mut self, random: &mut Random<S>) {
+    fn step(&mut self, random: &mut Random<S>, mut spare_row: Option<&mut [Cell]>) {
         self.iteration += 1;
         let iteration = self.iteration;
         if let Some(errors) = &mut self.errors {
@@ -112,7 +131,7 @@ impl<S: Simd> Hierarchical<S> {
             part => {
                 let intercepts = part.as_mut().map(|part| &mut part.intercepts);
                 for level in std::iter::once(&mut self.slopes).chain(intercepts) {
-                    step_alone(random, level, iteration);
+                    step_alone(random, level, iteration, spare_row.take());
                 }
             }
         }
@@ -120,21 +139,15 @@ impl<S: Simd> Hierarchical<S> {
 
     /// Writes one row in the order of `PARAMETERS`, as far as it has columns.
     #[inline(always)]
-    fn record(&self, row: &mut [f32]) {
-        let mut cells = row.as_chunks_mut::<LANES>().0.iter_mut();
-        let slopes = &self.slopes;
-        for (member, cell) in slopes.members.iter().zip(&mut cells) {
-            *cell = *slopes.recorded(member);
-        }
-        for (value, cell) in [slopes.mean, slopes.mean, slopes.spreads.tau].iter().zip(&mut cells) {
-            *cell = **value;
-        }
-        if let Some(part) = self.nuisance.as_ref().filter(|_| cells.len() > 0) {
+    fn record(&self, row: &mut [Cell]) {
+        self.slopes.record(row);
+        let cells = &mut row[self.slopes.members.len() + GENERATIVE..];
+        if let Some(part) = self.nuisance.as_ref().filter(|_| !cells.is_empty()) {
             let level = &part.intercepts;
             let values = level
                 .members
                 .iter()
-                .map(|member| level.recorded(member))
+                .map(|member| member.recorded(level.mean))
                 .chain([level.mean, level.spreads.tau]);
             for (value, cell) in
                 values.chain(part.sigmas.iter().map(|sigma| sigma.value)).zip(cells)
@@ -151,6 +164,6 @@ impl<S: Simd> Chains for Hierarchical<S> {
     }
 
     fn fill(&mut self, rows: &mut [f32]) {
-        self.run(self.simd, rows.len() / (self.columns.len() * LANES), rows);
+        self.run(self.simd, 0, rows.as_chunks_mut().0);
     }
 }

@@ -38,7 +38,7 @@ impl<S: Simd> Independent<S> {
     #[simd]
     fn draw(&mut self, simd: S, rows: &mut [f32]) {
         for (column, (stream, df)) in self.studies.iter_mut().enumerate() {
-            let mut random = *stream;
+            let mut random = stream.clone();
             for row in rows.chunks_exact_mut(self.columns.len() * LANES) {
                 random.student_t(*df).store_slice(&mut row[column * LANES..][..LANES]);
             }

@@ -7,10 +7,13 @@
 use fearless_simd::prelude::*;
 
 use super::moves::{Bump, DF, LEAST_SIZE, Mixture, Scale, size};
-use super::{Column, Prior};
+use super::{Cell, Column, Prior};
 use crate::simd::Lanes;
 use crate::simd::math::splat;
 use crate::simd::random::Random;
+
+/// The columns that follow the members: the mean, a new member and tau.
+pub const GENERATIVE: usize = 3;
 
 /// This many standard errors from the origin, single precision resolves only 1e-5 of an error.
 const REMOTE: f64 = 100.0;
@@ -222,15 +225,29 @@ impl<S: Simd> Level<S> {
         }
     }
 
-    /// A member's value, counted from its estimate if it is remote and otherwise from the origin.
+    /// Records the level at a further draw of its members, around `mean`. The chains stay put.
     #[inline(always)]
-    pub fn recorded(&self, member: &Member<S>) -> Lanes<S> {
-        if member.remote {
-            return member.offset;
+    pub fn record_spare(&self, random: &mut Random<S>, mean: Lanes<S>, row: &mut [Cell]) {
+        let between = self.spreads.tau * self.spreads.tau;
+        for (mut member, cell) in self.members.iter().copied().zip(&mut *row) {
+            member.deviation = member.draw(member.estimate - mean, between, random.normal());
+            *cell = *member.recorded(mean);
         }
-        // The smaller correction loses fewer digits.
-        let near_estimate = member.offset.abs().simd_lt(member.deviation.abs());
-        near_estimate.select(member.offset + member.estimate, self.mean + member.deviation)
+        self.record_generative(mean, row);
+    }
+
+    /// Writes the members, the mean, the mean again in the place of a new member, and tau.
+    #[inline(always)]
+    pub fn record(&self, row: &mut [Cell]) {
+        for (member, cell) in self.members.iter().zip(&mut *row) {
+            *cell = *member.recorded(self.mean);
+        }
+        self.record_generative(self.mean, row);
+    }
+
+    #[inline(always)]
+    fn record_generative(&self, mean: Lanes<S>, row: &mut [Cell]) {
+        row[self.members.len()..][..GENERATIVE].copy_from_slice(&[*mean, *mean, *self.spreads.tau]);
     }
 
     /// Equation 21.
@@ -238,7 +255,7 @@ impl<S: Simd> Level<S> {
     pub fn redraw_prior_variance(&mut self, random: &mut Random<S>) {
         let gap = self.mean - self.loc;
         self.spreads.prior_variance =
-            gap.mul_add(gap, DF * self.scale * self.scale) / random.chi_squared_4();
+            random.over_chi_squared_4(gap.mul_add(gap, DF * self.scale * self.scale));
     }
 }
 
@@ -255,6 +272,17 @@ impl<S: Simd> Member<S> {
         trust.mul_add(gap, jitter)
     }
 
+    /// Its value, counted from its estimate if it is remote and otherwise from the level's origin.
+    #[inline(always)]
+    pub fn recorded(&self, mean: Lanes<S>) -> Lanes<S> {
+        if self.remote {
+            return self.offset;
+        }
+        // The smaller correction loses fewer digits.
+        let near_estimate = self.offset.abs().simd_lt(self.deviation.abs());
+        near_estimate.select(self.offset + self.estimate, mean + self.deviation)
+    }
+
     /// Equation 20.
     #[inline(always)]
     pub fn redraw_mixing(
@@ -264,6 +292,7 @@ impl<S: Simd> Member<S> {
         inverse_between: Lanes<S>,
     ) {
         self.deviation = deviation;
-        self.mixing = (deviation * deviation).mul_add(inverse_between, DF) / random.chi_squared_4();
+        self.mixing =
+            random.over_chi_squared_4((deviation * deviation).mul_add(inverse_between, DF));
     }
 }

@@ -87,11 +87,21 @@ pub enum Analysis {
     Independent,
 }
 
+/// One column of one iteration, in every chain.
+type Cell = [f32; LANES];
+
 /// A recorded number `x` stands for `origin + unit * x`.
 #[derive(Clone, Copy)]
 struct Column {
     origin: f64,
     unit: f64,
+}
+
+impl Column {
+    /// The number that stands for `value`.
+    fn record(self, value: f64) -> f32 {
+        ((value - self.origin) / self.unit) as f32
+    }
 }
 
 /// Whether a parameter has one column, or one for each study.
@@ -116,8 +126,8 @@ const PARAMETERS: [(&str, Shape); 8] = [
 /// What becomes of the draws.
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
-    /// Only the slopes' level is recorded.
-    Counting,
+    /// Only the slopes' level is recorded, for shares with this error.
+    Counting { mcse: f64 },
     /// Every parameter is recorded.
     Keeping,
 }
@@ -127,7 +137,7 @@ trait Chains {
     /// Those of the first few `PARAMETERS`, and of at least `beta_s`, `beta` and `beta_new`.
     fn columns(&self) -> &[Column];
 
-    /// Advances the chains, recording (iteration, column, lane).
+    /// Advances the chains, recording (iteration, column, lane). For counting, rows come in pairs.
     fn fill(&mut self, rows: &mut [f32]);
 }
 

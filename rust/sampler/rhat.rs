@@ -10,7 +10,8 @@ use crate::simd::{LANES, Lanes};
 
 /// Draws are clipped at this many typical deviations, since the posterior has heavy tails.
 const CLIP: f32 = 4.0;
-/// The folded half takes one iteration in this many. Roots are slow, and neighbours are alike.
+/// Each half takes one iteration in so many. Neighbours are alike, and roots are slow.
+const BULK_STEP: usize = 2;
 const FOLDED_STEP: usize = 4;
 
 /// Each chain's sums of one statistic and of its square.
@@ -82,8 +83,8 @@ impl Rhat {
         if self.parameters.is_empty() {
             self.parameters = rows[..width * LANES].chunks(LANES).map(Parameter::around).collect();
         }
-        let iterations = rows.chunks_exact(width * LANES);
-        let thinned = iterations.clone().step_by(FOLDED_STEP);
+        let iterations = rows.chunks_exact(BULK_STEP * width * LANES);
+        let thinned = rows.chunks_exact(FOLDED_STEP * width * LANES);
         for (column, parameter) in self.parameters.iter_mut().enumerate() {
             let (mut sum, mut square) = (splat(simd, 0.0), splat(simd, 0.0));
             for row in iterations.clone() {

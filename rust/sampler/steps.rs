@@ -3,11 +3,13 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::Cell;
 use super::correlated::Errors;
 use super::evidence::{self, Evidence};
 use super::level::{Jumps, Level, Spreads};
 use super::moves::{DF, LEAST_SIZE, Proposal, accept};
 use crate::simd::Lanes;
+use crate::simd::math::splat;
 use crate::simd::random::Random;
 
 /// From here tau is the slowest parameter, and a move of it costs little beside drawing the studies.
@@ -31,18 +33,18 @@ pub fn move_spreads<S: Simd>(
     let mut spreads = level.spreads;
     for round in 0..moves + usize::from(level.jumps.is_some()) {
         let mut prior_variance = spreads.prior_variance;
-        let mut gain = -current.log_likelihood;
+        let mut gain = splat(spreads.tau.simd, 0.0);
         let tau = match level.jumps.as_ref().filter(|_| round == moves) {
             Some(jumps) => {
                 let jump = jump(random, level, jumps, spreads);
-                gain += jump.gain;
+                gain = jump.gain;
                 prior_variance = jump.prior_variance;
                 jump.tau
             }
             None => level.tau_moves.propose(random, spreads.tau, iteration + round),
         };
         let proposed = evidence(Spreads { tau: tau.value, prior_variance });
-        gain += proposed.log_likelihood;
+        gain += proposed.log_ratio(current);
         let accepted = accept(random, tau.odds, gain) & tau.value.simd_ge(LEAST_TAU);
         current.replace(accepted, proposed);
         spreads.tau = accepted.select(tau.value, spreads.tau);
@@ -79,9 +81,15 @@ fn jump<S: Simd>(
     Jump { tau, prior_variance, gain }
 }
 
-/// Steps 2 to 5 of the sweep, for a level that no other level informs.
+/// Steps 2 to 5 of the sweep, for a level that no other level informs. A `spare_row` gets a
+/// further draw of the locations.
 #[inline(always)]
-pub fn step_alone<S: Simd>(random: &mut Random<S>, level: &mut Level<S>, iteration: usize) {
+pub fn step_alone<S: Simd>(
+    random: &mut Random<S>,
+    level: &mut Level<S>,
+    iteration: usize,
+    spare_row: Option<&mut [Cell]>,
+) {
     let mut current = evidence::alone(level, level.spreads);
     let moves = if level.members.len() >= MANY_STUDIES { MOVES_AMONG_MANY } else { 1 };
     level.spreads = move_spreads(
@@ -93,6 +101,10 @@ pub fn step_alone<S: Simd>(random: &mut Random<S>, level: &mut Level<S>, iterati
         #[inline(always)]
         |spreads| evidence::alone(level, spreads),
     );
+    if let Some(row) = spare_row {
+        let mean = current.draw_mean(random.normal());
+        level.record_spare(random, mean, row);
+    }
     let (z, spare) = random.normals();
     level.mean = current.draw_mean(z);
     level.draw_members(random, spare);
@@ -119,8 +131,7 @@ pub fn step_correlated<S: Simd>(
         #[inline(always)]
         |spreads| errors.evidence(level, spreads),
     );
-    let (z, _) = random.normals();
-    level.mean = current.draw_mean(z);
+    level.mean = current.draw_mean(random.normal());
     errors.draw_members(level, random);
     level.redraw_prior_variance(random);
 }

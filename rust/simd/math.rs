@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, LOG2_E};
 
-use fearless_simd::{i32x16, prelude::*};
+use fearless_simd::{i32x16, mask32x16, prelude::*};
 
 use super::Lanes;
 
@@ -43,6 +43,18 @@ impl<S: Simd> Product<S> {
     pub fn times(self, x: Lanes<S>) -> Self {
         let next = Self::of(self.mantissa * x);
         Self { exponent: next.exponent + self.exponent, ..next }
+    }
+
+    #[inline(always)]
+    pub fn over(self, other: Self) -> Self {
+        let ratio = Self::of(self.mantissa / other.mantissa);
+        Self { exponent: ratio.exponent + self.exponent - other.exponent, ..ratio }
+    }
+
+    #[inline(always)]
+    pub fn replace(&mut self, lanes: mask32x16<S>, other: Self) {
+        self.mantissa = lanes.select(other.mantissa, self.mantissa);
+        self.exponent = lanes.select(other.exponent, self.exponent);
     }
 
     /// By the series of 2 atanh((m - 1) / (m + 1)), which keeps its relative precision near 1.

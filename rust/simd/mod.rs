@@ -2,12 +2,16 @@
 
 pub mod math;
 pub mod random;
+pub mod variates;
 
 use fearless_simd::{Level, f32x16};
 
 /// The same on every instruction set, so that a seed means the same chains everywhere.
 pub const LANES: usize = 16;
 pub type Lanes<S> = f32x16<S>;
+
+/// In bytes.
+pub const CACHE_LINE: usize = 64;
 
 const OVERRIDE: &str = "REPLICABILITY_SIMD";
 
@@ -54,4 +58,11 @@ pub fn prefetch<T>(values: &[T], index: usize) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().wrapping_add(index).cast());
     }
+}
+
+#[inline(always)]
+pub fn prefetch_all<T>(values: &[T]) {
+    (0..values.len())
+        .step_by(CACHE_LINE / size_of::<T>())
+        .for_each(|index| prefetch(values, index));
 }

@@ -1,4 +1,4 @@
-//! Sixteen streams of random variates. Nothing here rejects or branches.
+//! Sixteen streams of random variates. Nothing here rejects.
 
 use fearless_simd::{prelude::*, u32x16};
 use rand_xoshiro::SplitMix64;
@@ -6,24 +6,30 @@ use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 use super::Lanes;
 use super::math::{exprel, ln, sin_cos_pi};
+use super::variates::Variates;
 
-/// Blackman and Vigna's xoshiro128+, one generator a lane.
-#[derive(Clone, Copy)]
-pub struct Random<S: Simd>([u32x16<S>; 4]);
+#[derive(Clone)]
+pub struct Random<S: Simd> {
+    /// Blackman and Vigna's xoshiro128+, one generator a lane.
+    state: [u32x16<S>; 4],
+    /// If set, it gives the normals, the t3s and the chi-squareds, which are otherwise computed.
+    pub tables: Option<Variates>,
+}
 
 impl<S: Simd> Random<S> {
     /// Different `stream`s of one `seed` are unrelated.
     pub fn new(simd: S, seed: u64, stream: u64) -> Self {
         let mut seeds =
             SplitMix64::seed_from_u64(SplitMix64::seed_from_u64(seed).next_u64() ^ stream);
-        Self(std::array::from_fn(|_| u32x16::from_fn(simd, |_| seeds.next_u32())))
+        let state = std::array::from_fn(|_| u32x16::from_fn(simd, |_| seeds.next_u32()));
+        Self { state, tables: None }
     }
 
     #[inline(always)]
     fn bits(&mut self) -> u32x16<S> {
-        let [a, b, c, d] = self.0;
+        let [a, b, c, d] = self.state;
         let (ac, bd) = (a ^ c, b ^ d);
-        self.0 = [a ^ bd, b ^ ac, ac ^ (b << 9), (bd << 11) | (bd >> 21)];
+        self.state = [a ^ bd, b ^ ac, ac ^ (b << 9), (bd << 11) | (bd >> 21)];
         a + d
     }
 
@@ -43,9 +49,20 @@ impl<S: Simd> Random<S> {
     /// Two independent standard normals, by Box and Muller's method.
     #[inline(always)]
     pub fn normals(&mut self) -> (Lanes<S>, Lanes<S>) {
+        if let Some(tables) = &mut self.tables {
+            return (tables.normal(self.state[0].simd), tables.normal(self.state[0].simd));
+        }
         let radius = (ln(self.uniform()) * -2.0).sqrt();
         let (sin, cos) = sin_cos_pi(self.signed());
         (radius * sin, radius * cos)
+    }
+
+    #[inline(always)]
+    pub fn normal(&mut self) -> Lanes<S> {
+        match &mut self.tables {
+            Some(tables) => tables.normal(self.state[0].simd),
+            None => self.normals().0,
+        }
     }
 
     /// Student's t by Bailey's polar method. At least one degree of freedom, or infinitely many.
@@ -55,10 +72,21 @@ impl<S: Simd> Random<S> {
         (square * exprel(square * df.recip())).sqrt() * sin_cos_pi(self.signed()).0
     }
 
-    /// Chi-squared with four degrees of freedom.
     #[inline(always)]
-    pub fn chi_squared_4(&mut self) -> Lanes<S> {
-        ln(self.uniform() * self.uniform()) * -2.0
+    pub fn student_t_3(&mut self) -> Lanes<S> {
+        match &mut self.tables {
+            Some(tables) => tables.student_t_3(self.state[0].simd),
+            None => self.student_t(3.0),
+        }
+    }
+
+    /// `scale` over a chi-squared with four degrees of freedom.
+    #[inline(always)]
+    pub fn over_chi_squared_4(&mut self, scale: Lanes<S>) -> Lanes<S> {
+        match &mut self.tables {
+            Some(tables) => scale * tables.inverse_chi_squared_4(scale.simd),
+            None => scale / (ln(self.uniform() * self.uniform()) * -2.0),
+        }
     }
 }
 
@@ -72,7 +100,7 @@ mod tests {
     #[test]
     fn each_lane_is_the_reference_generator() {
         let mut random = Random::new(Fallback::new(), 1, 2);
-        let state = random.0.map(|word| word[5].to_le_bytes());
+        let state = random.state.map(|word| word[5].to_le_bytes());
         let mut reference = Xoshiro128Plus::from_seed(state.as_flattened().try_into().unwrap());
         for _ in 0..100 {
             assert_eq!(random.bits()[5], reference.next_u32());
@@ -87,15 +115,21 @@ mod tests {
             (|random| random.normals().0, 1.644854),
             (|random| random.normals().1, 1.644854),
             (|random| random.student_t(1.0), 6.313752),
-            (|random| random.student_t(3.0), 2.353363),
+            (|random| random.student_t_3(), 2.353363),
             (|random| random.student_t(f32::INFINITY), 1.644854),
-            (|random| random.chi_squared_4(), 9.487729),
+            (
+                |random| random.over_chi_squared_4(Lanes::splat(Fallback::new(), 1.0)),
+                1.0 / 0.710723,
+            ),
         ];
         let mut random = Random::new(Fallback::new(), 3, 0);
-        for (draw, quantile) in upper_5_percent {
-            let beyond = (0..10_000).flat_map(|_| *draw(&mut random)).filter(|&x| x > quantile);
-            let share = beyond.count() as f64 / 160_000.0;
-            assert!((share - 0.05).abs() < 0.002, "{share} beyond {quantile}");
+        for tables in [None, Some(Variates::new(3, 0))] {
+            random.tables = tables;
+            for (draw, quantile) in upper_5_percent {
+                let beyond = (0..10_000).flat_map(|_| *draw(&mut random)).filter(|&x| x > quantile);
+                let share = beyond.count() as f64 / 160_000.0;
+                assert!((share - 0.05).abs() < 0.002, "{share} beyond {quantile}");
+            }
         }
     }
 }

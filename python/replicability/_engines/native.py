@@ -15,6 +15,8 @@ UNINFORMATIVE = 1e6
 """A study whose error is this many times the prior's width moves no probability visibly."""
 LARGEST_VARIANCE = 0.25
 """The variance of one draw of an event is largest when its probability is one half."""
+INDEPENDENT_STEP = 64
+"""Independent draws come in multiples of this for each chain."""
 LEAST_THIN = 2
 """An iteration costs less than storing it."""
 MOST_THIN = 4
@@ -36,8 +38,8 @@ def sample_independent(problem: Problems, mcse: float) -> Floats:
 
     The number of draws suits a probability of one half, so it does not depend on the data.
     """
-    words = math.ceil(LARGEST_VARIANCE / mcse**2 / (_core.LANES * _core.WORD))
-    return _core.sample(problem, "independent", length=words * _core.WORD, thin=1)["beta_s"]
+    steps = math.ceil(LARGEST_VARIANCE / mcse**2 / (_core.LANES * INDEPENDENT_STEP))
+    return _core.sample(problem, "independent", steps * INDEPENDENT_STEP, thin=1)["beta_s"]
 
 
 def score(problems: Problems, questions: Questions, analysis: str, sampler: Sampler) -> Findings:

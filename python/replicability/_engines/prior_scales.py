@@ -31,12 +31,15 @@ lies, it adds about 3 at most to the slope of log L in log A or log B.
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from replicability._utils.threads import one_blas_thread
 from replicability._utils.types import Floats
 
 DF = 3
@@ -98,7 +101,7 @@ class _Masses(NamedTuple):
     derivative: Floats
 
 
-def fit_scales(blocks: Sequence[Block]) -> Scales:
+def fit_scales(blocks: Sequence[Block], threads: int = 1) -> Scales:
     """The scales that maximise (6) are returned in the unit of the blocks."""
     size = _size_of_larger_effects(blocks)
     blocks = [_in_units_of(size, block) for block in blocks]
@@ -107,8 +110,10 @@ def fit_scales(blocks: Sequence[Block]) -> Scales:
     widths = _widths(FINEST * min(pooled_se, 1), MARGIN * largest)
     width_given_tau = np.column_stack([_width_masses(widths, tau).mass for tau in widths])
     chunks = (chunk for block in blocks for chunk in block.chunks())
-    tables = np.concatenate([_tables(chunk, widths, width_given_tau) for chunk in chunks])
-    scales = _maximise(tables, widths, pooled_se)
+    tabulate = partial(_tables, widths=widths, width_given_tau=width_given_tau)
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        tables = np.concatenate(list(pool.map(tabulate, chunks)))
+        scales = _maximise(tables, widths, pooled_se)
     return Scales(size * scales.beta, size * scales.tau_beta)
 
 

@@ -111,7 +111,7 @@ class BatchModel(Model[BatchFit]):
             )
         if isinstance(priors, EmpiricalBayes):
             by_label = for_labels(learned.correlation, studies.labels)
-            priors = priors.learn(studies.with_correlation(by_label))
+            priors = priors.learn(studies.with_correlation(by_label), threads)
         fit = BatchFit(
             seed=draw_seed(self.random_state),
             features=Features.of(X) if _is_table(X) else None,
