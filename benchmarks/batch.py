@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import SEED, best, command, direct_stan, mash, row
+from common import SEED, best, command, direct_stan, force_avx2, mash, row
 from oracles import assert_agree
 from replicability import (
     BatchReplicabilityEstimator,
@@ -40,15 +40,15 @@ def rate(data, repeats=3, **settings):
 def against_mash():
     triplets, inputs = 50_000, "50,000 triplets × 3 studies"
     table = summaries(triplets, 3)
-    theirs, sets = min(mash(table), mash(table)), _core.instruction_sets()
+    theirs, chosen, sets = min(mash(table), mash(table)), force_avx2(), _core.instruction_sets()
     ours = triplets / rate(table, **SUMMARY)[0]
-    row(JOB, inputs, ours, "mashr's `mash()`", theirs, least=2)
-    slower = []
-    for name in sets[1:]:
+    row(JOB, f"{inputs}, {chosen}", ours, "mashr's `mash()`", theirs, least=6)
+    others, seconds = [name for name in sets if name != chosen], []
+    for name in others:
         os.environ["REPLICABILITY_SIMD"] = name
-        slower.append(triplets / rate(table, 1, **SUMMARY)[0])
-    os.environ.pop("REPLICABILITY_SIMD", None)
-    row(f"the same with {' / '.join(sets[1:])}", inputs, slower, "`mash()`", [theirs] * len(slower))
+        seconds.append(triplets / rate(table, 1, **SUMMARY)[0])
+    force_avx2()
+    row(f"the same with {' / '.join(others)}", inputs, seconds, "`mash()`", [theirs] * len(others))
     more = np.array([5, 20, 49])
     each = 1 / np.array([rate(summaries(150_000 // n, n), **SUMMARY)[0] for n in more])
     row(

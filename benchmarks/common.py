@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from replicability import _core
 from replicability._engines.convergence import rhat_and_ess
 
 HERE = Path(__file__).parent
@@ -20,6 +21,13 @@ sys.path[:0] = [str(HERE.parent / "build_backend"), str(HERE.parent / "tests")]
 SEED = int(os.environ.get("BENCHMARK_SEED", 0))
 ROW = "row "
 """Starts each line that `run.py` collects."""
+
+
+def force_avx2():
+    """Targets are for the vectors that most machines have. Returns the set that is now in use."""
+    sets = _core.instruction_sets()
+    os.environ["REPLICABILITY_SIMD"] = chosen = "avx2" if "avx2" in sets else sets[0]
+    return chosen
 
 
 def best(work, repeats=3):

@@ -1,22 +1,25 @@
-"""The counting kernel against vectorised NumPy and a parallel numba loop.
+"""The counting kernel against vectorised NumPy, and against merely reading the draws.
 
-All three give every probability, for every k, with its batch-means MCSE, and the answers are
-compared. The baselines use histograms, as a careful author would, not an array for each k. The
-numba loop is timed twice: as one first writes it, and without branches, which numba vectorises.
+Both NumPy and the kernel give every probability, for every k, with its batch-means MCSE, and the
+answers are compared. NumPy uses histograms, as a careful author would, not an array for each k.
 """
 
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 
-import numba
 import numpy as np
-from common import SEED, best, row
+from common import SEED, best, force_avx2, row
 from replicability import replication_probabilities
+from replicability._utils.threads import thread_count
 
 EPS, BLOCKS = 0.2, 32
 JOB = "`replication_probabilities`"
-BASELINES = ("NumPy", "a parallel numba loop", "that loop without branches", "a plain read")
-SHAPES = [(10_000_000, 4), (1_000_000, 50), (50_000, 1000)]
+SHAPES, LEAST_STUDIES, MOST_STUDIES = 10, 2, 2000
+VALUES = 40_000_000
+"""A shape has this many, `beta` and `beta_new` included."""
+LAYOUTS = list(product(("float64", "float32"), "CF"))
 
 
 def numpy_histograms(beta_s, beta, new):
@@ -44,75 +47,6 @@ def with_numpy(*arrays):
     totals, signs, new, cond = map(np.stack, zip(*blocks, strict=True))
     given = signs.sum(axis=1)[:, None]
     return shares(totals, signs, new) | {"cond": ratio(at_least(cond, 1), given)}
-
-
-@numba.njit(parallel=True)
-def numba_histograms(beta_s, beta, new, branches):
-    draws, studies = beta_s.shape
-    totals = np.zeros((BLOCKS, 5, 3, studies + 1), np.int64)
-    signs, news = np.zeros((BLOCKS, 2, studies), np.int64), np.zeros((BLOCKS, 3), np.int64)
-    cond = np.zeros((BLOCKS, studies + 1, studies), np.int32)
-    for block in numba.prange(BLOCKS):
-        for draw in range(block * draws // BLOCKS, (block + 1) * draws // BLOCKS):
-            n_pos = n_neg = 0
-            if branches:
-                for s in range(studies):
-                    if beta_s[draw, s] > EPS:
-                        n_pos += 1
-                        signs[block, 0, s] += 1
-                    elif beta_s[draw, s] < -EPS:
-                        n_neg += 1
-                        signs[block, 1, s] += 1
-                for s in range(studies):
-                    if beta_s[draw, s] > EPS:
-                        cond[block, n_pos, s] += 1
-                    elif beta_s[draw, s] < -EPS:
-                        cond[block, n_neg, s] += 1
-            else:
-                for s in range(studies):
-                    n_pos += beta_s[draw, s] > EPS
-                    n_neg += beta_s[draw, s] < -EPS
-                for s in range(studies):
-                    pos, neg = beta_s[draw, s] > EPS, beta_s[draw, s] < -EPS
-                    signs[block, 0, s] += pos
-                    signs[block, 1, s] += neg
-                    cond[block, n_pos, s] += pos
-                    cond[block, n_neg, s] += neg
-            n_null, kind = studies - n_pos - n_neg, 2 - 2 * (beta[draw] > EPS) - (beta[draw] < -EPS)
-            totals[block, 0, kind, n_pos] += 1
-            totals[block, 1, kind, n_neg] += 1
-            totals[block, 2, kind, n_null] += 1
-            totals[block, 3, kind, max(n_pos, n_neg)] += 1
-            totals[block, 4, kind, max(n_pos, n_neg, n_null)] += 1
-            news[block, 2 - 2 * (new[draw] > EPS) - (new[draw] < -EPS)] += 1
-        for k in range(studies - 1, 1, -1):
-            for s in range(studies):
-                cond[block, k, s] += cond[block, k + 1, s]
-    return totals, signs, news, cond
-
-
-@numba.njit(parallel=True)
-def numba_cond(cond, given):
-    studies = given.shape[1]
-    met = given.sum(axis=0)
-    share, mcse = np.zeros((studies - 1, studies)), np.zeros((studies - 1, studies))
-    for k in numba.prange(studies - 1):
-        for block in range(BLOCKS):
-            for s in range(studies):
-                share[k, s] += cond[block, k + 2, s]
-        smoothed = (share[k] + 1) / (met + 2)
-        share[k] /= met
-        for block in range(BLOCKS):
-            for s in range(studies):
-                mcse[k, s] += (cond[block, k + 2, s] - share[k, s] * given[block, s]) ** 2
-        scatter = mcse[k] * BLOCKS / (BLOCKS - 1) / met
-        mcse[k] = np.sqrt(np.maximum(scatter, smoothed * (1 - smoothed)) / met)
-    return share, mcse
-
-
-def with_numba(*arrays, branches=True):
-    totals, signs, new, cond = numba_histograms(*arrays, branches)
-    return shares(totals, signs, new) | {"cond": numba_cond(cond, signs.sum(axis=1))}
 
 
 def at_least(histogram, axis):
@@ -149,12 +83,10 @@ def shares(totals, signs, new):
     return result | {"val_given_overall": ratio(counts["val_overall"], counts["overall"])}
 
 
-@numba.njit(parallel=True, fastmath=True)
-def plain_read(values):
-    total = 0.0
-    for i in numba.prange(values.size):
-        total += values[i]
-    return total
+def threaded_read(pool, arrays):
+    """NumPy's vectorised maximum keeps up with the memory, and releases the GIL."""
+    pieces = [np.array_split(array.ravel("K"), thread_count(None)) for array in arrays]
+    return max(pool.map(lambda own: max(map(np.max, own)), zip(*pieces, strict=True)))
 
 
 def kernel(beta_s, beta, new):
@@ -178,28 +110,47 @@ def memory():
     row(JOB, inputs, baseline="(extra memory in MB)", ratio=extra, most=2)
 
 
-def times(draws, studies):
-    """Ours, and those of the `BASELINES`."""
+def shapes():
+    """One number of studies is drawn from each tenth of the range, on a log scale."""
+    places = (np.arange(SHAPES) + np.random.default_rng(SEED).random(SHAPES)) / SHAPES
+    counts = np.rint(LEAST_STUDIES * (MOST_STUDIES / LEAST_STUDIES) ** places).astype(int)
+    return [(VALUES // (studies + 2), studies) for studies in counts.tolist()]
+
+
+def simulate(draws, studies):
     random = np.random.default_rng([SEED, studies])
     beta = random.normal(0.2, 0.2, draws)
     tau = abs(random.normal(0, 0.2, (draws, 1)))
     beta_s = beta[:, None] + tau * random.standard_normal((draws, studies))
-    arrays = beta_s, beta, beta + tau[:, 0] * random.standard_normal(draws)
-    ours, result = best(lambda: kernel(*arrays), 15)
-    found = [ours]
-    for baseline in (with_numpy, with_numba, partial(with_numba, branches=False)):
-        seconds, theirs = best(partial(baseline, *arrays), 5)
-        found.append(seconds)
-        for quantity, pair in theirs.items():
-            for suffix, values in zip(("", "_mcse"), pair, strict=True):
-                np.testing.assert_allclose(result[quantity + suffix].T, np.squeeze(values), 1e-6)
-    return [*found, best(lambda: [plain_read(array.ravel()) for array in arrays], 7)[0]]
+    return beta_s, beta, beta + tau[:, 0] * random.standard_normal(draws)
+
+
+def times(pool, arrays):
+    """Ours, NumPy's and a read's."""
+    ours, result = best(partial(kernel, *arrays), 15)
+    read, _ = best(partial(threaded_read, pool, arrays), 15)
+    numpy, theirs = best(partial(with_numpy, *arrays), 2)
+    for quantity, pair in theirs.items():
+        for suffix, values in zip(("", "_mcse"), pair, strict=True):
+            found = result[quantity + suffix].T
+            np.testing.assert_allclose(np.squeeze(found), np.squeeze(values), 1e-6)
+    return ours, numpy, read
+
+
+def against_both(pool, draws, studies):
+    arrays = simulate(draws, studies)
+    cases = ([np.asarray(array, *layout) for array in arrays] for layout in LAYOUTS)
+    ours, numpy, read = np.transpose([times(pool, case) for case in cases])
+    inputs = f"{draws:,} × {studies:,}: " + " / ".join(map(" ".join, LAYOUTS))
+    row(JOB, inputs, ours, "NumPy", numpy, least=25)
+    most = 2 if studies <= 256 else 3
+    row(JOB, inputs, ours, "(time over a threaded read's)", ratio=ours / read, most=most)
 
 
 if __name__ == "__main__":
     np.seterr(invalid="ignore", divide="ignore")
+    force_avx2()
     memory()
-    ours, *baselines = zip(*(times(*shape) for shape in SHAPES), strict=True)
-    inputs = "1e7 × 4 / 1e6 × 50 / 5e4 × 1,000"
-    for name, theirs, least in zip(BASELINES, baselines, (25, 5, 5, None), strict=True):
-        row(JOB, inputs, ours, name, theirs, least=least)
+    with ThreadPoolExecutor(thread_count(None)) as threads:
+        for shape in shapes():
+            against_both(threads, *shape)

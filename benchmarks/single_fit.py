@@ -1,11 +1,13 @@
 """The speed targets of one fit, its checks and its report."""
 
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from common import SEED, SHARED, best, command, direct_stan, least_ess, row
+from common import SEED, SHARED, best, command, direct_stan, force_avx2, least_ess, row
 from oracles import assert_matches_reference, reference_case, tutorial_case
 from replicability import ReplicabilityEstimator, checks, replication_probabilities
 from replicability._data.sources import Roles
@@ -44,6 +46,32 @@ def many_rows():
     row("`fit`, stan", "1e3 / 1e7 shuffled rows", fits, baseline, ratio=ratio, most=1.25)
 
 
+def by_default():
+    """The largest jobs that go to Stan, and two beyond them, take a few seconds at most."""
+    random, seconds, engines = np.random.default_rng(SEED), [], []
+    for studies, correlation in [(188, None), (32, 0.2), (1000, None), (80, 0.2)]:
+        se = random.uniform(0.05, 0.3, studies)
+        estimate = random.normal(random.normal(0.2, 0.1, studies), se)
+        table = pd.DataFrame({"study": range(studies), "estimate": estimate, "se": se})
+        settings = {"outcome": "estimate", "se": "se", "error_correlation": correlation}
+        before = processor_time()
+        model = ReplicabilityEstimator(0.1, **settings, random_state=SEED).fit(table)
+        seconds.append(processor_time() - before)
+        assert model.diagnostics_["converged"]
+        engines.append(model.diagnostics_["engine"])
+    assert engines == ["stan", "stan", "native", "native"]
+    baseline = "(seconds of processor time)"
+    row("`fit`, auto: stan", "188 / 32 correlated studies", baseline=baseline, ratio=seconds[:2])
+    inputs = "1,000 / 80 correlated studies"
+    row("`fit`, auto: native", inputs, baseline=baseline, ratio=seconds[2:], most=3)
+
+
+def processor_time():
+    """It includes Stan's processes."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def refits():
     table, settings, _ = tutorial_case(SHARED)
     model = ReplicabilityEstimator(**settings, random_state=SEED).fit(table)
@@ -78,7 +106,9 @@ def report():
 
 
 if __name__ == "__main__":
+    force_avx2()
     against_direct()
     many_rows()
+    by_default()
     refits()
     report()
