@@ -23,7 +23,7 @@ def stacked(table: pd.DataFrame, arms: Sequence[Hashable], paired: bool | None) 
     if places[0] == places[1]:
         raise InputError(f"Column {quoted(arms[0])} is given for both arms. Give each its own.")
     first, second = (table.iloc[:, place] for place in places)
-    others = table.iloc[:, [i for i in range(table.shape[1]) if i not in places]]
+    others = table.take([i for i in range(table.shape[1]) if i not in places], axis=1)
     if taken := [name for name in others if name in (ARM, OUTCOME, *[PAIR] * bool(paired))]:
         raise InputError(f"The stacked arms need the names {listing(taken)}. Rename those columns.")
     filled = np.column_stack([first.notna(), second.notna()])
@@ -32,7 +32,7 @@ def stacked(table: pd.DataFrame, arms: Sequence[Hashable], paired: bool | None) 
     row, arm = np.nonzero(filled)
     outcomes = pd.concat([first, second], ignore_index=True).array[row + arm * len(table)]
     added = {ARM: pd.Categorical.from_codes(arm, _names(first, second)), OUTCOME: outcomes}
-    return others.iloc[row].assign(**added, **({PAIR: row} if paired else {}))
+    return others.take(row).assign(**added, **({PAIR: row} if paired else {}))
 
 
 def _names(*arms: "pd.Series[Any]") -> pd.Index:

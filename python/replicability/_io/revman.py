@@ -112,7 +112,7 @@ def chosen(table: pd.DataFrame, outcome: str, path: Path) -> pd.DataFrame:
         if len(found) > 1:
             raise InputError(f"{outcome!r} could be {listing(found)} of {path}. Give its number.")
         if found:
-            return table[table[column] == found[0]]
+            return table[table[column].isin(found)]
     raise InputError(
         f"{path} has no outcome {outcome!r}. Give the number of one of "
         f"{listing(table['outcome'].unique())}."
