@@ -106,7 +106,7 @@ fn increment<S: Simd>(totals: &mut [[Words<S>; 3]], mut carries: [Words<S>; 3]) 
 /// The draws in which each total is at least k. The highest digit that differs from k's decides.
 #[inline(always)]
 fn at_least<S: Simd>(totals: &[[Words<S>; 3]], k: usize, live: Words<S>) -> [Words<S>; 3] {
-    let mut reached = [if digits(k) > totals.len() { live & 0 } else { live }; 3];
+    let mut reached = [if digits(k) > totals.len() { Words::splat(live.simd, 0) } else { live }; 3];
     for (place, digits) in totals.iter().enumerate() {
         let needed = k >> place & 1 == 1;
         for (reached, &digit) in reached.iter_mut().zip(digits) {

@@ -44,8 +44,8 @@ impl Wide {
 
     #[inline(always)]
     pub fn map(mut self, change: impl Fn(f64) -> f64) -> Self {
-        for lane in 0..LANES {
-            self.0[lane] = change(self.0[lane]);
+        for lane in &mut self.0 {
+            *lane = change(*lane);
         }
         self
     }
