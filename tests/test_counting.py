@@ -19,7 +19,7 @@ def tied_draws(random, draws, studies, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("studies", [2, 3, 4, 7, 8, 9, 16, 17, 24, 25, 33, 64, 65, 255, 256, 259])
+@pytest.mark.parametrize("studies", [2, 3, 4, 7, 8, 9, 16, 17, 33, 38, 39, 64, 65, 255, 256, 259])
 def test_kernel_equals_the_definitions(instruction_set, studies, dtype):
     random = np.random.default_rng(studies)
     lengths = (1, 2, 15, 63, 64, 65, 1031, 2113, 35_003) if studies < 10 else (1, 131)
@@ -62,7 +62,7 @@ def unaligned(array):
         ),
     ],
 )
-@pytest.mark.parametrize("studies", [5, 35])
+@pytest.mark.parametrize("studies", [5, 45])
 def test_layout_changes_nothing(relay, studies):
     random = np.random.default_rng(0)
     beta_s, beta = random.normal(size=(3, 1501, studies)), random.normal(size=(3, 1501))
@@ -71,7 +71,7 @@ def test_layout_changes_nothing(relay, studies):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("studies", [35, 300])
+@pytest.mark.parametrize("studies", [45, 300])
 def test_many_studies_in_blocks_of_several_tiles(studies, order):
     beta_s, beta, _ = tied_draws(np.random.default_rng(2), 17_001, studies, np.float32)
     beta_s, original = np.asarray(beta_s, order=order), studies - 2
@@ -89,7 +89,7 @@ def test_many_studies_in_blocks_of_several_tiles(studies, order):
 
 
 def test_a_long_block_overflows_no_counter():
-    beta_s = np.broadcast_to(np.ones(25, np.float32), (32 * 66_000, 25))
+    beta_s = np.broadcast_to(np.ones(39, np.float32), (32 * 66_000, 39))
     result = replication_probabilities(beta_s, eps=0.1)
     assert (result.cond == 1).all()
     assert (result.study_pos == 1).all()
@@ -171,7 +171,7 @@ def test_mcse_allows_for_autocorrelation():
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("studies", [5, 35])
+@pytest.mark.parametrize("studies", [5, 45])
 def test_non_finite_draws_are_refused(instruction_set, order, value, studies):
     for draw, study in [(0, 0), (70, 2), (202, studies - 1)]:
         beta_s, beta = np.ones((203, studies), order=order), np.ones(203)

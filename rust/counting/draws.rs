@@ -19,7 +19,7 @@ use crate::threads;
 /// Few enough that a block outlasts a chain's autocorrelation, enough to estimate a variance.
 const BLOCKS: usize = 32;
 /// Up to here words of bits are the faster, though their cost grows with the square of the studies.
-const FEW_STUDIES: usize = 24;
+const FEW_STUDIES: usize = 38;
 /// Fewer values take less time than starting a thread.
 const VALUES_PER_THREAD: usize = 1 << 18;
 
