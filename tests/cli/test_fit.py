@@ -22,23 +22,32 @@ def bcg(tmp_path):
         (
             "manylabs1_anchoring.csv",
             "--study site --predictor high_anchor --outcome guess --eps 1000",
-            ["The effect replicates.", "36 studies, 5,572 rows."],
+            ["The effect replicates.", "36 studies, 5,572 rows.", "Sampler: stan"],
         ),
         (
             "star_kindergarten.csv",
             "--study site --predictor small_class --outcome math --eps 5",
-            ["uncertain", "missing values: 2.", "'14' is left out: constant predictor"],
+            [
+                "uncertain",
+                "missing values: 2.",
+                "'14' is left out: constant predictor",
+                "Sampler: native",
+            ],
         ),
         (
             "metadat_bcg.csv",
             "--study trial --estimate yi --variance vi --eps 0.1",
-            ["The effect replicates.", "7 of the 13 studies have an effect below -0.1"],
+            [
+                "The effect replicates.",
+                "7 of the 13 studies have an effect below -0.1",
+                "Sampler: stan",
+            ],
         ),
     ],
 )
-def test_real_data_on_stan(shared, command, file, options, phrases):
+def test_real_data_on_the_engine_that_suits_them(shared, command, file, options, phrases):
     printed = command("fit", shared / "data" / file, *options.split())
-    assert [phrase for phrase in [*phrases, "Sampler: stan"] if phrase not in printed] == []
+    assert [phrase for phrase in phrases if phrase not in printed] == []
 
 
 def test_files_hold_the_estimators_numbers(command, bcg, tmp_path):

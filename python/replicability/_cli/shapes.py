@@ -138,7 +138,7 @@ def _of_one_measure(options: Namespace, trials: pd.DataFrame, path: Path) -> pd.
         )
     if len(others := trials["outcome"][own != stated].unique()):
         say(f"Outcomes of other measures are left out: {listing(others)}.")
-    return trials[own == stated]
+    return pd.DataFrame(trials[own == stated])
 
 
 def _read_review(path: Path, options: Namespace, names: Sequence[str]) -> pd.DataFrame:

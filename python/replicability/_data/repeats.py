@@ -112,6 +112,6 @@ def _p_related(entry: Ints, ids: Groups, y: Floats, x: Floats) -> float | None:
     gained_df = len(y) - plain.rank.sum() - df
     if min(df, gained_df) < 1 or not total.any():
         return None
-    left = min(residual @ residual / (total @ total), 1)
+    left = min(float(residual @ residual / (total @ total)), 1.0)
     alike = float(special.betainc(df / 2, gained_df / 2, left))
     return 2 * min(alike, 1 - alike)

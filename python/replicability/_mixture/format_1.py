@@ -144,7 +144,7 @@ def _patterns(z: Floats) -> tuple[Floats, Ints]:
         seen *= np.take_along_axis(seen, (seen != 0).argmax(axis=1)[:, None], axis=1)
         rest, times = np.unique(seen, axis=0, return_counts=True)
         rest = rest[np.argsort(-times, kind="stable")[:LEARNED_PATTERNS]]
-        group = np.arange(len(rest))
+        group = np.arange(len(rest), dtype=np.float64)
     patterns = np.vstack([np.ones(count), np.eye(count), rest])
     groups = np.append(np.arange(count + 1), count + 1 + np.unique(group, return_inverse=True)[1])
     return patterns, groups

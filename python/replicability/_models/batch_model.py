@@ -298,7 +298,7 @@ class BatchModel(Model[BatchFit]):
             own = resolve_eps(on_scale(eps, reduced.estimand.measure), studies)
             shared = None if isinstance(eps, Rule) else check_eps(eps)
         # "all" stops at the largest triplet. A number may exceed it, and then gives NaN.
-        largest_k = max(studies.counts.max(), LEAST_K) if isinstance(k, str) else MAX_STUDIES
+        largest_k = max(int(studies.counts.max()), LEAST_K) if isinstance(k, str) else MAX_STUDIES
         return Request(
             eps=own,
             shared_eps=shared,

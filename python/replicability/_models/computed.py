@@ -118,7 +118,7 @@ def reduce_computed(X: Any, recipe: Recipe, roles: Roles, threads: int) -> Compu
     names = [table.columns[locate(table, name, "study")] for name in study_columns(roles.study)]
     table = recipe.without_missing(table, roles.design.missing)
     design = replace(roles.design, missing=None)
-    roles = replace(roles, study=names or None, outcome=ESTIMATE, se=SE, design=design)
+    roles = replace(roles, study=[*names] or None, outcome=ESTIMATE, se=SE, design=design)
     reduced = reduce_table(recipe.add_estimates(table), None, roles, threads)
 
     recipe.check_intervals(table, roles)

@@ -69,8 +69,9 @@ class Groups:
 
 def ratio(numerator: NDArray[Any], denominator: NDArray[Any]) -> Floats:
     """The ratio is 0 where the denominator is not positive."""
-    zeros = np.zeros(len(denominator))
-    return np.divide(numerator, denominator, out=zeros, where=denominator > 0)
+    found = np.zeros(len(denominator))
+    np.divide(numerator, denominator, out=found, where=denominator > 0)
+    return found
 
 
 def sorted_cells(*keys: Ints) -> tuple[Ints, Groups]:
