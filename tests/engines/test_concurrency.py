@@ -139,7 +139,8 @@ def test_fits_leave_nothing_behind(fits, serial, tmp_path, monkeypatch, no_colle
 def long_fit(folder, hangup):
     """Starts the command with this inherited treatment of SIGHUP, and waits until Stan runs."""
     simulate_eqtl(random_state=0).to_csv(folder / "rows.csv")
-    words = "-m replicability fit rows.csv --eps 0.2 --mcse 0.0004 --out out.csv".split()  # noqa: SIM905
+    line = "-m replicability fit rows.csv --eps 0.2 --engine stan --mcse 0.0004 --out out.csv"
+    words = line.split()
     environment = os.environ | {"TMPDIR": str(folder)}
     ours = signal.signal(signal.SIGHUP, hangup)
     process = psutil.Popen(

@@ -136,8 +136,10 @@ def test_faults_of_wide_files_are_named(tmp_path, text, message):
 
 
 @pytest.mark.parametrize("more", [(), ("--stream",)])
-def test_a_total_row_without_a_study_is_counted_and_is_no_triplet(command, tmp_path, more):
+def test_a_total_row_without_a_study_is_counted_and_has_no_probability(command, tmp_path, more):
     (path := tmp_path / "long.csv").write_text(TEXT + "Total,,9,1\n", "utf-8")
     words = "batch", path, "--eps", 0.1, "--mcse", 0.05, "--out", tmp_path / "out.csv"
     assert "rows dropped for missing values: 1" in command(*words, *more)
-    assert set(pd.read_csv(tmp_path / "out.csv").triplet) == set(TABLE.triplet)
+    found = pd.read_csv(tmp_path / "out.csv", index_col="triplet")
+    assert found.status["Total"] == "too_few_studies"
+    assert set(found.directional.dropna().index) == set(TABLE.triplet)

@@ -130,9 +130,9 @@ def test_a_stray_cell_in_a_workbooks_far_corner(tmp_path, command):
     import openpyxl
 
     book = openpyxl.Workbook()
-    for row in [("study", "x", "y"), (1, 2, 3)]:
+    for row in [("study", "estimate", "se"), ("a", 2, 0.3), ("b", 3, 0.2)]:
         book.active.append(row)
     book.active["XFD1048576"] = 1
     book.save(tmp_path / "stray.xlsx")
     with capped():
-        assert "a stray one" in command("fit", tmp_path / "stray.xlsx", "--eps", 1, code=2)
+        assert "studies 2 2 2" in command("meta", tmp_path / "stray.xlsx")

@@ -36,8 +36,6 @@ def reduce_table(X: Any, y: Any, roles: Roles, threads: int) -> Reduced:
         raise InputError("Give either se or variance, not both.")
     triplet, triplets = _triplets(table, roles.triplet)
     study, labels = columns.labels(table.studies(roles.study))
-    if triplet is not None and (study < 0).any():
-        triplet, triplets = _with_a_study(triplet, triplets, study)
     entry, layout = arrange(triplet, study, triplets, labels)
     eps = None if roles.eps is None else _own_eps(table.claim(roles.eps, "eps"), triplet, triplets)
     without_id = _rows_without_id(triplet, study, labels, roles)
@@ -87,13 +85,6 @@ def _triplets(table: Parts, keys: Sequence[Hashable]) -> tuple[Ints | None, pd.I
         names=[names.name for _, names in parts],
         verify_integrity=False,
     )
-
-
-def _with_a_study(triplet: Ints, triplets: pd.Index, study: Ints) -> tuple[Ints, pd.Index]:
-    """An id that only rows without a study have, such as that of a Total row, is no triplet."""
-    is_kept = np.bincount(triplet[(triplet >= 0) & (study >= 0)], minlength=len(triplets)) > 0
-    codes = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
-    return codes[triplet], triplets[is_kept]
 
 
 def _own_eps(column: "pd.Series[Any]", triplet: Ints | None, triplets: pd.Index) -> Floats:

@@ -11,7 +11,7 @@ from replicability._engines.evidence import is_weak
 
 def status_of(
     result: xr.Dataset, studies: Studies, sampling: str, uses_data: bool = True
-) -> "xr.Variable[Any]":
+) -> "xr.Variable[Any, Any]":
     """`sampling` says how the draws of `result` went. A fault there comes before weak evidence."""
     eps, k = result["eps"].to_numpy().ravel(), result["k"].to_numpy().ravel()
     shape = len(eps), len(k)
