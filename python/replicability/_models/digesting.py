@@ -123,7 +123,7 @@ class Digester:
         found = {name: np.full(shape, np.nan) for name in names}
         if len(positions):
             job = self.job.select(positions)
-            for chunk in self.batch._chunks(job, [self.analysis], by_study=True):
+            for chunk in self.batch._effects(job, self.analysis):
                 for name, values in found.items():
                     values[chunk.positions] = chunk.leading.probabilities[name].values
         return found

@@ -26,6 +26,9 @@ from replicability._utils.allow import allowed
 from replicability._utils.limits import check_size
 from replicability._utils.threads import thread_count
 
+ROUGHEST_MCSE = 0.5
+"""No probability has a greater error, even from one draw."""
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ManyEffects(BatchModel):
@@ -152,8 +155,13 @@ class ManyEffects(BatchModel):
     def _long_frames(self, X: Any, y: Any) -> Iterator[pd.DataFrame]:
         job = self._prepare(X, y)
         job.request.require_one_eps("The table by study")
-        for chunk in self._chunks(job.at_one_eps(), [self.analysis_], by_study=True):
+        for chunk in self._effects(job.at_one_eps(), self.analysis_):
             yield batch_results.to_long_frame(chunk)
+
+    def _effects(self, job: Job, analysis: str) -> Iterator[Chunk]:
+        """These chunks are for the studies' own effects, which the mixture has without draws."""
+        least_mcse = ROUGHEST_MCSE if analysis == "mixture" else 0.0
+        return self._chunks(job, [analysis], by_study=True, least_mcse=least_mcse)
 
     def _for_list(self, job: Job, *, sharing: bool = False) -> Iterator[Scored]:
         """A discovery list ranks by the mixture, whatever the batch's analysis."""
@@ -175,13 +183,16 @@ class ManyEffects(BatchModel):
         *,
         by_study: bool = False,
         sharing: bool = False,
+        least_mcse: float = 0.0,
         known: Mapping[str, Iterator[Scored]] | None = None,
     ) -> Iterator[Chunk]:
         """The chunks are scored as they are asked for. A warning follows the last, if needed.
 
         Only the first analysis gives `sharing`. One that is `known` has scored these chunks before.
+        A caller that needs less precision than the batch's says so with `least_mcse`.
         """
         sampler, known = self._sampler(self.seed_), known or {}
+        sampler = replace(sampler, mcse=max(sampler.mcse, least_mcse))
         if "hierarchical" not in analyses:
             sampler = replace(sampler, engine="native")
         scorers = [
