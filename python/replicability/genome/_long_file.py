@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -103,11 +104,13 @@ class LongFile(Streamed):
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
         texts = [*self.key(roles), *_names(*columns.study_columns(roles.study))]
         # Codes in the order of the texts sort as those do, and much faster.
-        coded = rows.with_columns(
-            pl.col(name).cast(pl.Enum(rows[name].unique().drop_nulls().sort())) for name in texts
-        )
-        order = [pl.col(name).to_physical() for name in self.key(roles)]
-        table = coded.sort(order, maintain_order=True).to_pandas()
+        coded = {name: _sorted_categories(rows[name]) for name in texts}
+        keys = pl.DataFrame({name: coded[name].codes for name in self.key(roles)})
+        order = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
+        table = rows.drop(texts)[order].to_pandas()
+        for name, labels in coded.items():
+            table[name] = labels.take(order.to_numpy())
+        table = table[rows.columns]
         # A run that was staged in format 1 has no lines.
         if LINE in table:
             table.index = pd.Index(table.pop(LINE), name=Stream.unit(Path(self.path)))
@@ -121,6 +124,17 @@ class LongFile(Streamed):
 
 def _names(*roles: object) -> list[str]:
     return [str(name) for name in roles if name is not None]
+
+
+def _sorted_categories(texts: pl.Series) -> pd.Categorical:
+    """The categories are in alphabetical order."""
+    encoded = texts.to_arrow().dictionary_encode()
+    order = pl.Series(encoded.dictionary).arg_sort().to_numpy()
+    # A missing text has the index -1, and keeps it as its code.
+    code_of = np.full(len(order) + 1, -1)
+    code_of[order] = np.arange(len(order))
+    categories = pd.Index(encoded.dictionary.take(order).to_pandas())
+    return pd.Categorical.from_codes(code_of[encoded.indices.fill_null(-1)], categories)
 
 
 def _without_codes(batch: Batch, names: Sequence[str], missing: Any) -> Batch:
