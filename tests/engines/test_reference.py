@@ -12,11 +12,18 @@ from oracles import (
 from replicability import ReplicabilityEstimator
 
 
-@pytest.mark.parametrize("engine", ["stan", "native"])
+@pytest.mark.parametrize(
+    ("engine", "seeds"),
+    [
+        pytest.param("native", range(5), id="native"),
+        pytest.param("stan", range(2), id="stan"),
+        pytest.param("stan", range(2, 5), id="stan, more seeds", marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize("case", REFERENCE_CASES)
-def test_exact_posteriors(case, engine):
+def test_exact_posteriors(case, engine, seeds):
     table, settings, exact = reference_case(case)
-    for seed in range(5):
+    for seed in seeds:
         model = ReplicabilityEstimator(**settings, engine=engine, random_state=seed).fit(table)
         assert model.diagnostics_["converged"]
         assert model.diagnostics_["divergences"] == 0
