@@ -10,7 +10,6 @@ import pandas as pd
 from common import SEED, SHARED, best, command, direct_stan, force_avx2, least_ess, row
 from oracles import assert_matches_reference, reference_case, tutorial_case
 from replicability import ReplicabilityEstimator, checks, replication_probabilities
-from replicability._data.sources import Roles
 from replicability._data.tables import reduce_table
 from replicability._utils.threads import thread_count
 from replicability.datasets import simulate_eqtl
@@ -39,7 +38,7 @@ def many_rows():
         table = simulate_eqtl(sizes=[rows // 4] * 4, random_state=1).sample(frac=1, random_state=1)
         model = ReplicabilityEstimator(0.1, outcome="y", random_state=1)
         fits.append(best(partial(model.fit, table), 5)[0])
-        reduce = partial(reduce_table, table, None, Roles("study", "x", "y"), thread_count(None))
+        reduce = partial(reduce_table, table, None, model._roles(), thread_count(None))
         passes.append(best(reduce, 5)[0])
     ratio = (fits[1] - passes[1]) / (fits[0] - passes[0])
     baseline = "(less the pass over the rows, 1e7 over 1e3)"
