@@ -95,7 +95,9 @@ def sensitivity(case):
 
 def simulation(case):
     seconds, case.simulation = best(partial(checks.simulation_calibration, case.model), 2)
-    assert case.simulation.new_pos[0] > case.simulation.new_pos[-1] - 0.15
+    # Heterogeneity makes a new study likelier to go against the generative effect.
+    against_it = case.simulation["new_neg" if np.median(case.draws("beta")) > 0 else "new_pos"]
+    assert against_it[-1] > against_it[0]
     assert not case.simulation.unsettled.any()
     return seconds, case.direct
 
