@@ -197,7 +197,8 @@ def check_plots(case):
 
 def fit_report(case):
     seconds, page = best(partial(report.fit_report, case.model), 2)
-    assert page.count("<svg") == 4
+    # Many studies also get a funnel plot.
+    assert page.count("<svg") in (4, 5)
     return seconds, case.fit
 
 

@@ -68,6 +68,8 @@ def test_simulation_based_calibration(engine, runs, kind):
                 {"study": study, "x": x, "y": random.normal(mean_y, truth["sigma_s"][study])}
             )
         settings = {"se": "se" if kind == "summary" else None, "engine": engine, "mcse": 0.02}
+        # The data come from the ordinary model, which the default would leave now and then.
+        settings |= {"robust": False}
         model = ReplicabilityEstimator(0.1, priors=priors, random_state=random, **settings)
         posterior = model.fit(table, table.y).posterior_
         below = [
