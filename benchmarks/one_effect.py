@@ -21,6 +21,7 @@ from replicability import (
     report,
     scorers,
 )
+from replicability._models.verdict import LEAST_FOR_TREND
 from scipy import stats
 
 
@@ -197,8 +198,8 @@ def check_plots(case):
 
 def fit_report(case):
     seconds, page = best(partial(report.fit_report, case.model), 2)
-    # Many studies also get a funnel plot.
-    assert page.count("<svg") in (4, 5)
+    has_funnel = len(case.model.studies_) >= LEAST_FOR_TREND
+    assert page.count("<svg") == 4 + has_funnel
     return seconds, case.fit
 
 

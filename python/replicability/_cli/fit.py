@@ -10,7 +10,7 @@ import xarray as xr
 
 from replicability._cli import applicable, checks, inputs, shapes
 from replicability._cli.figures import check_figures, write_figure
-from replicability._cli.terminal import say, show_table
+from replicability._cli.terminal import say, say_losses, show_table
 from replicability._data.columns import study_labels
 from replicability._data.studies import find_study
 from replicability._io import fit_results, saved
@@ -20,7 +20,6 @@ from replicability._models.verdict import LEAST_FOR_TREND
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._wording import notes
-from replicability._wording.account import loss_lines
 from replicability._wording.answers import Story, results_sentence, tell
 from replicability._wording.scale import Scale
 from replicability._wording.verdict import verdict_of
@@ -124,9 +123,8 @@ def say_answers(model: "ReplicabilityEstimator") -> None:
         say_story(story)
     say(results_sentence(model), "")
     say(*notes.data_notes(model), *(notes.eps_note(model, eps) for eps in thresholds))
-    if fit.account and fit.studies.from_rows and (losses := list(loss_lines(fit.account))):
-        say("The studies that lost rows:")
-        say(*losses, indent=2)
+    if fit.account and fit.studies.from_rows:
+        say_losses(fit.account)
     say(notes.classical_note(model))
     if fit.study_count >= LEAST_FOR_TREND:
         say(notes.small_study_note(fit.studies, Scale.of(model.measure_)))

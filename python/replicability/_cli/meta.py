@@ -8,7 +8,7 @@ import pandas as pd
 
 from replicability._cli import applicable, inputs, shapes
 from replicability._cli.figures import check_figures, write_figure
-from replicability._cli.terminal import say, show_table
+from replicability._cli.terminal import say, say_losses, show_table
 from replicability._data.guards import check_studies
 from replicability._data.sources import Reduced, Roles
 from replicability._data.studies import Studies
@@ -22,7 +22,7 @@ from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
 from replicability._utils.threads import thread_count
 from replicability._wording import notes
-from replicability._wording.account import account_lines, loss_lines
+from replicability._wording.account import account_lines
 from replicability._wording.scale import Scale
 from replicability.classical import (
     across_features,
@@ -107,9 +107,8 @@ def run(options: Namespace) -> None:
     if options.triplet:
         say("The rows of each study:")
         say(*account_lines(account), indent=2)
-    elif studies.from_rows and (losses := list(loss_lines(account))):
-        say("The studies that lost rows:")
-        say(*losses, indent=2)
+    elif studies.from_rows:
+        say_losses(account)
 
 
 def _read(options: Namespace) -> Reduced:

@@ -6,7 +6,9 @@ import textwrap
 import pandas as pd
 
 from replicability._cli.pipes import write_line
+from replicability._data.account import Account
 from replicability._utils.messages import printable
+from replicability._wording.account import loss_lines
 
 WIDTH = 88
 
@@ -33,3 +35,9 @@ def show(text: str) -> None:
     """Control characters, and those that the terminal cannot encode, appear as escapes."""
     encoding = sys.stdout.encoding or "utf-8"
     write_line(printable(text).encode(encoding, "backslashreplace").decode(encoding), sys.stdout)
+
+
+def say_losses(account: Account) -> None:
+    if losses := list(loss_lines(account)):
+        say("The studies that lost rows:")
+        say(*losses, indent=2)
