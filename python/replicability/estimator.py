@@ -122,7 +122,7 @@ class ReplicabilityEstimator(OneEffect, _Estimator[OneFit]):
         For `score`, and the default of `probabilities`.
     original : study label, optional
         The study that makes the claim which `verdict` tests, and that `metric="cond"`
-        conditions on.
+        conditions on. The verdict, the report and the plans rest on the other studies alone.
     k : int, optional
         How many studies must agree, for `score` and `status`. By default the majority.
     engine : {"auto", "stan", "native"}, default "auto"

@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
+from replicability._models.replications import claimant
 from replicability._utils.errors import InputError
 from replicability._utils.types import Floats
 from replicability._utils.validation import check_choice
@@ -59,15 +60,17 @@ class Plan:
 
 
 class _Forecast:
-    """A forecast holds draws of a new effect, turned so that the fitted effect is positive."""
+    """A forecast holds draws of a new effect, turned so that the claimed effect is positive."""
 
     def __init__(
         self, model: "ReplicabilityEstimator", alpha: float, confidence: float, eps: float | None
     ) -> None:
         _check_share("alpha", alpha)
         _check_share("confidence", confidence)
-        fit = model._fitted()
-        self.direction = 1 if fit.posterior["beta"].median() >= 0 else -1
+        every, fit = model._fitted().studies, model._witnesses()._fitted()
+        original = claimant(every, model.original)
+        claim = fit.posterior["beta"].median() if original is None else every.estimate[original]
+        self.direction = 1 if claim >= 0 else -1
         self.effects = self.direction * fit.posterior["beta_new"].to_numpy().ravel()
         self.eps = model._single_threshold(eps)
         self.tests = {"significant": (0.0, 1 - alpha / 2), "exceeds_eps": (self.eps, confidence)}
@@ -107,6 +110,8 @@ def new_study(
 
     The new study's true effect is `beta_new`. With `n`, its predictor, covariates and residuals
     are like those of the fitted studies. A list of either adds a dimension.
+
+    An `original` gives the direction, and the forecast comes from the other studies alone.
 
     Returns
     -------

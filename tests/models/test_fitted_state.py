@@ -151,7 +151,7 @@ def test_a_failed_refit_leaves_the_earlier_fit(monkeypatch):
         patch.setattr(native, "sample_independent", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.set_params(original=None).fit(OTHER_ROWS)
-    xr.testing.assert_identical(answers(model), before)
+    xr.testing.assert_identical(answers(model.set_params(original="simulated_4")), before)
     assert attributes(model) == shown
 
 

@@ -41,18 +41,22 @@ def sections(
     scale = Scale.of(model.measure_)
     at = f"eps: {scale.eps_label(eps)}" if scale.is_transformed else f"eps {eps:g}"
     wanted = CHECKS if "all" in options.check else options.check
+    # The checks describe the fit to all studies, and the plans do not.
+    has_original = model._witnesses() is not model
+    at_all = f"{at}; the original included" if has_original else at
+    at_plan = f"{at}; from the replications" if has_original else at
 
     def headlines(name: str, title: str, result: xr.Dataset, *extra: str) -> Section:
         shown = result.sel(k=k)[[*extra, *HEADLINES]].drop_vars(["k", "eps"])
         frame = shown.to_dataframe() if shown.dims else shown.expand_dims(prior=[""]).to_dataframe()
-        return Section(name, f"{title} ({at}; k {k})", frame, probabilities=result)
+        return Section(name, f"{title} ({at_all}; k {k})", frame, probabilities=result)
 
     if (levels := model._fitted().subgroups) is not None:
         yield _subgroups(model, f"By {levels.name} ({at})", eps)
     if "leave-one-out" in wanted or options.target or options.evidence:
         result = model.leave_one_out(options.target, options.evidence, eps=eps)
         frame = result.to_dataframe()[["loo_overall", "loo_pos", "loo_neg", "loo_null", "status"]]
-        title = f"Does each study agree with what the others predict? ({at})"
+        title = f"Does each study agree with what the others predict? ({at_all})"
         yield Section("leave_one_out", title, frame, probabilities=result)
     if "prior" in wanted:
         yield headlines("prior", "From the prior alone", model.probabilities("prior", eps=eps))
@@ -77,7 +81,7 @@ def sections(
         if sizes := getattr(options, f"plan_{name}"):
             result = planning.new_study(model, **{name: sizes}, eps=eps)
             frame = result.to_dataframe()[list(planning.GOALS)]
-            yield Section(f"plan_{name}", f"A new study's chances ({at})", frame, [], result)
+            yield Section(f"plan_{name}", f"A new study's chances ({at_plan})", frame, [], result)
     if options.plan_probability is not None:
         plans = [
             planning.required_size(model, options.plan_probability, g, eps=eps)

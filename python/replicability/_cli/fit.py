@@ -114,7 +114,8 @@ def say_story(story: Story) -> None:
     for number, facet in enumerate(story.facets, 1):
         say(f"{number}. {facet.question}")
         say(facet.answer, indent=3)
-    say("")
+    if story.facets:
+        say("")
 
 
 def say_answers(model: "ReplicabilityEstimator") -> None:
@@ -125,9 +126,10 @@ def say_answers(model: "ReplicabilityEstimator") -> None:
     say(*notes.data_notes(model), *(notes.eps_note(model, eps) for eps in thresholds))
     if fit.account and fit.studies.from_rows:
         say_losses(fit.account)
-    say(notes.classical_note(model))
-    if fit.study_count >= LEAST_FOR_TREND:
-        say(notes.small_study_note(fit.studies, Scale.of(model.measure_)))
+    say(*notes.classical_notes(model))
+    witnesses = model._witnesses()._fitted()
+    if witnesses.study_count >= LEAST_FOR_TREND:
+        say(notes.small_study_note(witnesses.studies, Scale.of(model.measure_)))
     say(notes.sampling_note(model))
 
 

@@ -129,8 +129,9 @@ def _worst_mcse(draws: dict[str, Floats], eps: float, threads: int) -> float:
 def count_every_k(
     draws: dict[str, Floats], eps: float, original: int, threads: int
 ) -> tuple[dict[str, Floats], dict[str, Floats]]:
-    """Counts a fit's draws at every k from 2, and returns the shares and their errors."""
+    """Counts a fit's draws at every k from 2, or at 1 for a lone study, with their errors."""
     arrays = {name: np.atleast_3d(values) for name, values in draws.items()}
-    ks = np.arange(2, draws["beta_s"].shape[-1] + 1)
+    studies = draws["beta_s"].shape[-1]
+    ks = np.arange(min(2, studies), studies + 1)
     originals = range(0) if original == NO_ORIGINAL else range(original, original + 1)
     return _counting.count(arrays, eps, ks, originals, independent=False, threads=threads)

@@ -1,6 +1,7 @@
 """The model of one effect samples its posterior once, and counts the draws on request."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, Self
@@ -29,6 +30,7 @@ from replicability._models.fitted import Features
 from replicability._models.leave_one_out import leave_one_out
 from replicability._models.measure import on_scale, refuse_ambiguous, resolve_measure
 from replicability._models.one_fit import OneFit, Sampling, label_draws, left_out, read_only
+from replicability._models.replications import claimant, k_of_replications, without_entry
 from replicability._models.status import status_of
 from replicability._models.subgroups import read_subgroups
 from replicability._models.verdict import Judgement, Sampled, judge
@@ -40,7 +42,7 @@ from replicability._utils.types import Floats
 from replicability._utils.validation import check_eps, check_k, draw_seed, majority
 from replicability.draws import replication_probabilities
 from replicability.priors import Priors
-from replicability.thresholds import AnyRule, Rule
+from replicability.thresholds import AnyRule, Correlation, Ratio, Rule
 
 MOST_REASONS = 5
 """An error names this many left-out studies, which shows the pattern and stays readable."""
@@ -187,14 +189,7 @@ class OneEffect(Model[OneFit]):
                 posterior=label_draws(posterior.draws, studies),
                 independent_posterior=label_draws(independent, studies),
                 sample_stats=stats,
-                sampling=Sampling(
-                    engine=engine,
-                    status=posterior.status,
-                    rhat=posterior.rhat,
-                    ess_bulk=posterior.ess_bulk,
-                    mcse=posterior.mcse,
-                    divergences=posterior.divergences,
-                ),
+                sampling=Sampling.of(posterior, engine),
                 measure=measure,
                 recipe=recipe,
                 inputs=inputs,
@@ -332,10 +327,26 @@ class OneEffect(Model[OneFit]):
         studies = computed.reduced.studies
         return computed.reduced, computed.inputs.set_axis(studies.labels[studies.study])
 
-    def _judge(self, eps: float) -> Judgement:
+    def _witnesses(self) -> Self:
+        """What is worded, drawn or planned rests on this model, which lacks any original."""
         fit = self._fitted()
-        sampler = self._sampler(fit.seed)
-        return judge(Sampled.of(fit), eps, self._headline_k(), self.original, sampler)
+        entry = claimant(fit.studies, self.original)
+        if entry is None:
+            return self
+        thresholds = self._thresholds()
+        others = copy(self)
+        others._adopt(without_entry(fit, entry, thresholds, self._sampler(fit.seed)))
+        others.original, others.measure = None, self.measure_
+        others.k = k_of_replications(self._headline_k(), fit.study_count - 1)
+        # A rule that depends on the data would give the replications another threshold.
+        if not isinstance(self.eps, Ratio | Correlation):
+            others.eps = thresholds
+        return others
+
+    def _judge(self, eps: float, known: Mapping[str, float] | None = None) -> Judgement:
+        witnesses = Sampled.of(self._witnesses()._fitted())
+        every = self._fitted().studies
+        return judge(every, witnesses, eps, self._headline_k(), self.original, known)
 
     def _single_threshold(self, eps: float | Rule | None = None) -> float:
         thresholds = self._thresholds(eps)

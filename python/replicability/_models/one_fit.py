@@ -15,6 +15,7 @@ from replicability._data.correlation import for_labels
 from replicability._data.design import Estimand
 from replicability._data.prior_table import PriorTable, resolve
 from replicability._data.studies import Studies
+from replicability._engines.sampling import Posterior
 from replicability._models.computed import Recipe
 from replicability._models.fitted import Features, Fit
 from replicability._utils.types import Floats, Ints
@@ -41,6 +42,17 @@ class Sampling:
     ess_bulk: float
     mcse: float
     divergences: int
+
+    @classmethod
+    def of(cls, posterior: Posterior, engine: str) -> Self:
+        return cls(
+            engine=engine,
+            status=posterior.status,
+            rhat=posterior.rhat,
+            ess_bulk=posterior.ess_bulk,
+            mcse=posterior.mcse,
+            divergences=posterior.divergences,
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,6 +86,11 @@ class OneFit(Fit):
     def priors(self) -> Priors:
         """Every field that applies is set."""
         return self.prior_table.to_priors()
+
+    @cached_property
+    def last_refit(self) -> dict[Hashable, "OneFit"]:
+        """The refit without an original is kept, since every sentence and figure asks for it."""
+        return {}
 
     @property
     def study_count(self) -> int:

@@ -10,10 +10,12 @@ import pandas as pd
 
 from replicability._data import columns
 from replicability._data.prior_table import resolve
+from replicability._data.studies import Studies
 from replicability._engines.many import Sampler
 from replicability._engines.problems import Problems
 from replicability._engines.sampling import sample_until_precise
 from replicability._models.one_fit import OneFit
+from replicability._models.replications import claimant
 from replicability._models.verdict import Sampled
 from replicability._utils.errors import InputError
 from replicability._utils.messages import listing, quoted
@@ -26,10 +28,12 @@ MOST_LEVELS = 20
 @dataclass(frozen=True)
 class Level:
     name: Hashable
-    labels: pd.Index
-    """It lists the level's usable studies."""
+    studies: Studies
+    """These are the level's usable studies."""
+    original: Hashable
+    """It is None unless the original is among them."""
     sampled: Sampled | None
-    """A level with under two usable studies has no generative effect."""
+    """The fit lacks the original. A level with under two usable studies has none."""
 
 
 @dataclass(frozen=True)
@@ -64,26 +68,32 @@ def read_subgroups(X: Any, study: Any, subgroup: Hashable) -> "pd.Series[Any]":
     return pd.Series(levels, labels[pairs["owner"]], dtype=object, name=column.name)
 
 
-def fit_levels(fit: OneFit, thresholds: Floats, sampler: Sampler) -> list[Level]:
+def fit_levels(
+    fit: OneFit, thresholds: Floats, sampler: Sampler, original: Hashable
+) -> list[Level]:
     """The levels come in order of first appearance. Each scales its unset priors for itself."""
     if fit.subgroups is None:
         raise InputError("This fit has no subgroups. Name their column with subgroup=, and refit.")
     if fit.studies.correlation is not None:
         _require_separate_errors(fit, fit.subgroups)
+    is_original = np.arange(fit.study_count) == claimant(fit.studies, original)
     levels = []
     for number, name in enumerate(fit.subgroups.unique()):
         members = fit.subgroups.index[fit.subgroups == name]
         is_member = fit.studies.labels.isin(members)[fit.studies.study]
         # Each level has a seed of its own, so that their draws are independent.
-        studies = fit.copies(range(number, number + 1)).take(is_member)
+        every = fit.copies(range(number, number + 1))
         sampled = None
-        if len(studies.study) > 1:
+        if is_member.sum() > 1:
+            studies = every.take(is_member & ~is_original)
             problem = Problems.of(studies, resolve(fit.given_priors, studies), sampler.seed)
+            engine = sampler.engine if len(studies.study) > 1 else "native"
             posterior = sample_until_precise(
-                problem, thresholds, sampler.mcse, sampler.engine, sampler.threads
+                problem, thresholds, sampler.mcse, engine, sampler.threads
             )
-            sampled = Sampled(studies, posterior.draws, posterior.status, fit.given_priors)
-        levels.append(Level(name, studies.labels[np.sort(studies.study)], sampled))
+            sampled = Sampled(studies, posterior.draws, posterior.status)
+        own_original = original if is_original[is_member].any() else None
+        levels.append(Level(name, every.take(is_member), own_original, sampled))
     return levels
 
 

@@ -8,19 +8,16 @@ import numpy as np
 from scipy import special
 
 from replicability import _counting
-from replicability._data.prior_table import resolve
-from replicability._data.studies import Studies, find_study
-from replicability._engines import evidence, many
+from replicability._data.studies import Studies
+from replicability._engines import evidence
 from replicability._engines.evidence import LIKELY, SHOWN, UNLIKELY
-from replicability._engines.problems import TOO_WIDE
 from replicability._models.leave_one_out import own_classes
 from replicability._models.one_fit import OneFit, entry_labels
-from replicability._utils.errors import InputError
+from replicability._models.replications import claimant, k_of_replications
 from replicability._utils.messages import SURE
 from replicability._utils.types import Floats
 from replicability._utils.validation import majority
 from replicability.classical import SmallStudyTest, meta_analysis, small_study_test
-from replicability.priors import Priors
 
 SIDES = {1: "pos", -1: "neg"}
 SHARES = ("pos", "neg", "null", "opposite", "new_pos", "new_neg", "new_null")
@@ -39,58 +36,20 @@ class Sampled:
     studies: Studies
     draws: Mapping[str, Floats]
     status: str
-    priors: Priors
-    """A refit to fewer studies scales the unset fields again."""
 
     @classmethod
     def of(cls, fit: OneFit) -> Self:
         draws = {name: fit.posterior[name].to_numpy() for name in ("beta_s", "beta", "beta_new")}
-        return cls(fit.studies, draws, fit.sampling.status, fit.given_priors)
+        return cls(fit.studies, draws, fit.sampling.status)
 
-
-@dataclass(frozen=True)
-class _Counted:
-    shares: dict[str, float]
-    status: str
-
-    @classmethod
-    def of(cls, value: Mapping[str, Floats], status: str) -> Self:
-        return cls({name: float(value[name].item()) for name in SHARES if name in value}, status)
-
-
-@dataclass(frozen=True)
-class _Witnesses:
-    """The witnesses are the studies that count as evidence: all, or all but the original."""
-
-    sampled: Sampled
-    sampler: many.Sampler
-    original: int | None
-    """It is the original's entry."""
-
-    @property
-    def studies(self) -> Studies:
-        every = self.sampled.studies
-        if self.original is None:
-            return every
-        return every.take(np.arange(len(every.study)) != self.original)
-
-    def count(self, eps: float, k: int) -> _Counted:
-        if self.original is None:
-            arrays = {name: np.atleast_3d(draws) for name, draws in self.sampled.draws.items()}
-            value, _ = _counting.count(arrays, eps, np.array([k]), range(0), False, threads=1)
-            return _Counted.of(value, self.sampled.status)
-        studies = self.studies
-        if len(studies.study) == 1:
+    def shares(self, eps: float, k: int) -> dict[str, float]:
+        if len(self.studies.study) == 1:
             # One replication has nothing to be pooled with, so its own posterior is exact.
-            return _Counted.of(own_classes(studies, eps) | {"opposite": np.zeros(1)}, "ok")
-        # The native sampler refits the replications in a small part of the time that Stan takes.
-        sampler = replace(self.sampler, engine="native", threads=1)
-        priors, ks = resolve(self.sampled.priors, studies), np.array([[k]])
-        scores = many.score(studies, priors, np.array([eps]), ks, "hierarchical", sampler)
-        status = scores.status.item()
-        if status == "numerical_failure":
-            raise InputError(TOO_WIDE)
-        return _Counted.of(scores.shares.value, "ok" if status == "weak_evidence" else status)
+            value = own_classes(self.studies, eps) | {"opposite": np.zeros(1)}
+        else:
+            arrays = {name: np.atleast_3d(draws) for name, draws in self.draws.items()}
+            value, _ = _counting.count(arrays, eps, np.array([k]), range(0), False, threads=1)
+        return {name: float(value[name].item()) for name in SHARES if name in value}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,30 +87,24 @@ class Judgement:
 
 
 def judge(
-    sampled: Sampled,
+    every: Studies,
+    witnesses: Sampled,
     eps: float,
     k: int,
     original: Hashable,
-    sampler: many.Sampler,
     known: Mapping[str, float] | None = None,
 ) -> Judgement:
     """The verdict is the first row of the table in docs/one-effect.md that fits.
 
-    `known` are the `SHARES` of all studies at this eps and k, if a batch has counted them.
+    The `witnesses` are `every` study but an original. `known` are the `SHARES` of all studies at
+    this eps and k, if a batch has counted them.
     """
-    every = sampled.studies
-    witnesses = _Witnesses(sampled, sampler, _claimant(every, original))
-    studies, has_original = witnesses.studies, witnesses.original is not None
-    count = len(studies.study)
-    if has_original and k > majority(count):
-        # The original was one of the k, but most of the others must still agree.
-        k -= 1
-    if known is None or has_original:
-        counted = witnesses.count(eps, k)
-    else:
-        counted = _Counted(dict(known), sampled.status)
-    shares = counted.shares
-    claim = float(every.estimate[witnesses.original]) if has_original else 0.0
+    studies, entry = witnesses.studies, claimant(every, original)
+    count, has_original = len(studies.study), entry is not None
+    if has_original:
+        k = k_of_replications(k, count)
+    shares = witnesses.shares(eps, k) if known is None or has_original else dict(known)
+    claim = float(every.estimate[entry]) if has_original else 0.0
     lead = shares["pos"] - shares["neg"]
     direction = int(np.sign(claim)) or evidence.leading_direction(studies, lead)
 
@@ -164,7 +117,7 @@ def judge(
         count=count,
         direction=direction,
         shares=shares,
-        status=counted.status,
+        status="ok" if count == 1 else witnesses.status,
         original=original if has_original else None,
         opposed=tuple(entry_labels(studies, opposed[np.argsort(studies.study[opposed])])),
         is_heterogeneous=is_heterogeneous(studies),
@@ -173,7 +126,7 @@ def judge(
     if found.kind == "replicates":
         return _question_support(found, every, studies)
     if found.kind == "no_effect":
-        signs = witnesses.count(0.0, majority(count)).shares
+        signs = witnesses.shares(0.0, majority(count))
         real_side = next((side for side, name in SIDES.items() if signs[name] >= CLEAR), 0)
         return replace(found, real_side=real_side)
     # An original says which size of effect the others should be able to see.
@@ -199,15 +152,6 @@ def kind_by_shares(shares: Mapping[str, float], direction: int) -> str:
 
 def is_heterogeneous(studies: Studies) -> bool:
     return bool(meta_analysis(studies.estimate, studies.se, "FE").q_p < HETEROGENEOUS)
-
-
-def _claimant(studies: Studies, original: Hashable) -> int | None:
-    """An original whose estimate is exactly 0 makes no claim, and counts as any other study."""
-    if original is None:
-        return None
-    order = np.argsort(studies.study)
-    entry = int(order[find_study(original, entry_labels(studies, order))])
-    return entry if studies.estimate[entry] != 0 else None
 
 
 def _question_support(found: Judgement, every: Studies, studies: Studies) -> Judgement:

@@ -8,8 +8,8 @@ import xarray as xr
 
 from replicability._engines.evidence import LIKELY
 from replicability._models.one_effect import OneEffect
-from replicability._models.verdict import SIDES, Judgement, is_heterogeneous
-from replicability._wording.phrases import RARE, median_and_interval, percent, quorum
+from replicability._models.verdict import SIDES, Judgement
+from replicability._wording.phrases import RARE, median_and_interval, own_intervals, percent, quorum
 from replicability._wording.scale import Scale
 from replicability._wording.verdict import UNIFORM, word
 
@@ -25,6 +25,10 @@ CAVEATS = {
     "too_weak": "The answers below owe much to the prior, or to what one study lends to another.",
 }
 """Under these verdicts, the answers look surer than the evidence is."""
+ONE_REPLICATION = (
+    "One replication cannot show how much the effect differs between studies, so a forecast of a "
+    "new study leans on the prior."
+)
 
 
 @dataclass(frozen=True)
@@ -51,16 +55,19 @@ class Story:
 
 
 def tell(model: OneEffect, thresholds: Sequence[float]) -> list[Story]:
-    """Each threshold has a story, at the model's k."""
+    """Each threshold has a story, at the model's k. Like the verdict, it counts no original."""
+    witnesses, scale = model._witnesses(), Scale.of(model.measure_)
+    judgements = [model._judge(float(eps)) for eps in thresholds]
+    if witnesses._fitted().study_count == 1:
+        return [Story(str(word(found, scale)), [], ONE_REPLICATION) for found in judgements]
+    k = [witnesses._headline_k()]
     pooled, alone = (
-        model.probabilities(analysis, eps=thresholds, k=[model._headline_k()]).squeeze("k")
+        witnesses.probabilities(analysis, eps=thresholds, k=k).squeeze("k")
         for analysis in ("hierarchical", "independent")
     )
-    scale, differ = Scale.of(model.measure_), is_heterogeneous(model._fitted().studies)
     stories = []
-    for index, eps in enumerate(thresholds):
-        found = model._judge(float(eps))
-        answers = _answers(pooled.isel(eps=index), alone.isel(eps=index), found, scale, differ)
+    for index, found in enumerate(judgements):
+        answers = _answers(pooled.isel(eps=index), alone.isel(eps=index), found, scale)
         facets = [Facet(*pair) for pair in zip(QUESTIONS, answers, strict=True)]
         stories.append(Story(str(word(found, scale)), facets, _caveat(found)))
     return stories
@@ -68,7 +75,11 @@ def tell(model: OneEffect, thresholds: Sequence[float]) -> list[Story]:
 
 def results_sentence(model: OneEffect) -> str:
     """The generative effect, the heterogeneity and a new study's range are ready for a paper."""
-    fit, scale = model._fitted(), Scale.of(model.measure_)
+    witnesses, scale = model._witnesses(), Scale.of(model.measure_)
+    fit = witnesses._fitted()
+    if fit.study_count == 1:
+        own, lower, upper = scale.numbers(own_intervals(fit.studies.to_frame())[0])
+        return f"The replication's {scale.noun} was {own} (95% interval {lower} to {upper})."
     beta, tau, new = (
         median_and_interval(fit.posterior[name].to_numpy())
         for name in ("beta", "tau_beta", "beta_new")
@@ -76,9 +87,9 @@ def results_sentence(model: OneEffect) -> str:
     median, lower, upper = scale.numbers(beta)
     spread, least, most = Scale.of(None).numbers(tau)
     low, high = scale.numbers(new[1:])
-    included = "" if model.original is None else ", the original included"
+    studies = "studies" if witnesses is model else "replications, without the original"
     return (
-        f"Across {fit.study_count} studies{included}, the underlying {scale.noun} was {median} "
+        f"Across {fit.study_count} {studies}, the underlying {scale.noun} was {median} "
         f"(posterior median; 95% credible interval {lower} to {upper}). The heterogeneity, tau, "
         f"was {spread} ({least} to {most}){scale.link_note}, and the 95% prediction interval for a "
         f"new study's true {scale.noun} was {low} to {high}."
@@ -86,16 +97,16 @@ def results_sentence(model: OneEffect) -> str:
 
 
 def _caveat(found: Judgement) -> str:
-    if found.original is not None:
-        return "Unlike the verdict, the answers below count the original as one of the studies."
+    if found.original is not None and found.carrier == found.original:
+        # The answers lack the original, so it lends them nothing.
+        return ""
     return CAVEATS.get(found.kind, "")
 
 
 def _answers(
-    pooled: xr.Dataset, alone: xr.Dataset, found: Judgement, scale: Scale, differ: bool
+    pooled: xr.Dataset, alone: xr.Dataset, found: Judgement, scale: Scale
 ) -> tuple[str, ...]:
-    """`differ` says whether the data show heterogeneity."""
-    enough = quorum(int(pooled["k"]), pooled.sizes["study"])
+    enough = quorum(found.k, found.count, "studies" if found.original is None else "replications")
     sides = scale.sides(found.eps)
     other = SIDES[-found.direction]
     sign = other if pooled[other] > pooled[SIDES[found.direction]] else SIDES[found.direction]
@@ -122,7 +133,8 @@ def _answers(
             " The pooled answer is surer than this, because each study alone leaves a wide range "
             "open, which the other studies narrow."
         )
-    if pooled[leading] >= LIKELY and pooled[f"new_{leading}"] < UNIFORM and not differ:
+    is_open = pooled[f"new_{leading}"] < UNIFORM
+    if pooled[leading] >= LIKELY and is_open and not found.is_heterogeneous:
         new_study += (
             " These studies show no clear differences, but they cannot rule out that a new one "
             "would differ."

@@ -12,7 +12,7 @@ from replicability._models.digest import ALLELE
 from replicability._models.explain import MixtureEffect, as_one_effect, batch_measure
 from replicability._models.many_effects import ManyEffects
 from replicability._models.one_effect import OneEffect
-from replicability._models.verdict import SHARES, SIDES, Sampled, judge
+from replicability._models.verdict import SHARES, SIDES
 from replicability._utils.errors import InputError
 from replicability._utils.messages import listing, quoted
 from replicability._wording.answers import QUESTIONS, Facet, Story
@@ -117,7 +117,7 @@ def _rows(
     shares = {name: chunk.leading.probabilities[name].values.item() for name in SHARES}
     try:
         model = as_one_effect(batch, data, measure, OneEffect)
-        effect = _effect(model)
+        effect = _effect(model._witnesses())
         return [own | effect | _verdict(model, step, shares) for step in steps]
     except InputError as error:
         undefined = dict.fromkeys((*INTERVALS, "probability"), np.nan)
@@ -134,11 +134,8 @@ def _effect(model: OneEffect) -> dict[str, object]:
 
 
 def _verdict(model: OneEffect, step: float, shares: dict[str, float]) -> dict[str, object]:
-    fit, eps = model._fitted(), step * model.eps_.item()
     known = shares if step == 1 and not np.isnan(shares["pos"]) else None
-    sampler = model._sampler(fit.seed)
-    found = judge(Sampled.of(fit), eps, model._headline_k(), model.original, sampler, known)
-    verdict = word(found, Scale.of(model.measure_))
+    verdict = word(model._judge(step * model.eps_.item(), known), Scale.of(model.measure_))
     return {
         "probability": verdict.probability,
         "kind": verdict.kind,

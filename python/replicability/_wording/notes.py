@@ -92,17 +92,22 @@ def eps_note(model: OneEffect, eps: float) -> str:
     return f"{opening} {asked}, which is ±{plain} in the outcome for one unit of the predictor."
 
 
-def classical_note(model: OneEffect) -> str:
-    studies = model._fitted().studies
-    return pooled_note(studies, Scale.of(model.measure_))
+def classical_notes(model: OneEffect) -> list[str]:
+    """The classical estimate, like the verdict, counts no original."""
+    witnesses = model._witnesses()
+    studies = witnesses._fitted().studies
+    if len(studies.study) == 1:
+        return []
+    of = "" if witnesses is model else " of the replications"
+    return [pooled_note(studies, Scale.of(model.measure_), of=of)]
 
 
-def pooled_note(studies: Studies, scale: Scale, method: str = "REML") -> str:
+def pooled_note(studies: Studies, scale: Scale, method: str = "REML", of: str = "") -> str:
     pooled = meta_analysis(studies.estimate, studies.se, method)
     estimate, lower, upper = scale.numbers([pooled.estimate, pooled.lower, pooled.upper])
     name = "estimate" if scale.measure is UNKNOWN else scale.noun
     return (
-        f"Pooled {name} ({method}): {estimate}, 95% interval {lower} to {upper}; "
+        f"Pooled {name}{of} ({method}): {estimate}, 95% interval {lower} to {upper}; "
         f"I² {pooled.i2:.0%} (Q test {p_value(pooled.q_p)})."
     )
 
@@ -123,7 +128,10 @@ def small_study_note(studies: Studies, scale: Scale) -> str:
 
 
 def sampling_note(model: OneEffect) -> str:
+    fit = model._witnesses()._fitted()
+    sampling = fit.sampling
     return (
-        "Sampler: {engine}, {draws:,} draws, R-hat {rhat:.3f}, {divergences} divergences, "
-        "MCSE at most {mcse:.2g}."
-    ).format(**model.diagnostics_)
+        f"Sampler: {sampling.engine}, {fit.posterior['beta'].size:,} draws, R-hat "
+        f"{sampling.rhat:.3f}, {sampling.divergences} divergences, MCSE at most "
+        f"{sampling.mcse:.2g}."
+    )

@@ -1,6 +1,8 @@
 """Probabilities, p-values and counts of studies are worded in one way everywhere."""
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from replicability._counting import INTERVAL_TAIL
 from replicability._utils.types import Floats
@@ -28,6 +30,12 @@ def quorum(k: int, count: int, noun: str = "studies") -> str:
     if k < count:
         return f"at least {k} of the {count} {noun}"
     return f"both {noun}" if count == 2 else f"all {count} {noun}"
+
+
+def own_intervals(studies: pd.DataFrame) -> Floats:
+    """Each row has a study's estimate and the ends of its 95% interval."""
+    margin = special.stdtrit(studies["df"].to_numpy(), 1 - INTERVAL_TAIL) * studies["se"].to_numpy()
+    return np.asarray(studies[["estimate"]].to_numpy() + margin[:, None] * [0, -1, 1])
 
 
 def median_and_interval(draws: Floats) -> Floats:

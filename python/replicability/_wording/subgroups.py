@@ -24,7 +24,7 @@ BY_LEVEL = ("studies", "kind", "probability", "verdict", *EFFECT, "status")
 def compare_subgroups(model: OneEffect, eps: float) -> xr.Dataset:
     """`ReplicabilityEstimator.subgroups` documents the result."""
     fit = model._fitted()
-    levels = fit_levels(fit, np.array(eps), model._sampler(fit.seed))
+    levels = fit_levels(fit, np.array(eps), model._sampler(fit.seed), model.original)
     names = pd.Index([level.name for level in levels], dtype=object, tupleize_cols=False)
     rows = pd.DataFrame([_row(model, level, eps) for level in levels], columns=BY_LEVEL)
 
@@ -42,13 +42,11 @@ def compare_subgroups(model: OneEffect, eps: float) -> xr.Dataset:
 
 
 def _row(model: OneEffect, level: Level, eps: float) -> dict[str, Any]:
-    count = len(level.labels)
+    count = len(level.studies.study)
     if level.sampled is None:
         reason = "A verdict needs at least two usable studies."
         return {"studies": count, "kind": None, "verdict": reason, "status": "too_few_studies"}
-    original = model.original if model.original in level.labels.tolist() else None
-    sampler = model._sampler(model.seed_)
-    found = judge(level.sampled, eps, majority(count), original, sampler)
+    found = judge(level.studies, level.sampled, eps, majority(count), level.original)
     return {
         "studies": count,
         "kind": found.kind,

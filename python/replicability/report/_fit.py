@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from replicability import plots
+from replicability._models.one_fit import OneFit
 from replicability._models.verdict import LEAST_FOR_TREND
 from replicability._utils.messages import short
 from replicability._wording import misfit, notes
@@ -65,8 +66,9 @@ def fit_report(
     if "sensitivity" in checks:
         doubts += misfit.prior_dependence(checks["sensitivity"], model._headline_k())
     findings = misfit.predictive_passes(predictive, fit.studies.robust)
-    if fit.study_count >= LEAST_FOR_TREND:
-        findings.append(notes.small_study_note(fit.studies, scale))
+    witnesses = model._witnesses()._fitted()
+    if witnesses.study_count >= LEAST_FOR_TREND:
+        findings.append(notes.small_study_note(witnesses.studies, scale))
     lists = {"Checks": findings} if findings else {}
     if fit.subgroups is not None:
         levels = checks["subgroups"] if "subgroups" in checks else compare_subgroups(model, eps)
@@ -80,10 +82,10 @@ def fit_report(
         results=f"{results_sentence(model)} {verdict}",
         lists=lists,
         pictures=[*_pictures(model, groups, sides), *_check_pictures(model, checks)],
-        notes=[*notes.data_notes(model, most=None), notes.classical_note(model)],
+        notes=[*notes.data_notes(model, most=None), *notes.classical_notes(model)],
         tables={
-            "Diagnostics": _diagnostics(model),
-            f"Priors{scale.link_note}": prior_rows(model.priors_),
+            "Diagnostics": _diagnostics(witnesses),
+            f"Priors{scale.link_note}": prior_rows(witnesses.priors),
         },
         methods=methods(model, verdict, outcome, groups),
     )
@@ -105,11 +107,12 @@ def _stops(model: "ReplicabilityEstimator | Explanation", scale: Scale) -> dict[
 def _pictures(
     model: "ReplicabilityEstimator", groups: Sequence[str] | None, sides: Sequence[str] | None
 ) -> list[Picture]:
-    fit = model._fitted()
+    witnesses = model._witnesses()
+    fit, counted = witnesses._fitted(), "all studies" if witnesses is model else "the replications"
     pictures = [
         picture(
             "Each study's effect with its 95% interval, from its own data (black, and in numbers) "
-            "and from the model of all studies (blue). The diamond is the underlying effect's "
+            f"and from the model of {counted} (blue). The diamond is the underlying effect's "
             "credible interval, and the green bar is the prediction interval of a new study's "
             "true effect. Effects in the grey band are too small to matter.",
             lambda ax: plots.forest(model, ax, groups=groups, sides=sides),
@@ -122,22 +125,24 @@ def _pictures(
             "If the line leans by more than chance, as a small p-value shows, then small studies "
             "found other effects than large ones."
         )
-        pictures.append(picture(caption, lambda ax: plots.funnel(model, ax)))
+        pictures.append(picture(caption, lambda ax: plots.funnel(witnesses, ax)))
+    if fit.study_count == 1:
+        return pictures
     return [
         *pictures,
         picture(
-            "How many of all the studies agree. The four answers above use the row in bold.",
-            lambda ax: plots.table_by_k(model, ax),
+            f"How many of {counted} agree. The four answers above use the row in bold.",
+            lambda ax: plots.table_by_k(witnesses, ax),
             (SIZE[0], 1.2 + 0.26 * min(fit.study_count - 1, 13)),
         ),
         picture(
             "How the answers depend on the smallest effect that matters.",
-            lambda ax: plots.eps_curves(model, ax),
+            lambda ax: plots.eps_curves(witnesses, ax),
         ),
         picture(
             "How much the effect differs between studies. Where the posterior is close to the "
             "prior, the data say little about it.",
-            lambda ax: plots.prior_posterior(model, "tau_beta", ax),
+            lambda ax: plots.prior_posterior(witnesses, "tau_beta", ax),
             (SIZE[0], 2.8),
         ),
     ]
@@ -156,13 +161,13 @@ def _check_pictures(
     return pictures
 
 
-def _diagnostics(model: "ReplicabilityEstimator") -> dict[str, object]:
-    found = model.diagnostics_
+def _diagnostics(fit: OneFit) -> dict[str, object]:
+    found, draws = fit.sampling, fit.posterior["beta"]
     return {
-        "Convergence": "reached" if found["converged"] else f"NOT reached: {found['sampling']}",
-        "Draws": f"{found['draws']:,} in {found['chains']} chains",
-        "Largest R-hat": f"{found['rhat']:.3f}",
-        "Least effective sample size": f"{found['ess_bulk']:,.0f}",
-        "Largest Monte Carlo error": f"{found['mcse']:.2g}",
-        "Divergences": found["divergences"],
+        "Convergence": "reached" if found.status == "ok" else f"NOT reached: {found.status}",
+        "Draws": f"{draws.size:,} in {draws.sizes['chain']} chains",
+        "Largest R-hat": f"{found.rhat:.3f}",
+        "Least effective sample size": f"{found.ess_bulk:,.0f}",
+        "Largest Monte Carlo error": f"{found.mcse:.2g}",
+        "Divergences": found.divergences,
     }

@@ -55,18 +55,22 @@ def methods(
     groups: Sequence[str] | None,
 ) -> str:
     """`outcome` and `groups` are the user's words for what the columns hold."""
-    fit = model._fitted()
+    fit, witnesses = model._fitted(), model._witnesses()._fitted()
+    count = witnesses.study_count
+    fitted = f"{count} studies"
+    if verdict.original is not None:
+        fitted = f"the {count} replications" if count > 1 else "the replication"
     sentences = [
         "We assessed replicability with the Bayesian framework of Alongi, Altoè and Parmigiani "
-        f"(2026), fitting a Student-t hierarchical model to {fit.study_count} studies.",
+        f"(2026), fitting a Student-t hierarchical model to {fitted}.",
         *([f"The outcome was {outcome}."] if outcome else []),
         *_data(model, groups),
         *_exclusions(fit),
         eps_note(model, verdict.eps),
         *_criterion(model, verdict),
-        _priors(fit),
-        _sampling(fit),
-        software(fit.sampling.engine, model.random_state),
+        _priors(witnesses),
+        _sampling(witnesses),
+        software(witnesses.sampling.engine, model.random_state),
     ]
     return " ".join(sentences)
 
