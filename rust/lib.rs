@@ -10,6 +10,7 @@ pub mod sampler;
 pub mod simd;
 pub mod threads;
 mod triangle;
+pub mod variant_ids;
 
 #[cfg(feature = "python")]
 mod python;

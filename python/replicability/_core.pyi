@@ -146,6 +146,11 @@ class _NormalScores(TypedDict):
     bulk: NDArray[np.float32]
     folded: NDArray[np.float32]
 
+class _SplitIds(TypedDict):
+    position: NDArray[np.int64]
+    pattern: NDArray[np.uint32]
+    patterns: list[str]
+
 def instruction_sets() -> list[str]: ...
 def usable_cores() -> int: ...
 def count(
@@ -167,6 +172,7 @@ def regress(
     x: _Floats, y: _Floats, pairs: Sequence[tuple[int, int]], samples: _Samples, threads: int
 ) -> dict[str, NDArray[Any]]: ...
 def sample(problem: _Problems, analysis: str, length: int, thin: int) -> dict[str, _Floats]: ...
+def split_ids(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> _SplitIds: ...
 def mixture_likelihoods(
     batch: Batch, components: Components, kinds: _Floats, threads: int
 ) -> _Likelihoods: ...

@@ -9,6 +9,7 @@ mod ranks;
 mod reduction;
 mod sampler;
 mod support;
+mod variant_ids;
 
 use pyo3::prelude::*;
 
@@ -36,5 +37,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     ranks::register(module)?;
     reduction::register(module)?;
     sampler::register(module)?;
+    variant_ids::register(module)?;
     Ok(())
 }
