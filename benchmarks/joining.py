@@ -11,6 +11,7 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,11 @@ import polars as pl
 from common import SEED, best, close, row
 from replicability._data.account import Account
 from replicability._data.sources import Roles
+from replicability._utils.threads import ahead
 from replicability.genome import StudyFiles
 from replicability.genome import _buckets as buckets
 from replicability.genome import _runs as runs
+from replicability.genome._parts import BUCKETS_AHEAD
 
 IN_MEMORY = 1_000_000
 ROLES, THREADS = Roles(study="study"), 2
@@ -79,11 +82,15 @@ def through_buckets(files, kind):
             return pl.concat(buckets.read_bucket(spills, i) for i in range(min(count, 2)))
 
         batches = source.batches(ROLES, Counter(), Account(), THREADS)
-        contents = buckets.write_buckets(batches, source.key(ROLES), count, new_file)
+        contents = buckets.write_buckets(batches, source.key(ROLES), count, new_file, THREADS)
         source = source.surveyed(sample, sum(one.rows for one in contents), ROLES)
-        parts = (buckets.read_bucket(spills, index) for index in range(count))
-        reduced = (source.reduce_rows(part, ROLES, THREADS).studies for part in parts)
-        return np.sum([(len(one.triplets), one.estimate.sum()) for one in reduced], axis=0)
+
+        def reduce(index):
+            studies = source.reduce_rows(buckets.read_bucket(spills, index), ROLES, THREADS).studies
+            return len(studies.triplets), studies.estimate.sum()
+
+        jobs = (partial(reduce, index) for index in range(count))
+        return np.sum(list(ahead(jobs, THREADS, BUCKETS_AHEAD)), axis=0)
 
 
 def with_polars(files, kind):

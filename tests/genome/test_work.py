@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from replicability.genome import _buckets as buckets
+from replicability.genome import _parts as parts
 from replicability.genome import _runs as runs
 from scenarios import simulate
 
@@ -32,13 +33,13 @@ def small_run(tmp_path, monkeypatch):
 @pytest.fixture
 def scored(monkeypatch):
     """It lists the parts that were scored."""
-    indices, real = [], runs.score_part
+    indices, real = [], parts.score_part
 
     def score_part(*arguments):
         real(*arguments)
         indices.append(arguments[-1])
 
-    monkeypatch.setattr(runs, "score_part", score_part)
+    monkeypatch.setattr(parts, "score_part", score_part)
     return indices
 
 

@@ -1,8 +1,9 @@
 """A table is read a batch of rows at a time."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replicability._io import cells
+from replicability._utils.threads import ahead
 from replicability._utils.types import Ints
 
 
@@ -23,15 +25,9 @@ class Batch:
 
 def read_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """A thread fetches the next item while this one is used. No item may be None."""
-    worker = ThreadPoolExecutor(1)
-    try:
-        coming = worker.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = worker.submit(next, items, None)
-            yield item
-    finally:
-        # The garbage collector may end up here on the worker's own thread, which cannot wait.
-        worker.shutdown(wait=False)
+    fetched = ahead(repeat(partial(next, items, None)), threads=2, most=1)
+    while (item := next(fetched)) is not None:
+        yield item
 
 
 def without_empty_rows(batch: Batch) -> Batch:

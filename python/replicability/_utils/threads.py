@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -34,20 +34,26 @@ def thread_count(n_jobs: Any) -> int:
     return min(jobs, 4 * cores) if jobs > 0 else max(cores + 1 + jobs, 1)
 
 
-def ahead[Result](jobs: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
+def ahead[Result](
+    jobs: Iterable[Callable[[], Result]], threads: int, most: int = MOST_AHEAD
+) -> Generator[Result]:
     """The jobs' results come in order, while other threads do the next few."""
     if threads == 1:
         yield from (job() for job in jobs)
         return
     pending: deque[Future[Result]] = deque()
-    workers = min(threads, MOST_AHEAD)
-    with ThreadPoolExecutor(workers) as pool:
+    workers, caller = min(threads, most), threading.current_thread()
+    pool = ThreadPoolExecutor(workers)
+    try:
         for job in jobs:
             pending.append(pool.submit(job))
             if len(pending) > workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        # The garbage collector may end up here on a worker, which cannot wait for itself.
+        pool.shutdown(wait=threading.current_thread() is caller, cancel_futures=True)
 
 
 _LIMITED = threading.Semaphore()

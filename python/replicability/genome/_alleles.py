@@ -18,15 +18,6 @@ UNKNOWN = ""
 NO_TEXT = ["", ".", "NA", "#NA"]
 SITE = ("trait", "chromosome", "position")
 
-_CHROMOSOME = r"(?:[Cc]hr)?(?:[0-9]{1,2}|[XYZW]|MT?|XY|PAR[12])"
-_ALLELE = r"[ACGTNacgtn*]+|<[^>]+>"
-_PARTS = ("id_chromosome", "id_position", "id_ref", "id_alt", "build")
-_ID = (
-    rf"^(?P<id_chromosome>{_CHROMOSOME})[_:-](?P<id_position>[0-9]+)"
-    rf"(?:[_:-](?P<id_ref>{_ALLELE})[_:/>-](?P<id_alt>{_ALLELE})|:(?:SNP|INDEL))?"
-    r"(?:_(?P<build>b[0-9]+))?$"
-)
-_PLAIN_ID = rf"^{_CHROMOSOME}_[0-9]+_[ACGT]+_[ACGT]+(?:_b[0-9]+)?$"
 c = pl.col
 
 
@@ -40,34 +31,28 @@ class Authority(IntEnum):
     """The other allele is the stated reference."""
 
 
-def spells_position(ids: pl.Series) -> pl.Series:
-    return ids.str.contains(_ID).fill_null(False)
-
-
-def with_id_parts(rows: pl.DataFrame) -> pl.DataFrame:
-    """An id such as chr1_5_A_G_b38 is taken apart. Splitting is faster where it is enough."""
-    rows = rows.with_columns(id=pl.coalesce(_text(rows, "id"), _text(rows, "rsid")))
-    if rows["id"].is_null().all():
-        return rows.with_columns(pl.lit(None, pl.String).alias(part) for part in _PARTS)
-    if rows["id"].str.contains(_PLAIN_ID).all():
-        parts = rows["id"].str.split_exact("_", len(_PARTS) - 1).struct.rename_fields(_PARTS)
-        return rows.hstack(parts.struct.unnest())
-    parts = rows["id"].set(~spells_position(rows["id"]), None).str.extract_groups(_ID)
-    return rows.hstack(parts.struct.unnest()).with_columns(c("id_ref", "id_alt").str.to_uppercase())
+def ids(rows: pl.DataFrame) -> pl.Expr:
+    return pl.coalesce(_text(rows, "id"), _text(rows, "rsid"))
 
 
 def with_site(rows: pl.DataFrame, shift: int, by_name: bool) -> pl.DataFrame:
-    """`shift` makes a column of positions count from 1. A row without a site gets a null."""
+    """`shift` makes a column of positions count from 1. A row without a site gets a null.
+
+    The rows have the parts of their ids.
+    """
+    chromosome = c("id_chromosome")
+    if "chromosome" in rows:
+        own = rows.select(_text(rows, "chromosome")).to_series()
+        chromosome = pl.coalesce(spelled_alike(own), chromosome)
     stated = (c("position") if "position" in rows else pl.lit(None)).cast(pl.Int64, strict=False)
-    own_id = pl.when(c("id_position").is_null()).then("id")
+    own_id = pl.when(c("id_chromosome").is_null()).then("id")
     name = pl.coalesce(_text(rows, "rsid"), own_id)
     rows = rows.with_columns(
-        chromosome=pl.coalesce(_text(rows, "chromosome"), "id_chromosome"),
-        position=pl.coalesce(stated + shift, c("id_position").cast(pl.Int64, strict=False)),
+        chromosome=chromosome,
+        position=pl.coalesce(stated + shift, "id_position"),
         # FinnGen lists all of a variant's names.
         name=name.str.replace(r"^(rs[0-9]+),.*", "${1}") if by_name else name,
     )
-    rows = rows.with_columns(spelled_alike(rows["chromosome"]))
     # PLINK puts variants whose place is unknown on chromosome 0.
     is_placed = (c("chromosome") != "0") & (c("position") >= 0)
     if by_name:

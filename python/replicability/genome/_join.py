@@ -11,6 +11,7 @@ from replicability._utils.types import Ints
 from replicability.genome import _chromosomes as chromosomes
 from replicability.genome import _strands as strands
 from replicability.genome._alleles import SITE, UNKNOWN, UNPLACED
+from replicability.genome._codes import Coded
 from replicability.genome._estimates import code
 from replicability.genome._matching import complete_alleles, match_indels
 
@@ -50,13 +51,14 @@ class Joined:
 
 def join(rows: pl.DataFrame, studies: int, survey: Survey | None) -> Joined:
     """Without a `survey`, these rows are surveyed."""
-    is_human, chromosome = survey.has_human_codes if survey else True, _coded(rows["chromosome"])
-    if chromosomes.has_codes(chromosome.unique().cast(pl.String)):
+    is_human, chromosome = survey.has_human_codes if survey else True, Coded.of(rows["chromosome"])
+    if chromosomes.has_codes(chromosome.distinct):
         is_human = is_human if survey else chromosomes.has_human_codes(rows)
-        chromosome = _coded(chromosomes.decoded(rows, is_human)["chromosome"])
-    rows = rows.with_columns(_coded(rows["trait"]), chromosome).with_row_index("row")
-    group = _ranks(rows["trait"]), _ranks(rows["chromosome"])
+        rows = chromosomes.decoded(rows, is_human)
+        chromosome = Coded.of(rows["chromosome"])
+    group = Coded.of(rows["trait"]).codes, chromosome.codes
     site, some_row = _numbered(*group, rows["position"].to_numpy() - UNPLACED)
+    rows = rows.with_row_index("row")
     rows = rows.with_columns(site=site, other_strand=False, is_unmatched=False)
     rows, doubtful = _match_alleles(rows, some_row[site], studies, survey)
     if doubtful:
@@ -64,17 +66,6 @@ def join(rows: pl.DataFrame, studies: int, survey: Survey | None) -> Joined:
     rows, repeats = _collapse_repeats(rows, studies)
     entries, triplets = _orient(rows)
     return Joined(entries, triplets, repeats, Survey(is_human, doubtful))
-
-
-def _coded(texts: pl.Series) -> pl.Series:
-    """Codes are in the order of their texts, and are moved and compared much faster."""
-    if (texts == texts[0]).all():
-        return texts[:1].cast(pl.Enum(texts[:1])).new_from_index(0, len(texts))
-    return texts.cast(pl.Enum(texts.unique().sort()))
-
-
-def _ranks(coded: pl.Series) -> Ints:
-    return coded.to_physical().to_numpy().astype(np.int64)
 
 
 def _numbered(*keys: Ints) -> tuple[Ints, Ints]:
@@ -123,7 +114,7 @@ def _match_alleles(
 
     # A site's variants take the numbers that follow those of the sites before it.
     site = odd["site"].to_numpy()
-    variant, some_row = _numbered(site, *(_ranks(_coded(odd[name])) for name in ALLELES))
+    variant, some_row = _numbered(site, *(Coded.of(odd[name]).codes for name in ALLELES))
     sites = site[some_row]
     variants = np.maximum(np.bincount(sites, minlength=len(rows)), 1)
     start = np.cumsum(variants) - variants
@@ -192,7 +183,6 @@ def _orient(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def _named(leaders: pl.DataFrame) -> pl.DataFrame:
     leaders = leaders.with_columns(
-        c("trait", "chromosome").cast(pl.String),
         effect=pl.when("counts_first").then("first").otherwise("second"),
         other=pl.when("counts_first").then("second").otherwise("first"),
     )

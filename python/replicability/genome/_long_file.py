@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -20,6 +19,7 @@ from replicability._data.tables import reduce_table
 from replicability._io import cells, revman
 from replicability._io.streams import Batch, Dialect, Stream, as_polars
 from replicability._utils.errors import InputError
+from replicability.genome._codes import Coded
 from replicability.genome._streamed import File, Streamed
 
 LINE = "\x01line"
@@ -128,13 +128,8 @@ def _names(*roles: object) -> list[str]:
 
 def _sorted_categories(texts: pl.Series) -> pd.Categorical:
     """The categories are in alphabetical order."""
-    encoded = texts.to_arrow().dictionary_encode()
-    order = pl.Series(encoded.dictionary).arg_sort().to_numpy()
-    # A missing text has the index -1, and keeps it as its code.
-    code_of = np.full(len(order) + 1, -1)
-    code_of[order] = np.arange(len(order))
-    categories = pd.Index(encoded.dictionary.take(order).to_pandas())
-    return pd.Categorical.from_codes(code_of[encoded.indices.fill_null(-1)], categories)
+    coded = Coded.of(texts)
+    return pd.Categorical.from_codes(coded.codes, pd.Index(coded.distinct.to_pandas()))
 
 
 def _without_codes(batch: Batch, names: Sequence[str], missing: Any) -> Batch:

@@ -1,20 +1,27 @@
 """Each bucket is scored into a part: a Parquet file for each kind of table, and a receipt."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from replicability._data.sources import Reduced
 from replicability._io import rows
 from replicability._io.output import write_text
 from replicability._models.batch_pass import Pass
+from replicability._models.many_effects import ManyEffects
+from replicability._utils.threads import ahead, thread_count
 from replicability.genome._steps import Run, context
 
 TRIPLETS, BY_STUDY, SHORTLIST = "parts", "by_study", "shortlists"
 KINDS = (TRIPLETS, BY_STUDY, SHORTLIST)
 """Each kind of table has a folder of that name, with a file for each part."""
+BUCKETS_AHEAD = 2
+"""Each takes some 150 MB while it is reduced."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +76,31 @@ def receipt_of(run: Run, fit: dict[str, Any], index: int) -> Receipt | None:
     return None if run.digested and receipt.triplets and not receipt.has_digest else receipt
 
 
-def score_part(run: Run, fit: dict[str, Any], index: int) -> None:
+def score_in_turn(run: Run, fit: dict[str, Any], indices: Sequence[int]) -> Iterator[None]:
+    """The next buckets are reduced while one is scored, parts of which leave cores idle."""
+    batch = run.fitted()
+    jobs = (partial(_reduced, run, batch, index) for index in indices)
+    with closing(ahead(jobs, thread_count(run.n_jobs), BUCKETS_AHEAD)) as parts:
+        for index, reduced in zip(indices, parts, strict=True):
+            score_part(run, fit, reduced, index)
+            yield
+
+
+def score_alone(run: Run, fit: dict[str, Any], index: int) -> None:
     """One bucket goes from disk to disk, so any machine that sees the folder can score it."""
-    if run.staged.buckets[index].rows == 0:
+    score_part(run, fit, _reduced(run, run.fitted(), index), index)
+
+
+def _reduced(run: Run, batch: ManyEffects, index: int) -> Reduced | None:
+    """An empty bucket gives None."""
+    return run.reduce(batch, run.bucket(index)) if run.staged.buckets[index].rows else None
+
+
+def score_part(run: Run, fit: dict[str, Any], reduced: Reduced | None, index: int) -> None:
+    if reduced is None:
         run.work.record(receipt_name(index), {}, asdict(Receipt(basis(run, fit, index))))
         return
     batch, wanted = run.fitted(), run.wanted
-    reduced = run.reduce(batch, run.bucket(index))
     scoring = Pass(batch, reduced, wanted.analyses, digested=run.digested)
     listed = {} if wanted.fdr is None else scoring.mixture_probabilities()
     frame = pd.concat(scoring.frames(listed))

@@ -31,7 +31,7 @@ from replicability.genome._finding import find_scored, find_staged
 from replicability.genome._identity import Wanted, changes, identify, is_same_run
 from replicability.genome._individuals import GenotypeFiles
 from replicability.genome._long_file import LongFile
-from replicability.genome._parts import names_of_parts, receipt_of, score_part
+from replicability.genome._parts import names_of_parts, receipt_of, score_alone, score_in_turn
 from replicability.genome._publish import Scored, destinations, publish
 from replicability.genome._result import ResultFolder
 from replicability.genome._steps import ESTIMATOR, FITTED, STAGED, Run, Staged
@@ -289,8 +289,10 @@ def _score(
     missing = [index for index in indices if receipt_of(run, fit, index) is None]
     work.remove(names_of_parts(missing))
     work.claim(*names_of_parts(missing))
-    score = partial(score_part, run, fit)
-    done = map(score, missing) if client is None else _on_workers(client, score, missing)
+    if client is None:
+        done = score_in_turn(run, fit, missing)
+    else:
+        done = _on_workers(client, partial(score_alone, run, fit), missing)
     initial, quiet = len(indices) - len(missing), not estimator.verbose
     for _ in tqdm(
         done, total=len(indices), initial=initial, unit="part", leave=False, disable=quiet

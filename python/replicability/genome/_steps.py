@@ -88,6 +88,7 @@ class Run:
 def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: int) -> Staged:
     roles, counts, account = estimator._roles(), Counter[str](), Account()
     spills: dict[str, str] = {}
+    threads = thread_count(estimator.n_jobs)
     work.remove(name for name in work.manifest.files if name.startswith(("buckets/", STAGED)))
 
     @contextmanager
@@ -99,14 +100,14 @@ def stage(work: WorkFolder, estimator: ManyEffects, files: Streamed, buckets: in
         spills.update(work.seal(name))
 
     batches: Iterable[pl.DataFrame] = tqdm(
-        files.batches(roles, counts, account, thread_count(estimator.n_jobs)),
+        files.batches(roles, counts, account, threads),
         "Reading",
         unit="batch",
         delay=1,
         leave=False,
         disable=not estimator.verbose,
     )
-    contents = write_buckets(batches, files.key(roles), buckets, new_spill)
+    contents = write_buckets(batches, files.key(roles), buckets, new_spill, threads)
     return record_staged(work, Staged(spills, contents, dict(counts), account.to_json()))
 
 

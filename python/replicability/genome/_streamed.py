@@ -35,8 +35,8 @@ class Streamed(Source):
         """With the contents of `paths`, it decides the result."""
 
     @abstractmethod
-    def key(self, roles: Roles) -> Sequence[str]:
-        """The columns that identify a triplet."""
+    def key(self, roles: Roles) -> Sequence[str | pl.Expr]:
+        """All rows of a triplet agree in these columns."""
 
     @abstractmethod
     def batches(

@@ -20,7 +20,7 @@ from replicability._utils.messages import listing
 from replicability._utils.threads import ahead
 from replicability.genome import _join_guards as guards
 from replicability.genome import _layouts as layouts
-from replicability.genome._alleles import UNKNOWN, from_format_1
+from replicability.genome._alleles import UNKNOWN, UNPLACED, from_format_1
 from replicability.genome._estimates import Unit
 from replicability.genome._join import Joined, Survey, join
 from replicability.genome._qtltools import supplied_header
@@ -97,9 +97,11 @@ class StudyFiles(Streamed):
             "encoding": None if self.encoding == "utf-8" else self.encoding,
         }
 
-    def key(self, roles: Roles) -> Sequence[str]:
+    def key(self, roles: Roles) -> Sequence[str | pl.Expr]:
         """A chromosome can have several names until the rows are surveyed, so it is left out."""
-        return ["trait", "spot"]
+        name_hash = pl.col("chromosome").hash().reinterpret(signed=True)
+        is_placed = pl.col("position") != UNPLACED
+        return ["trait", pl.when(is_placed).then("position").otherwise(name_hash)]
 
     def expected_rows(self) -> int:
         return sum(Stream.count_rows(path, self._dialect()) for path in self.paths())
@@ -168,7 +170,7 @@ class StudyFiles(Streamed):
         self, rows: pl.DataFrame, roles: Roles, *, is_whole: bool
     ) -> tuple[Reduced, Survey]:
         """Rows that have not been surveyed are all the rows, or a sample, and so are checked."""
-        rows = from_format_1(rows) if "preference" in rows else rows.drop("spot")
+        rows = from_format_1(rows) if "preference" in rows else rows
         labels = self._labels()
         joined = join(rows, len(labels), self._survey)
         guards.check_clashes(joined, labels, roles.allow)

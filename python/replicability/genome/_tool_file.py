@@ -21,6 +21,7 @@ from replicability.genome._estimates import Unit
 from replicability.genome._formats import NUMERIC_ROLES
 from replicability.genome._join_guards import VERSION
 from replicability.genome._layouts import HOW_TO_NAME, Layout
+from replicability.genome._variant_ids import spells_position, take_apart
 
 MARGINAL_TESTS = ["ADD", "ADD-CONDTL"]
 """In an interaction run, REGENIE gives the second name to the test without the interaction."""
@@ -75,9 +76,7 @@ class ToolFile:
         if "position" in columns or not self.has_variants:
             return False
         first = next(self.stream.batches([columns.get("id") or columns["rsid"]], []), None)
-        return first is not None and 2 * alleles.spells_position(first.to_series()).sum() < len(
-            first
-        )
+        return first is not None and 2 * spells_position(first.to_series()).sum() < len(first)
 
     def jobs(self, reading: Reading) -> Iterator[Callable[[], Batch]]:
         """The file is read in order. Each job prepares one batch, on any thread."""
@@ -107,19 +106,13 @@ class ToolFile:
         estimates.check_ranges(rows, self.stream.path, self.layout.columns)
         rows = self._wanted(rows, reading, dropped)
         self._check_numbers(rows, reading)
-        rows = self._named(estimates.with_estimates(rows, reading.unit), reading, shift)
-        spelled = rows["build"].drop_nulls().unique().str.strip_prefix("b")
-        builds = set(filter(None, (build, self.layout.build, *spelled)))
+        rows = estimates.with_estimates(rows, reading.unit).with_columns(id=alleles.ids(rows))
+        spelled = take_apart(rows["id"])
+        builds = set(filter(None, (build, self.layout.build, *spelled.builds)))
+        rows = self._named(rows.hstack(spelled.parts), reading, shift)
         is_named = c("chromosome").is_not_null() & c("trait").is_not_null()
         rows = alleles.oriented(_keep(rows, is_named, UNNAMED, dropped))
-        name_hash = c("chromosome").hash().reinterpret(signed=True)
-        is_placed = rows["position"] != UNPLACED
-        spot = (
-            c("position")
-            if is_placed.all()
-            else pl.when(is_placed).then("position").otherwise(name_hash)
-        )
-        rows = rows.with_columns(study=pl.lit(self.number, pl.UInt16), spot=spot)
+        rows = rows.with_columns(study=pl.lit(self.number, pl.UInt16))
         return Batch(self, rows, dropped, builds)
 
     def _wanted(self, rows: pl.DataFrame, reading: Reading, dropped: Counter[str]) -> pl.DataFrame:
@@ -153,8 +146,7 @@ class ToolFile:
             trait = c("phenotype").replace(["", "."], None)
         if reading.strip_versions:
             trait = trait.str.replace(VERSION, "${1}")
-        rows = alleles.with_id_parts(rows.with_columns(trait=trait))
-        rows = alleles.with_site(rows, shift, reading.by_name)
+        rows = alleles.with_site(rows.with_columns(trait=trait), shift, reading.by_name)
         if self.has_variants:
             return rows
         self._check_gene_names(rows["trait"])
