@@ -7,7 +7,9 @@ each line gives one row. Any other block goes to the strict parser of Python's `
 import csv
 import io
 import mmap
+import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -30,9 +32,18 @@ COLUMN_BYTES = 1 << 12
 MANY_COLUMNS = BLOCK_BYTES // COLUMN_BYTES
 LONGEST_LINE = 1 << 27
 SPACE, NEWLINE, RETURN = b" \n\r"
+LINE_END = re.compile(rb"\r\n?|\n")
 
 Block = tuple[dict[int, Any], Ints]
 """A block has Arrow columns by their positions, and the line of each row."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """These are some whole lines of a file."""
+
+    text: memoryview
+    may_have_quotes: bool
 
 
 def blocks(
@@ -59,50 +70,52 @@ def blocks(
                 line += count
 
 
-def _whole_lines(file: Any, size: int, path: Path) -> Iterator[bytes]:
-    """Each piece ends with a line's end."""
+def _whole_lines(file: Any, size: int, path: Path) -> Iterator[Piece]:
+    """Each piece is overwritten by the next."""
     # Fresh memory for each read would cost as much as the reading. A map's pages come when used.
-    rest, data = b"", mmap.mmap(-1, size)
-    while count := file.readinto(data):
+    data = mmap.mmap(-1, LONGEST_LINE + size)
+    view, rest = memoryview(data), 0
+    while count := file.readinto(view[rest : rest + size]):
+        filled = rest + count
         # A return in the last place may be half of a line's end.
-        end = data.rfind(b"\n", 0, count) + 1 or data.rfind(b"\r", 0, count - 1) + 1
+        end = data.rfind(b"\n", rest, filled) + 1 or data.rfind(b"\r", rest, filled - 1) + 1
+        rest = filled - end
         if end:
-            yield rest + memoryview(data)[:end]
-            rest = data[end:count]
-        elif len(rest := rest + data[:count]) > LONGEST_LINE:
+            yield Piece(view[:end], data.find(b'"', 0, end) >= 0)
+            data.move(0, end, rest)
+        elif rest > LONGEST_LINE:
             raise InputError(f"{path} has a line of over {LONGEST_LINE:,} bytes. Is it a table?")
     if rest:
-        yield rest + b"\n"
+        data[rest] = NEWLINE
+        yield Piece(view[: rest + 1], data.find(b'"', 0, rest) >= 0)
 
 
-def _after(pieces: Iterator[bytes], skipped: int) -> Iterator[bytes]:
+def _after(pieces: Iterator[Piece], skipped: int) -> Iterator[Piece]:
     for piece in pieces:
-        if skipped:
-            # Latin-1 has a character for each byte, so lengths carry over.
-            lines, start = io.TextIOWrapper(io.BytesIO(piece), "latin-1", newline=""), 0
-            while skipped and (line := lines.readline()):
-                start, skipped = start + len(line), skipped - 1
-            piece = piece[start:]
-        if piece:
-            yield piece
+        start = 0
+        while skipped and (end := LINE_END.search(piece.text, start)):
+            start, skipped = end.end(), skipped - 1
+        if start < len(piece.text):
+            yield replace(piece, text=piece.text[start:])
 
 
-def _single_spaced(piece: bytes) -> bytes:
+def _single_spaced(piece: Piece) -> Piece:
     """A space stays only if it is the last of its run and stands between two cells."""
-    text = np.frombuffer(piece, np.uint8)
+    text = np.frombuffer(piece.text, np.uint8)
     text = text[(text != SPACE) | ~np.isin(np.roll(text, -1), (SPACE, NEWLINE, RETURN))]
-    return bytes(text[(text != SPACE) | ~np.isin(np.roll(text, 1), (NEWLINE, RETURN))])
+    text = text[(text != SPACE) | ~np.isin(np.roll(text, 1), (NEWLINE, RETURN))]
+    return replace(piece, text=text.data)
 
 
 def _line_by_line(
-    piece: bytes, header: Header, wanted: Sequence[int], plain: Collection[int]
+    piece: Piece, header: Header, wanted: Sequence[int], plain: Collection[int]
 ) -> dict[int, Any] | None:
     types = {str(i): pa.float64() if i in plain else pa.string() for i in wanted}
-    has_quotes = b'"' in piece
+    # A quote that opens on the last line has this added one to swallow.
+    padded = b"".join([piece.text, piece.text[-1:]]) if piece.may_have_quotes else None
     try:
         table = pyarrow.csv.read_csv(
-            # A quote that opens on the last line has this added one to swallow.
-            pa.BufferReader(piece + piece[-1:] if has_quotes else piece),
+            pa.BufferReader(padded or piece.text),
             pyarrow.csv.ReadOptions(
                 column_names=[str(i) for i in range(len(header.cells))],
                 block_size=min(max(THREAD_BYTES, COLUMN_BYTES * len(wanted)), LONGEST_LINE),
@@ -114,11 +127,10 @@ def _line_by_line(
         )
     except pa.ArrowInvalid:
         return None
-    if has_quotes:
-        lines = _count_lines(piece)
-        if len(table) != lines + 1:
+    if padded:
+        if len(table) != _count_lines(padded):
             return None
-        table = table.slice(0, lines)
+        table = table.slice(0, len(table) - 1)
     return dict(zip(wanted, table.columns, strict=True))
 
 
@@ -129,8 +141,8 @@ def _count_lines(piece: bytes) -> int:
 
 
 def _strictly(
-    piece: bytes,
-    later: Iterator[bytes],
+    piece: Piece,
+    later: Iterator[Piece],
     header: Header,
     wanted: Sequence[int],
     first: int,
@@ -139,8 +151,9 @@ def _strictly(
     """Returns the block and the next line. A cell of several lines may reach into `later`."""
     taken = 0
 
-    def lines_of(data: bytes) -> Iterator[str]:
+    def lines_of(piece: Piece) -> Iterator[str]:
         nonlocal taken
+        data = bytes(piece.text)
         taken += _count_lines(data)
         return io.StringIO(data.decode(), newline="")
 

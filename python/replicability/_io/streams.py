@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -287,4 +287,5 @@ def _open_stored(path: Path, dialect: Dialect, wanted: Sequence[str]) -> Stored:
 def as_polars(columns: Mapping[str, Any]) -> "pl.DataFrame":
     import polars as pl
 
-    return pl.DataFrame({name: pl.Series(name, values) for name, values in columns.items()})
+    # Arrow's chunks stay apart, since joining them would copy every text.
+    return cast("pl.DataFrame", pl.from_arrow(pa.table(columns), rechunk=False))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,12 @@ from replicability._data.tables import reduce_table
 from replicability._io import cells, revman
 from replicability._io.streams import Batch, Dialect, Stream, as_polars
 from replicability._utils.errors import InputError
+from replicability._utils.types import Ints
 from replicability.genome._codes import Coded
 from replicability.genome._streamed import File, Streamed
 
 LINE = "\x01line"
 """Each row takes its line along under this name, which no column has, for errors to cite."""
-STUDY = "\x01study"
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class LongFile(Streamed):
         if has_rows and design.pair is None and design.cluster is None:
             labels += id_columns(stream.header, [*labels, *numbers])
         factors: list[str] | None = None
-        first_rows = pl.DataFrame(schema={STUDY: pl.String, LINE: pl.Int64})
+        first_rows = _FirstRows()
         arms = _names(roles.predictor, design.interaction) if has_rows else []
         arms += _names(roles.outcome) if design.family == "binomial" else []
         for batch in stream.read(labels, numbers, arms):
@@ -88,18 +88,18 @@ class LongFile(Streamed):
                 factors = [name for name in may_be_text if _is_factor(batch.columns[name], name)]
             rows = _typed(stream, batch, [*labels, *factors])
             counts["rows read"] += len(rows)
-            label = (
-                pl.concat_str(study, separator=" ", ignore_nulls=True)
-                if study[1:]
-                else pl.col(study)
-            )
-            first_rows = _with_first_rows(first_rows, rows.select(label.alias(STUDY), LINE))
+            label = rows[study[0]]
+            if study[1:]:
+                label = rows.select(
+                    pl.concat_str(study, separator=" ", ignore_nulls=True)
+                ).to_series()
+            first_rows.add(label, batch.lines)
             yield rows
         counts.update(stream.left_out)
         if factors is None:
             raise InputError(f"{self.path} has a header but no rows.")
-        lines = stream.index(first_rows[LINE].to_numpy())
-        cells.check_studies(pd.Series(first_rows[STUDY].to_list(), lines, name=" ".join(study)))
+        studies = first_rows.column().rename(" ".join(study))
+        cells.check_studies(studies.rename_axis(Stream.unit(stream.path)))
 
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
         texts = [*self.key(roles), *_names(*columns.study_columns(roles.study))]
@@ -159,11 +159,23 @@ def _typed(stream: Stream, batch: Batch, texts: Sequence[str]) -> pl.DataFrame:
     return as_polars(labels | numbers | {LINE: batch.lines})
 
 
-def _with_first_rows(known: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+@dataclass
+class _FirstRows:
     """Each study keeps its first two rows, which tell a study from a single row of totals."""
-    complete = known[STUDY].filter(known[STUDY].is_duplicated())
-    is_new = ~rows[STUDY].is_in(complete.implode())
-    if not is_new.any():
-        return known
-    new = rows.filter(is_new)
-    return pl.concat([known, new]).group_by(STUDY, maintain_order=True).head(2).sort(LINE)
+
+    lines: dict[str, list[int]] = field(default_factory=dict)
+
+    def add(self, study: pl.Series, lines: Ints) -> None:
+        # A row that repeats an earlier one's study shows no further study. With this step most rows
+        # do, whether the studies take turns or follow each other.
+        earlier = study.shift(max(len(self.lines), 1))
+        present = study.filter(study.ne_missing(earlier)).unique().drop_nulls()
+        if wanting := [name for name in present if len(self.lines.get(name, ())) < 2]:
+            rows = pl.DataFrame({"study": study, "line": lines}).filter(study.is_in(wanting))
+            for name, line in rows.group_by("study").head(2).iter_rows():
+                self.lines[name] = [*self.lines.get(name, ()), line][:2]
+
+    def column(self) -> "pd.Series[str]":
+        """It has the studies of those rows, by line."""
+        studies = {line: name for name, own in self.lines.items() for line in own}
+        return pd.Series(studies, dtype=str).sort_index()

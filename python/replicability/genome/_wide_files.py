@@ -1,9 +1,10 @@
 """Two matrices of triplets by studies hold the estimates and their errors."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,7 @@ class WideFiles(Streamed):
     decimal: str | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    _labels: list[str] | None = field(default=None, init=False, repr=False)
 
     def _dialect(self) -> Dialect:
         return Dialect(self.decimal, self.encoding, self.sheet)
@@ -89,14 +91,19 @@ class WideFiles(Streamed):
         streams, labels = self._open()
         for is_se, stream in zip((False, True), streams, strict=True):
             for rows in _rows(stream, labels):
-                own = (
-                    rows.select(id=pl.nth(0), study=pl.lit(i, pl.UInt16), value=pl.nth(i + 1))
-                    for i in range(len(labels))
-                )
-                yield pl.concat(own).with_columns(is_se=is_se)
+                # All of a batch's cells at once could be gigabytes.
+                for number, label in enumerate(labels):
+                    study = pl.lit(number, pl.UInt16)
+                    yield rows.select(id=pl.nth(0), study=study, value=rows[label], is_se=is_se)
+
+    def surveyed(self, sample: Callable[[], pl.DataFrame], total: int, roles: Roles) -> Self:
+        """The studies are noted, since opening a workbook or an R file reads all of it."""
+        surveyed = replace(self)
+        object.__setattr__(surveyed, "_labels", self._open()[1])
+        return surveyed
 
     def reduce_rows(self, rows: pl.DataFrame, roles: Roles, threads: int) -> Reduced:
-        _, labels = self._open()
+        labels = self._labels or self._open()[1]
 
         def matrix(is_se: bool) -> Matrix:
             own = rows.filter(pl.col("is_se") == is_se).sort("id", "study")
