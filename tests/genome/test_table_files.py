@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 from replicability import BatchReplicabilityEstimator
 from replicability._data.account import Account
-from replicability._io import delimited
+from replicability._io import delimited, streams
 from replicability.datasets import simulate_eqtl
-from replicability.genome import LongFile, WideFiles
+from replicability.genome import LongFile, WideFiles, score_to_parts
+from replicability.genome import _runs as runs
 
 BATCH = BatchReplicabilityEstimator(0.1, outcome="estimate", se="se")
 TABLE = simulate_eqtl(12, summary=True, random_state=0)[["triplet", "study", "estimate", "se"]]
@@ -72,6 +73,18 @@ def test_streaming_changes_no_refusal(command, tmp_path, row, message):
         assert message.format(len(TABLE) + 2) in command(*words, *more, code=2)
 
 
+@pytest.mark.parametrize("order", ["triplet", "study"])
+def test_a_summary_is_told_from_a_study_wherever_its_rows_stand(tmp_path, order):
+    header, *rows = TABLE.sort_values(order).to_csv(index=False).splitlines()
+    for place in range(0, len(rows), 5):
+        lines = [header, *rows[:place], "g1,Pooled,1,1", *rows[place:]]
+        (path := tmp_path / "long.csv").write_text("\n".join(lines), "utf-8")
+        with pytest.raises(ValueError, match=f"line {place + 2} looks like a summary"):
+            BATCH.reduce(LongFile(path))
+        path.write_text("\n".join([*lines, "g2,Pooled,2,1"]), "utf-8")
+        assert "Pooled" in BATCH.reduce(LongFile(path)).studies.labels
+
+
 def test_other_containers(tmp_path):
     TABLE.to_parquet(tmp_path / "t.parquet")
     TABLE.to_excel(tmp_path / "t.xlsx", startrow=2)
@@ -85,6 +98,33 @@ def test_wide_parquet_has_its_ids_in_the_index(tmp_path):
     for path in paths:
         table.pivot(index="triplet", columns="study", values=path.stem).to_parquet(path)
     assert_same(BATCH.reduce(WideFiles(*paths)), BATCH.reduce(table))
+
+
+def test_more_buckets_do_not_open_wide_workbooks_more_often(tmp_path, monkeypatch):
+    paths = tmp_path / "estimate.xlsx", tmp_path / "se.xlsx"
+    for path in paths:
+        TABLE.pivot(index="triplet", columns="study", values=path.stem).to_excel(path)
+    opened, real = Counter(), streams.read_sheet
+
+    def read_sheet(*arguments):
+        opened[runs.BUCKET_ROWS] += 1
+        return real(*arguments)
+
+    monkeypatch.setattr(streams, "read_sheet", read_sheet)
+    batch = BatchReplicabilityEstimator(0.1, analysis="independent")
+    for size in 1000, 30:
+        monkeypatch.setattr(runs, "BUCKET_ROWS", size)
+        summary = score_to_parts(batch, WideFiles(*paths), tmp_path / f"out{size}")
+        assert summary["counts"]["triplets"] == 12
+    assert opened[30] == opened[1000]
+
+
+def test_a_batch_of_wide_files_does_not_grow_with_the_studies(tmp_path):
+    paths = tmp_path / "estimate.parquet", tmp_path / "se.parquet"
+    for path in paths:
+        pd.DataFrame(np.ones((20, 50)), [f"g{i}" for i in range(20)]).to_parquet(path)
+    sizes = list(map(len, WideFiles(*paths).batches(BATCH._roles(), Counter(), Account(), 1)))
+    assert (max(sizes), sum(sizes)) == (20, 2 * 20 * 50)
 
 
 def test_text_predictor_and_covariate(tmp_path):

@@ -73,7 +73,7 @@ def blocks(
 def _whole_lines(file: Any, size: int, path: Path) -> Iterator[Piece]:
     """Each piece is overwritten by the next."""
     # Fresh memory for each read would cost as much as the reading. A map's pages come when used.
-    data = mmap.mmap(-1, LONGEST_LINE + size)
+    data = mmap.mmap(-1, LONGEST_LINE + size, access=mmap.ACCESS_COPY)
     view, rest = memoryview(data), 0
     while count := file.readinto(view[rest : rest + size]):
         filled = rest + count
