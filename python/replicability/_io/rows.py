@@ -47,11 +47,27 @@ def fill(draft: Path, frames: Iterable[pd.DataFrame], context: Mapping[str, Any]
             schema = table.schema
             table = table.replace_schema_metadata({METADATA_KEY: note})
             if writer is None:
-                open_file = pyarrow.csv.CSVWriter if as_text else pyarrow.parquet.ParquetWriter
+                open_file = pyarrow.csv.CSVWriter if as_text else _parquet_writer
                 # A writer that is given a path leaves its file open until it is collected.
                 sink = stack.enter_context(pa.OSFile(str(draft), "wb"))
                 writer = stack.enter_context(open_file(sink, table.schema))
             writer.write_table(table)
+
+
+def write_parquet(path: Path, table: pa.Table) -> None:
+    """The table is written as it is, with its own metadata."""
+    with (
+        atomic(path) as draft,
+        pa.OSFile(str(draft), "wb") as sink,
+        _parquet_writer(sink, table.schema) as writer,
+    ):
+        writer.write_table(table)
+
+
+def _parquet_writer(sink: pa.OSFile, schema: pa.Schema) -> pyarrow.parquet.ParquetWriter:
+    """Floats seldom repeat, so a dictionary of them would only cost time and space."""
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    return pyarrow.parquet.ParquetWriter(sink, schema, use_dictionary=repeating)
 
 
 def read(paths: Iterable[Path]) -> Iterator[pd.DataFrame]:

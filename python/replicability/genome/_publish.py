@@ -178,5 +178,4 @@ def _assemble(parts: list[Path], result: Path, listed: dict[str, Any]) -> None:
             added = pa.array(values[start : start + len(table)], from_pandas=True)
             table = table.add_column(place, column, added)
         start += len(table)
-        with atomic(result / part.name) as draft, pa.OSFile(str(draft), "wb") as sink:
-            pyarrow.parquet.write_table(table, sink)
+        rows.write_parquet(result / part.name, table)
