@@ -22,6 +22,8 @@ COUNTS = {"one": 0.2, "majority": 1.0, "all": 0.1}
 PRIOR_DRAWS = 256
 SLAB_DRAWS = 32
 """A kind averages many slabs, so each needs few draws."""
+NULL_SIGNALS = 9
+"""A few signals cannot show that no triplet is null, so this many null ones join them."""
 SINGLE_SHARE = 0.02
 """Effects in one study get at least this share of the weight at every scale."""
 TRACE = 0.01
@@ -34,16 +36,19 @@ def cautious_weights(
     likelihoods: Likelihoods,
     count: Floats,
     given: Likelihoods | None = None,
+    repeats: float = 1.0,
 ) -> Floats:
     """Of the weights that fit about as well as the best, these have the least replication.
 
     With `given`, the likelihoods of a study in which the triplets were selected, they fit (M27).
+    `repeats` linked triplets count as one.
     """
     hits = None if given is None else Conditional.of(likelihoods, given, count)
     solve = partial(weights.solve, likelihoods, count) if hits is None else hits.solve
     best = solve(None, 1.0)
     replication = _replication(candidates)
-    allowed = ALLOWED_LOSS * _design_effect(likelihoods, best.weights, replication, count)
+    design_effect = repeats * _design_effect(likelihoods, best.weights, replication, count)
+    allowed = ALLOWED_LOSS * design_effect
 
     found, penalty = best, FIRST_PENALTY
     too_small, too_large = 0.0, np.inf
@@ -60,7 +65,9 @@ def cautious_weights(
         inside = too_small < guess < too_large
         penalty = min(guess if inside else np.sqrt(too_small * too_large), GREATEST_PENALTY)
     tests = count.sum() if hits is None else count.sum() / hits.hit_rate(found.weights)
-    return _with_unseen_shapes(candidates, found.weights, tests)
+    cautious = found.weights.copy()
+    candidates.split(cautious).null[:] += NULL_SIGNALS * (repeats - 1) / count.sum()
+    return _with_unseen_shapes(candidates, cautious, tests)
 
 
 def _design_effect(

@@ -113,5 +113,7 @@ def _weigh(
     if selected_in is not None:
         given = candidates.likelihoods(sample.alone(selected_in).batch(own_unit, None), threads)
     likelihoods = candidates.likelihoods(sample.batch(own_unit, correlation), threads)
-    found = cautious_weights(candidates, likelihoods, sample.weight, given)
+    # Selection cuts an edge into the density of its study, which would pass for linkage.
+    repeats = (sample if selected_in is None else sample.without(selected_in)).repeats
+    found = cautious_weights(candidates, likelihoods, sample.weight, given, repeats)
     return MixturePrior(labels=sample.labels, unit=unit, components=candidates.components(found))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from replicability._data.studies import Studies, stable_keys
 from replicability._mixture.kernel import Batch, median_se, normal_se
+from replicability._mixture.linkage import linked_triplets
 from replicability._utils.types import Floats, Ints
 
 LEAST_TRIPLETS = 100
@@ -97,6 +98,12 @@ class Sample:
         """A study that a triplet lacks has 0."""
         return np.where(self.measured, self.estimate / self.se, 0.0)
 
+    @cached_property
+    def repeats(self) -> float:
+        """So many linked triplets repeat each signal. It is 1 if there are enough signals anyway."""
+        linked = linked_triplets(self.z, self.measured, self.weight)
+        return linked if self.weight.sum() / linked < LEAST_TRIPLETS else 1.0
+
     def quantile(self, values: Floats, share: float) -> float:
         """The quantile is that of the batch, from a value for each triplet of the sample."""
         return float(np.quantile(values, share, weights=self.weight, method="inverted_cdf"))
@@ -108,6 +115,11 @@ class Sample:
         """The triplets keep only the study at this position."""
         is_other = np.arange(len(self.labels)) != study
         return replace(self, estimate=np.where(is_other, np.nan, self.estimate))
+
+    def without(self, study: int) -> Self:
+        """The triplets lose the study at this position."""
+        is_lost = np.arange(len(self.labels)) == study
+        return replace(self, estimate=np.where(is_lost, np.nan, self.estimate))
 
     def thinned(self, most: int) -> Self:
         """The result has at most `most` triplets, and stands for the same batch."""

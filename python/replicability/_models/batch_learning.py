@@ -1,8 +1,9 @@
 """A batch learns the correlation of its errors and its mixture, which depend on each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from replicability._data.correlation import (
@@ -40,6 +41,8 @@ def learn(
     if source is None:
         agreement = Agreement.of(sample)
         if agreement.is_measured:
+            # A few genes cannot fill the clusters, so their linked variants pass for independent.
+            agreement = replace(agreement, se=agreement.se * np.sqrt(sample.repeats))
             return _with_estimate(sample, agreement, threads, need_mixture)
         source = CorrelationSource.TOO_FEW_NULLS
     return Learned(
