@@ -19,8 +19,6 @@ MIN_TRIPLETS = 5
 MOST_TRIPLETS = 4_000
 MOST_ESTIMATES = 20_000
 """The marginal likelihood takes a sample within both limits, which bound its memory and time."""
-RARE = 0.05
-"""A study that a smaller share of the triplets have does not set the others' priors."""
 MOST_LEFT_OUT = 0.1
 """If rare studies hold a larger share of the estimates, they are the batch's design, and stay."""
 T3_SCALE = np.sqrt(1 / 3)
@@ -101,8 +99,7 @@ def _by_marginal_likelihood(studies: Studies, threads: int) -> Priors:
 
 
 def _without_rare_studies(studies: Studies) -> Studies:
-    triplets_by_label = np.bincount(studies.study)
-    is_rare = (triplets_by_label < RARE * len(studies.triplets))[studies.study]
+    is_rare = studies.rare_labels()[studies.study]
     if 0 < is_rare.mean() <= MOST_LEFT_OUT:
         return _replicated(studies.take(~is_rare))
     return studies

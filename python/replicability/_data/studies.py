@@ -27,6 +27,8 @@ REASONS = (
 SUMMARY_STATISTICS = ("estimate", "se", "df")
 ROW_STATISTICS = ("n", "mean_x", "mean_y", "sigma", "sd_x")
 STATISTICS = (*SUMMARY_STATISTICS, *ROW_STATISTICS)
+RARE_STUDY = 0.05
+"""A study with less than this share of the commonest study's triplets is not learned from."""
 KEY_MULTIPLIER = np.uint64(1_000_003)
 """A prime that mixes the keys of a label's parts, so that their order matters."""
 
@@ -123,6 +125,11 @@ class Studies:
     @cached_property
     def starts(self) -> Ints:
         return np.concatenate([[0], np.cumsum(self.counts)])
+
+    def rare_labels(self, least: int = 0) -> NDArray[np.bool_]:
+        """A study is rare beside the commonest one, or if it has under `least` triplets."""
+        by_label = np.bincount(self.study, minlength=len(self.labels))
+        return np.asarray(by_label < max(least, RARE_STUDY * by_label.max(initial=0)))
 
     def take(self, entries: Any) -> Self:
         """Keeps some of the entries, under the same triplets and labels."""

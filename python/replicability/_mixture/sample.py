@@ -20,8 +20,6 @@ MOST_TRIPLETS = 20_000
 MOST_STUDIES = 100
 """The work on a triplet grows with the cube of its studies."""
 LEAST_PER_STUDY = 50
-RARE = 0.05
-"""A study with less than this share of the commonest study's triplets is not learned from."""
 NULL_Z = 2.0
 """Triplets up to this strength look null, and are all equally likely to be sampled."""
 SURE_Z = 8.0
@@ -51,8 +49,7 @@ class Sample:
     @classmethod
     def of(cls, studies: Studies) -> Self | None:
         """There is no sample if the usable `studies` are too few or too many to learn from."""
-        by_label = np.bincount(studies.study, minlength=len(studies.labels))
-        common = by_label >= max(LEAST_PER_STUDY, RARE * by_label.max(initial=0))
+        common = ~studies.rare_labels(LEAST_PER_STUDY)
         if not (kept := common[studies.study] & ~_is_wild(studies)).all():
             studies = studies.take(kept)
         if (studies.counts < 2).any():
@@ -100,7 +97,7 @@ class Sample:
 
     @cached_property
     def repeats(self) -> float:
-        """So many linked triplets repeat each signal. It is 1 if there are enough signals anyway."""
+        """So many linked triplets repeat each signal. It is 1 if the signals are many anyway."""
         linked = linked_triplets(self.z, self.measured, self.weight)
         return linked if self.weight.sum() / linked < LEAST_TRIPLETS else 1.0
 

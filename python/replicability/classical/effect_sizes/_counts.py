@@ -105,7 +105,7 @@ def log_ratio(
     return as_table(np.log(centre), se, ratio, lower, upper)
 
 
-def _with_sizes(*cells: ArrayLike) -> tuple[Any, ...]:
+def with_sizes(*cells: ArrayLike) -> tuple[Any, ...]:
     """The four cells become each group's events and size, and a Series keeps its index."""
     a, b, c, d = (at_least(name, cell, 0) for name, cell in zip(CELLS, cells, strict=True))
     return cells[0], a + b, cells[2], c + d
@@ -117,7 +117,7 @@ def log_odds_ratio_from_cells(
 ) -> pd.DataFrame:
     """This is `log_odds_ratio` of a table's four cells: each group's events and non-events."""
     cells = events1, others1, events2, others2
-    return relabelled(log_odds_ratio(*_with_sizes(*cells)), *cells)
+    return relabelled(log_odds_ratio(*with_sizes(*cells)), *cells)
 
 
 @elementwise
@@ -126,7 +126,7 @@ def log_risk_ratio_from_cells(
 ) -> pd.DataFrame:
     """This is `log_risk_ratio` of a table's four cells: each group's events and non-events."""
     cells = events1, others1, events2, others2
-    return relabelled(log_risk_ratio(*_with_sizes(*cells)), *cells)
+    return relabelled(log_risk_ratio(*with_sizes(*cells)), *cells)
 
 
 @elementwise
@@ -135,7 +135,7 @@ def risk_difference_from_cells(
 ) -> pd.DataFrame:
     """This is `risk_difference` of a table's four cells: each group's events and non-events."""
     cells = events1, others1, events2, others2
-    return relabelled(risk_difference(*_with_sizes(*cells)), *cells)
+    return relabelled(risk_difference(*with_sizes(*cells)), *cells)
 
 
 def _one_group(events: ArrayLike, n: ArrayLike) -> _Counts:
