@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 from replicability._cli import shapes
 from replicability._cli.arguments import EFFECTS
 from replicability._cli.shapes import dialect as dialect
+from replicability._data import error_columns
 from replicability._data.columns import numbers as as_numbers
 from replicability._data.columns import study_labels
 from replicability._data.design import SETTINGS as DESIGN_SETTINGS
@@ -217,6 +219,8 @@ def read_columns(
         measured = [name for name in named if name is not None]
     may_repeat = "predictor" in settings and not (options.pair or options.cluster)
     try:
+        if not computed:
+            labels += _witnesses(path, options, settings, [*labels, *measured, *numbers])
         table = shapes.read(path, options, labels, [*measured, *numbers], with_ids=may_repeat)
     except MissingColumnError as error:
         lacks_predictor = settings.get("predictor") and not options.predictor and options.outcome
@@ -232,6 +236,19 @@ def read_columns(
         raise
     check_studies(study_labels(table, options.study))
     return table
+
+
+def _witnesses(
+    path: Path, options: Namespace, settings: dict[str, Any], wanted: Sequence[str]
+) -> list[str]:
+    """These further columns of summary data can show that the errors are misread."""
+    name = settings.get("se") or settings.get("variance")
+    if name is None or vars(options).get("trial_lines"):
+        return []
+    header = Stream.open(path, dialect(options), wanted).header
+    uses = Counter(column.casefold() for column in (*header, *wanted))
+    spare = [column for column in header if uses[column.casefold()] == 1]
+    return error_columns.witnesses(spare, name, is_batch=options.command == "batch")
 
 
 def _correlation(options: Namespace) -> str | float | pd.DataFrame | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from replicability._data import columns
+from replicability._data import columns, error_columns
 from replicability._data.account import Account, Line
 from replicability._data.design import ROW_SETTINGS, SPELLINGS, Estimand
 from replicability._data.guards import check_ratio_column
@@ -32,7 +32,11 @@ def reduce_summaries(
         check_codes(outcome, estimate, roles, is_outcome=False)
     part = "se" if roles.variance is None else "variance"
     column = table.measured(getattr(roles, part), part)
+    error_columns.check_name(column.name, part, roles.allow)
     spread = columns.numbers(column)
+    others = {other.name: other for other in table.remainder()}
+    for name in error_columns.witnesses(others, column.name, bool(roles.triplet)):
+        error_columns.check_against(others[name], column, part, estimate, spread, roles.allow)
     rows = np.flatnonzero(entry >= 0)
     count, correlation = len(layout["study"]), roles.design.within_study_correlation
 

@@ -21,6 +21,7 @@ from replicability._utils.measures import CELLS, COUNTS, FORMULAS, GROUPS, PAIRE
 from replicability._utils.messages import listing
 from replicability._utils.validation import check_choice
 from replicability.classical import effect_sizes
+from replicability.classical.effect_sizes._counts import with_sizes
 
 ESTIMATE, SE = "computed estimate", "computed se"
 """The table gains columns of these names."""
@@ -71,8 +72,7 @@ class Recipe:
         """The columns get the names of the function's arguments, and cells become `COUNTS`."""
         names, values = FORMULAS[self.kind].inputs, list(map(numbers, self._series(table)))
         if names == CELLS:
-            a, b, c, d = values
-            names, values = COUNTS, [a, a + b, c, c + d]
+            names, values = COUNTS, list(with_sizes(*values))
         return pd.DataFrame(dict(zip(names, values, strict=True)))
 
     def check_intervals(self, table: pd.DataFrame, roles: Roles) -> None:
@@ -118,7 +118,11 @@ def reduce_computed(X: Any, recipe: Recipe, roles: Roles, threads: int) -> Compu
     names = [table.columns[locate(table, name, "study")] for name in study_columns(roles.study)]
     table = recipe.without_missing(table, roles.design.missing)
     design = replace(roles.design, missing=None)
-    roles = replace(roles, study=[*names] or None, outcome=ESTIMATE, se=SE, design=design)
+    # The errors are our own, so other columns that seem to give them are of no account.
+    allow = roles.allow | {"error-column"}
+    roles = replace(
+        roles, study=[*names] or None, outcome=ESTIMATE, se=SE, design=design, allow=allow
+    )
     reduced = reduce_table(recipe.add_estimates(table), None, roles, threads)
 
     recipe.check_intervals(table, roles)

@@ -10,6 +10,7 @@ GUARDS = (
     "opposed-effects",
     "ratios",
     "asymmetric-intervals",
+    "error-column",
     "sparse-study",
     "mirrored-frequencies",
     "builds",

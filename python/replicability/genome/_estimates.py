@@ -1,6 +1,6 @@
 """Whatever numbers a row has become an estimate and its standard error."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import polars as pl
 from scipy import special
 
 from replicability._data.studies import REASONS
+from replicability._utils.allow import refuse
 from replicability._utils.errors import InputError
 
 Z_95 = float(special.ndtri(0.975))
@@ -28,6 +29,11 @@ STRAY_SHARE = 0.02
 LEAST_P_VALUES, NEARLY_ONE = 200, 0.98
 """The greatest of so many p-values is nearly 1. That of their logs has no reason to stop there."""
 ROWS_FOR_FREEDOM = 25
+LEAST_ROWS = 5
+SHRUNK_Z, SHRUNK_SHARE = 0.8, 0.25
+"""A table is shrunken if this share of its z-scores is under that part of their p-values' own."""
+ROUNDED_ESTIMATE = 0.02
+"""A log fold change whose t was only rounded to 0 is smaller than this."""
 c = pl.col
 
 
@@ -171,6 +177,37 @@ def check_log_p(rows: pl.DataFrame, path: Path, columns: Mapping[str, str]) -> N
         raise InputError(
             f"Column {columns['log_p']!r} of {path} is read as minus log10 p, but never exceeds 1. "
             "If it holds p-values, name it with --columns p=NAME."
+        )
+
+
+def check_shrunken(rows: pl.DataFrame, path: Path, allow: Collection[str]) -> None:
+    """DESeq2's lfcShrink keeps the p-values of the estimates that it replaces."""
+    if not {"estimate", "se", "p"} <= set(rows.columns):
+        return
+    telling = rows.with_columns(z=_z_of_p(rows)).filter(
+        c("z").is_finite() & (c("z") > special.ndtri(0.75)), c("se") > 0
+    )
+    shrunken = telling.filter(c("estimate").abs() < SHRUNK_Z * c("z") * c("se"))
+    if len(shrunken) >= max(LEAST_ROWS, SHRUNK_SHARE * len(telling)):
+        refuse(
+            "error-column",
+            allow,
+            f"In {path}, log2FoldChange over lfcSE is smaller than the p-values say, as after "
+            "lfcShrink. Those are no estimates and standard errors: give the table of results().",
+        )
+
+
+def check_thresholded(rows: pl.DataFrame, path: Path, allow: Collection[str]) -> None:
+    """limma's treat tests against a fold change, and gives every gene within it a t of 0."""
+    if not {"estimate", "z"} <= set(rows.columns) or "se" in rows:
+        return
+    within = rows.filter(c("z") == 0, c("estimate").abs() > ROUNDED_ESTIMATE)
+    if len(within) >= max(LEAST_ROWS, STRAY_SHARE * len(rows)):
+        refuse(
+            "error-column",
+            allow,
+            f"In {path}, column t is 0 where logFC is not, as from topTreat, so it gives no "
+            "standard error. Give the topTable of eBayes, and make that fold change the eps.",
         )
 
 

@@ -76,6 +76,7 @@ _PLINK_1 = {
     "se": "se",
 }
 _GENE = f"gene_id geneid gene genes id {FIRST_COLUMN}"
+_DESEQ2 = {"phenotype": _GENE, "estimate": "log2foldchange", "se": "lfcse"}
 
 FORMATS = (
     _row(
@@ -322,7 +323,9 @@ FORMATS = (
         n="n",
         maf="frq",
     ),
-    _row("DESeq2", "log2foldchange lfcse", phenotype=_GENE, estimate="log2foldchange", se="lfcse"),
+    _row("DESeq2", "log2foldchange lfcse stat", **_DESEQ2),
+    # lfcShrink drops `stat`, and its p-values then show that the estimates are not their own.
+    _row("DESeq2", "log2foldchange lfcse", **_DESEQ2, p="pvalue"),
     _row("limma", "logfc aveexpr t", phenotype=_GENE, estimate="logfc", z="t"),
     _row(
         "edgeR", "logfc logcpm pvalue", phenotype=_GENE, estimate="logfc", chisq="lr f", p="pvalue"
@@ -337,6 +340,10 @@ UNUSABLE = {
     "logfc unshrunk.logfc logcpm": (
         "from edgeR's glmTreat, whose p-values test against a fold change and give no standard "
         "error. Use glmQLFTest or glmLRT, and make that fold change the eps."
+    ),
+    "log2foldchange lfcse svalue": (
+        "from DESeq2's lfcShrink, whose fold changes and errors have been shrunk already. Give the "
+        "table of results()."
     ),
 }
 """A file with such a signature is refused, unless the user names its columns."""

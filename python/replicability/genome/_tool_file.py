@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from replicability._data.error_columns import check_name
 from replicability._data.intervals import check_intervals
 from replicability._data.studies import RARE
 from replicability._io.cells import labels
@@ -31,6 +32,7 @@ OTHER_TESTS = "covariates or other tests"
 GENE_HEADING = re.compile("gene|feature|probe|protein|transcript|pheno", re.IGNORECASE)
 DENSE = 4
 """Row numbers reach at most this many times the rows that are left after a filter."""
+NAME_THE_ERROR = f"name the se, or else z, p or log_p, with {HOW_TO_NAME}."
 UNNAMED = "without a variant or a phenotype"
 c = pl.col
 
@@ -83,6 +85,8 @@ class ToolFile:
         path, columns = self.stream.path, dict(self.layout.columns)
         if reading.min_maf > 0 and not {"frequency", "maf"} & set(columns):
             raise InputError(f"{path} has no allele frequencies, so --min-maf cannot apply.")
+        if "se" in columns:
+            check_name(columns["se"], "se", reading.allow, f"In {path}, {NAME_THE_ERROR}")
         if reading.unit is not Unit.STANDARDIZED:
             columns.pop("n", None)
         numbers = [name for role, name in columns.items() if role in NUMERIC_ROLES]
@@ -133,6 +137,10 @@ class ToolFile:
     def _check_numbers(self, rows: pl.DataFrame, reading: Reading) -> None:
         path = self.stream.path
         estimates.check_scale(rows, path)
+        if self.layout.name == "DESeq2":
+            estimates.check_shrunken(rows, path, reading.allow)
+        if self.layout.name == "limma":
+            estimates.check_thresholded(rows, path, reading.allow)
         if "lower" in rows and "upper" in rows:
             for is_ratio, ends in estimates.used_intervals(rows):
                 estimate, lower, upper = (column.to_numpy() for column in ends)
