@@ -285,8 +285,9 @@ class BatchReplicabilityEstimator(
     study, predictor, outcome, se, variance, covariates, metric, mcse, \
 random_state, n_jobs, verbose, allow
         As in `ReplicabilityEstimator`.
-    robust : bool, default False
-        Give each study's slope its heteroskedasticity-robust (HC2) standard error.
+    robust : bool, optional
+        Give each study's slope its heteroskedasticity-robust (HC2) standard error. By default, if
+        `fit` finds the ordinary errors clearly too small, every slope gets the larger of the two.
     family, pair, cluster, interaction, standardize, baseline, within_study_correlation, missing
         As in `ReplicabilityEstimator`, for a long table. `Matrices` take only `standardize`.
 

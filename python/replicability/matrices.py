@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from replicability import _core
 from replicability._data import columns
 from replicability._data.account import LEAST_USABLE
+from replicability._data.design import Estimand
 from replicability._data.individuals import covariate_columns
-from replicability._data.reductions import slopes
+from replicability._data.reductions import slopes, spread
 from replicability._data.sources import Reduced, Roles, Samples, Source, arrange, from_fits
 from replicability._data.studies import STATISTICS
 from replicability._utils.allow import refuse
@@ -66,7 +66,6 @@ class Matrices(Source):
         if roles.covariates is not None or roles.eps is not None:
             raise InputError("Matrices bring their own covariates, and have no eps column.")
         slopes.check_design(roles.design)
-        robust = roles.robust
         listed, study = len(pd.Series(self.study)), self._present_study(roles.allow)
         tables = self._tables(study.index)
         own = {name: table.columns.get_indexer(study.index) for name, table in tables.items()}
@@ -78,30 +77,39 @@ class Matrices(Source):
         triplets, variant, gene = self._pairs()
         codes, labels = columns.labels(study)
         entry, layout = arrange(None, codes, triplets, labels)
-        samples = Samples(entry.astype(np.uint32), len(labels), adjusted, robust)
+        samples = Samples(entry.astype(np.uint32), len(labels), adjusted, roles.robust)
         entries = len(triplets) * len(labels)
         check_size(
             entries * (len(STATISTICS) + 1), "The studies' fits", "Test fewer pairs at once."
         )
+
+        def values(chosen: Ints | slice) -> tuple[Floats, Floats, slopes.Pairs]:
+            x, x_row = _rows("genotypes", self.genotypes, variant[chosen], own["genotypes"])
+            self._check_dosages(x, variant[chosen], study.index, roles.allow)
+            y, y_row = _rows("outcomes", self.outcomes, gene[chosen], own["outcomes"])
+            return x, y, list(zip(x_row.tolist(), y_row.tolist(), strict=True))
+
+        is_needed = roles.needs_robust
+        if is_needed is None:
+            is_needed = slopes.needs_robust(
+                *values(spread.tested_triplets(triplets)), samples, threads
+            )
         fits: dict[str, NDArray[Any]] = {name: np.empty(entries) for name in STATISTICS}
         fits["reason"] = np.empty(entries, dtype=np.uint8)
         step = max(VALUES_AT_ONCE // len(study), 1)
         for start in range(0, len(triplets), step):
             chunk = slice(start, start + step)
-            x, x_row = _rows("genotypes", self.genotypes, variant[chunk], own["genotypes"])
-            self._check_dosages(x, variant[chunk], study.index, roles.allow)
-            y, y_row = _rows("outcomes", self.outcomes, gene[chunk], own["outcomes"])
-            pairs = list(zip(x_row.tolist(), y_row.tolist(), strict=True))
-            for name, values in _core.regress(x, y, pairs, samples, threads).items():
-                fits[name][chunk.start * len(labels) : chunk.stop * len(labels)] = values
+            for name, found in slopes.regress(*values(chunk), samples, threads, is_needed).items():
+                fits[name][chunk.start * len(labels) : chunk.stop * len(labels)] = found
         layout["triplet"] = np.repeat(np.arange(len(triplets)), len(labels))
         layout["study"] = np.tile(layout["study"], len(triplets))
-        studies = from_fits(fits, layout, robust)
+        studies = from_fits(fits, layout, roles.robust or is_needed)
         notes = (
             None if self.variants is None else self.variants.reindex(self.genotypes.index[variant])
         )
         dropped = listed * len(triplets) - int(studies.n.sum())
-        return slopes.under_design(Reduced(studies, dropped, notes=notes), roles.design)
+        reduced = Reduced(studies, dropped, notes=notes, estimand=Estimand(needed_robust=is_needed))
+        return slopes.under_design(reduced, roles.design)
 
     def _present_study(self, allow: Collection[str]) -> "pd.Series[Any]":
         """Each sample that every table has is here with its study. A warning names the others."""

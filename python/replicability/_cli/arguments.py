@@ -266,7 +266,7 @@ def _add_columns(parser: ArgumentParser) -> None:
     group.add_argument(
         "--robust",
         action=BooleanOptionalAction,
-        help="HC2 errors, for unequal spreads (default: for one effect, if clearly larger)",
+        help="HC2 errors, for unequal spreads (default: if clearly larger)",
     )
     group.add_argument("--estimate", metavar="C", help="summary data (default: estimate)")
     spread = group.add_mutually_exclusive_group()

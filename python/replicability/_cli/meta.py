@@ -10,13 +10,14 @@ from replicability._cli import applicable, inputs, shapes
 from replicability._cli.figures import check_figures, write_figure
 from replicability._cli.terminal import say, say_losses, show_table
 from replicability._data.guards import check_studies
-from replicability._data.sources import Reduced, Roles
+from replicability._data.sources import Reduced
 from replicability._data.studies import Studies
 from replicability._data.tables import account_of_rows, reduce_table
 from replicability._io import rows
 from replicability._models.computed import reduce_computed
 from replicability._models.eps import check_pooled_unit, resolve_eps
 from replicability._models.measure import resolve_measure
+from replicability._models.one_effect import OneEffect
 from replicability._utils.allow import allowed
 from replicability._utils.errors import InputError
 from replicability._utils.limits import check_size
@@ -114,15 +115,8 @@ def run(options: Namespace) -> None:
 def _read(options: Namespace) -> Reduced:
     columns, keys = inputs.column_settings(options, options.file), options.triplet or []
     table = inputs.read_columns(options.file, options, columns, keys)
-    allow, design = allowed(options.allow), inputs.design(options)
-    roles = Roles(
-        **columns,
-        triplet=keys,
-        robust=bool(options.robust),
-        robust_if_needed=options.robust is None,
-        allow=allow,
-        design=design,
-    )
+    settings = inputs.design(options).stated() | {"robust": options.robust, "allow": options.allow}
+    roles = replace(OneEffect(**columns, **settings)._roles(), triplet=keys)
     threads = thread_count(None)
     if (recipe := inputs.recipe(options)) is None:
         return reduce_table(table, None, roles, threads)

@@ -86,7 +86,7 @@ class Estimand:
     is_standardized: bool = False
     within_study_correlation: float | None = None
     needed_robust: bool = False
-    """The errors are HC2, although that was not asked for."""
+    """Each error is HC2 where that is larger, although that was not asked for."""
     ignored_ids: str | None = None
     """Ids repeat in this column, but their rows were taken as independent."""
 

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from replicability import _core
 from replicability._data import columns
 from replicability._data.account import Account
 from replicability._data.arms import Arms, two_levels
 from replicability._data.design import SPELLINGS, Estimand
 from replicability._data.missing import check_codes, check_codes_by_triplet, without_missing
 from replicability._data.parts import Parts
-from replicability._data.reductions import spread
+from replicability._data.reductions import slopes, spread
+from replicability._data.reductions.groups import Groups
+from replicability._data.reductions.regression import Regression
 from replicability._data.reductions.rows import Rows, reduce_rows
 from replicability._data.repeats import check_repeats
 from replicability._data.sources import Layout, Reduced, Roles, Samples, as_list, from_fits
@@ -95,9 +96,8 @@ def reduce_individuals(
         ignored_ids = check_repeats(table.remainder(), entry, rows.y, rows.x, roles.allow)
     arms = None if rows.x is None or read.levels else Arms.of(rows.x, entry, layout)
     codes = () if arms is None else arms.codes
-    robust = None if roles.robust_if_needed and not roles.triplet else roles.robust
     if estimand == Estimand():
-        studies = _slopes(rows, arms, robust, layout, threads)
+        studies = _slopes(rows, arms, roles, layout, threads)
         unpaired = np.zeros(len(studies.n), dtype=np.int64)
         estimand = Estimand(codes=codes, is_per_unit=bool(codes))
         needed_robust = studies.robust and not roles.robust
@@ -109,7 +109,7 @@ def reduce_individuals(
             rows = replace(rows, moderator=groups.as_indicator(rows.moderator, entry))
             estimand = replace(estimand, moderator_levels=tuple(f"{c:g}" for c in groups.codes))
         design = replace(roles.design, family=None if estimand.event is None else "binomial")
-        reduction = reduce_rows(rows, layout, design, robust)
+        reduction = reduce_rows(rows, layout, design, roles.robust, roles.needs_robust)
         studies, unpaired = reduction.studies, reduction.unpaired
         needed_robust = reduction.needed_robust
         has_arms = arms is None or arms.are_everywhere
@@ -124,30 +124,37 @@ def reduce_individuals(
     )
 
 
-def _slopes(
-    rows: Rows, arms: Arms | None, robust: bool | None, layout: Layout, threads: int
-) -> Studies:
+def _slopes(rows: Rows, arms: Arms | None, roles: Roles, layout: Layout, threads: int) -> Studies:
     """Independent normal rows need no design: the model has their intercepts and residual SDs."""
-    group = rows.entry.astype(np.uint32)
-
-    def fit(robust: bool) -> Studies:
-        assert rows.x is not None
-        samples = Samples(group, len(layout["study"]), rows.covariates, robust)
-        only_pair = [(0, 0)]
-        fits = _core.regress(rows.x[None], rows.y[None], only_pair, samples, threads)
-        return from_fits(fits, layout, robust)
-
-    studies = fit(bool(robust))
-    if robust is None:
-        other = fit(robust=True)
-        ratios = spread.variance_ratios(studies.se, other.se)
-        if spread.is_material(ratios) and spread.is_clear(
-            ratios, rows.regression(rows.complete(), layout)
-        ):
-            studies = other
+    is_needed = roles.needs_robust
+    if is_needed is None:
+        is_needed = _needs_robust(rows.of_entries(spread.tested_entries(layout)), layout, threads)
+    fits = slopes.regress(*_one_pair(rows, layout, roles.robust), threads, is_needed)
+    studies = from_fits(fits, layout, roles.robust or is_needed)
     if arms is None or (arms.gap == 1).all():
         return studies
     return replace(studies, arm_gap=arms.gap[:-1])
+
+
+def _one_pair(
+    rows: Rows, layout: Layout, robust: bool
+) -> tuple[Floats, Floats, slopes.Pairs, Samples]:
+    """The table is one pair of an x and a y, with a group of samples for each entry."""
+    assert rows.x is not None
+    samples = Samples(rows.entry.astype(np.uint32), len(layout["study"]), rows.covariates, robust)
+    return rows.x[None], rows.y[None], [(0, 0)], samples
+
+
+def _needs_robust(rows: Rows, layout: Layout, threads: int) -> bool:
+    def rows_of(entries: spread.Mask) -> Regression:
+        chosen = rows.of_entries(entries)
+        return chosen.regression(chosen.complete(), layout)
+
+    ordinary, robust = (
+        slopes.regress(*_one_pair(rows, layout, kind), threads)["se"] for kind in (False, True)
+    )
+    triplets = Groups.of(layout["triplet"], len(layout["triplets"]))
+    return spread.needs_robust(ordinary, robust, triplets, rows_of)
 
 
 def _measure(estimand: Estimand, has_arms: bool) -> str | None:

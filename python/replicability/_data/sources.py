@@ -44,8 +44,8 @@ class Roles:
     triplet: Sequence[Hashable] = ()
     eps: Hashable = None
     robust: bool = False
-    robust_if_needed: bool = False
-    """The rows of one effect then get HC2 errors if the ordinary ones are clearly too small."""
+    needs_robust: bool | None = False
+    """If true, each error is HC2 where that is larger. With None, the rows decide."""
     allow: frozenset[str] = frozenset()
     """The user has allowed the data that these guards would stop."""
     design: Design = field(default_factory=Design)

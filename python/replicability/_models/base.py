@@ -57,7 +57,7 @@ class Model[FitT: Fit]:
     se: Hashable = None
     variance: Hashable = None
     covariates: Sequence[Hashable] | str | None = None
-    robust: bool | None = False
+    robust: bool | None = None
     family: str | None = None
     pair: Hashable = None
     cluster: Hashable = None
@@ -142,7 +142,7 @@ class Model[FitT: Fit]:
         return Roles(
             **columns,
             robust=bool(self.robust),
-            robust_if_needed=self.robust is None,
+            needs_robust=None if self.robust is None else False,
             allow=allowed(self.allow),
             design=design,
         )

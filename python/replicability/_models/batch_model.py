@@ -132,7 +132,7 @@ class BatchModel(Model[BatchFit]):
 
     def reduce(self, X: Any, y: Any = None) -> Reduced:
         """The result holds each study's own fit. Every method takes it in place of X and y."""
-        roles = self._roles()
+        roles = self._scoring_roles()
         if y is None and self.outcome is None and self.__sklearn_is_fitted__():
             seen = self._fitted().outcome_name
             if seen in list(getattr(X, "columns", ())):
@@ -180,6 +180,13 @@ class BatchModel(Model[BatchFit]):
             raise InputError("triplet must name the column, or columns, that identify an effect.")
         eps_column = self.eps if isinstance(self.eps, str) else None
         return replace(super()._roles(), triplet=keys, eps=eps_column)
+
+    def _scoring_roles(self) -> Roles:
+        """Later rows get the errors that `fit` chose, so no triplet's depend on its company."""
+        roles = self._roles()
+        if self.robust is not None or not self.__sklearn_is_fitted__():
+            return roles
+        return replace(roles, needs_robust=self._fitted().estimand.needed_robust)
 
     def _read(self, X: Any, y: Any, roles: Roles) -> Reduced:
         if isinstance(X, Reduced):

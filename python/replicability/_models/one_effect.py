@@ -62,7 +62,6 @@ class OneEffect(Model[OneFit]):
     _SAVED_AS = "ReplicabilityEstimator"
     _FIT_TYPE = OneFit
 
-    robust: bool | None = None
     priors: Priors | None = None
     k: int | None = None
     measure: str | None = None

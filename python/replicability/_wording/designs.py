@@ -50,7 +50,7 @@ def method_notes(estimand: Estimand) -> list[str]:
     if estimand.needed_robust:
         notes.append(
             "The outcome's spread changes with the predictor, so that ordinary standard errors "
-            "were clearly too small. Heteroskedasticity-robust (HC2) ones were used."
+            "were clearly too small. Heteroskedasticity-robust (HC2) ones were used where larger."
         )
     if estimand.ignored_ids is not None:
         notes.append(

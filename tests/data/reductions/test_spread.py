@@ -1,12 +1,13 @@
-"""One effect gets robust errors where the ordinary ones are clearly too small, and only there."""
+"""Rows get robust errors where the ordinary ones are clearly too small, and only there."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from replicability import ReplicabilityEstimator
+from replicability import BatchReplicabilityEstimator, Priors, ReplicabilityEstimator
 from replicability._data.design import Design
 from replicability._data.sources import Roles
 from replicability._data.tables import reduce_table
+from replicability.matrices import Matrices
 
 
 def project(random, arms=(20, 100), sds=(3, 1), sites=3, noise="normal"):
@@ -17,7 +18,7 @@ def project(random, arms=(20, 100), sds=(3, 1), sites=3, noise="normal"):
 
 def share_robust(design, **world):
     random = np.random.default_rng(0)
-    roles = Roles("study", "x", "y", robust_if_needed=True, design=design)
+    roles = Roles("study", "x", "y", needs_robust=None, design=design)
     fits = (reduce_table(project(random, **world), None, roles, 1) for _ in range(30))
     return np.mean([fit.estimand.needed_robust for fit in fits])
 
@@ -49,3 +50,54 @@ def test_the_fit_is_the_robust_one_and_says_so(command, tmp_path):
     assert command("fit", tmp_path / "fit.nc") == printed
     assert "(HC2) ones were used" in command("meta", path)
     assert "HC2" not in command(*words, "--no-robust")
+
+
+def qtls(share, triplets=300, seed=0):
+    """In a `share` of the triplets, the SD grows with the dosage of a rare allele."""
+    random, people = np.random.default_rng(seed), 600
+    x = random.binomial(2, random.uniform(0.02, 0.15, (triplets, 1)), (triplets, people))
+    effect = (random.random(triplets) < 0.15) * random.normal(size=triplets)
+    sd = 1 + x * (random.random((triplets, 1)) < share)
+    y = effect[:, None] * x + sd * random.normal(size=x.shape)
+    study, pairs = pd.Series(np.arange(people) % 3), [(i, i) for i in range(triplets)]
+    return Matrices(pd.DataFrame(x), pd.DataFrame(y), study, pairs), effect
+
+
+def long(matrices):
+    x, y = (matrix.stack() for matrix in (matrices.genotypes, matrices.outcomes))
+    table = pd.DataFrame({"x": x, "y": y}).rename_axis(["triplet", "person"]).reset_index()
+    return table.assign(study=table.pop("person") % 3)
+
+
+def batch(**settings):
+    return BatchReplicabilityEstimator(0.2, outcome="y", mcse=0.03, random_state=0, **settings)
+
+
+@pytest.mark.parametrize("share", [0, 0.1])
+@pytest.mark.parametrize("form", [long, lambda matrices: matrices], ids=["table", "matrices"])
+def test_a_batch_gets_the_larger_errors_only_if_some_triplets_need_them(form, share):
+    data = form(qtls(share)[0])
+    chosen, ordinary, robust = (batch(robust=r).reduce(data) for r in (None, False, True))
+    expected = np.maximum(ordinary.studies.se, robust.studies.se) if share else ordinary.studies.se
+    np.testing.assert_array_equal(chosen.studies.se, expected)
+    assert chosen.estimand.needed_robust == (share > 0)
+    assert batch(standardize=True).reduce(data).estimand.needed_robust == (share > 0)
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_later_rows_get_the_errors_that_the_fit_chose(share, tmp_path):
+    batch(priors=Priors()).fit(long(qtls(share, 30)[0])).save(tmp_path / "batch.nc")
+    fitted = BatchReplicabilityEstimator.load(tmp_path / "batch.nc")
+    assert fitted.reduce(long(qtls(1 - share, 30)[0])).studies.robust == bool(share)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("share", "most"), [(0, 0.07), (0.1, 0.07), (1, 0.09)])
+def test_the_discovery_list_keeps_near_its_rate(share, most):
+    is_false = []
+    for seed in range(5):
+        matrices, effect = qtls(share, 1500, seed)
+        found = batch().fit(matrices).discoveries(matrices, fdr=0.05)
+        is_false += list(abs(effect[found.index[found["discovery"]].codes[0]]) <= 0.2)
+    print(f"\nunequal spreads in {share:.0%} of the triplets: {np.mean(is_false):.1%} false")
+    assert np.mean(is_false) < most

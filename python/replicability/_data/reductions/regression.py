@@ -45,6 +45,10 @@ class Regression:
             cluster=None if self.cluster is None else self.cluster[rows],
         )
 
+    def of_entries(self, chosen: NDArray[np.bool_]) -> Self:
+        """The other entries are left without rows."""
+        return self if chosen.all() else self.take(self.entries.to_rows(chosen))
+
 
 @dataclass(frozen=True)
 class Estimates:

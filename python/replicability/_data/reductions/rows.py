@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from replicability._data.design import SPELLINGS, Design
 from replicability._data.reductions import spread
@@ -46,6 +48,17 @@ class Rows:
         entry = self.entry[rows].astype(np.min_scalar_type(self.entry.max(initial=0)))
         return rows[np.argsort(entry, kind="stable")]
 
+    def of_entries(self, chosen: NDArray[np.bool_]) -> Self:
+        """Only the rows of the chosen entries are kept, with what a plain regression needs."""
+        rows = np.flatnonzero(np.append(chosen, False)[self.entry])
+        return replace(
+            self,
+            entry=self.entry[rows],
+            y=self.y[rows],
+            x=None if self.x is None else self.x[rows],
+            covariates=[column[rows] for column in self.covariates],
+        )
+
     def regression(self, source: Ints, layout: Layout) -> Regression:
         """`source` lists the complete rows."""
         return Regression(
@@ -67,9 +80,11 @@ class Reduction:
     needed_robust: bool = False
 
 
-def reduce_rows(table: Rows, layout: Layout, design: Design, robust: bool | None) -> Reduction:
-    """The design's `family` is resolved. With `robust=None`, the data decide."""
-    _check(table, design, bool(robust))
+def reduce_rows(
+    table: Rows, layout: Layout, design: Design, robust: bool, needs_robust: bool | None
+) -> Reduction:
+    """The design's `family` is resolved. The last two arguments are those of `Roles`."""
+    _check(table, design, robust)
     source = table.complete()
     rows = table.regression(source, layout)
     complete = used = rows.entries.sizes
@@ -82,12 +97,14 @@ def reduce_rows(table: Rows, layout: Layout, design: Design, robust: bool | None
         found = _logistic(rows) if table.pair is None else _conditional_logistic(rows)
         return Reduction(_as_studies(found, used, layout), complete - used)
 
-    ordinary, needed_robust = least_squares(rows, bool(robust)), False
-    if robust is None and table.cluster is None and rows.has_intercept:
+    ordinary = least_squares(rows, robust)
+    if table.cluster is not None or not rows.has_intercept:
+        needs_robust = False
+    elif needs_robust is None:
+        needs_robust = _needs_robust(rows, ordinary, layout)
+    if needs_robust:
         other = least_squares(rows, robust=True)
-        ratios = spread.variance_ratios(*(fit.se * (fit.reason == 0) for fit in (ordinary, other)))
-        if spread.is_material(ratios) and spread.is_clear(ratios, rows):
-            ordinary, needed_robust = other, True
+        ordinary = replace(other, se=np.maximum(other.se, ordinary.se))
     if table.cluster is not None and design.standardize:
         # One cluster variance suits studies on different scales only in their own SDs.
         rows = replace(rows, y=ratio(rows.y, rows.entries.to_rows(ordinary.sigma)))
@@ -96,7 +113,14 @@ def reduce_rows(table: Rows, layout: Layout, design: Design, robust: bool | None
     studies = _as_studies(found, used, layout)
     if design.standardize:
         studies = standardized(studies, np.where(found.reason == 0, ordinary.df, np.nan))
-    return Reduction(studies, complete - used, needed_robust)
+    return Reduction(studies, complete - used, needs_robust)
+
+
+def _needs_robust(rows: Regression, ordinary: Estimates, layout: Layout) -> bool:
+    tested = rows.of_entries(spread.tested_entries(layout))
+    fits = ordinary, least_squares(tested, robust=True)
+    ordinary_se, robust_se = (fit.se * (fit.reason == 0) for fit in fits)
+    return spread.needs_robust(ordinary_se, robust_se, rows.triplets, tested.of_entries)
 
 
 def _check(table: Rows, design: Design, robust: bool) -> None:

@@ -7,47 +7,84 @@ squares, and e its residual. A study's HC2 variance over its ordinary one is the
 
 With one spread, R has the mean 1 and the variance (kurtosis - 1) * sum((a - 1/n)^2). In equal arms
 every a is 1/n, and the two errors are the same.
+
+Each triplet is tested by the mean R of its studies. The choice holds for a whole batch.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
-from replicability._data.reductions.groups import Basis, ratio
+from replicability._data.reductions.groups import Basis, Groups, ratio
 from replicability._data.reductions.regression import Regression
-from replicability._utils.types import Floats
+from replicability._data.sources import Layout
+from replicability._data.studies import stable_keys
+from replicability._utils.types import Floats, Ints
 
 MATERIAL = 1.2
 """If the true variance is so many times the stated one, a 95% interval covers under 93%."""
-CLEAR = float(special.ndtri(0.99))
+LEVEL = 0.01
 """The mean of R must exceed 1 at this one-sided level."""
 LEAST_ROWS = 5
 """About 1 / sum(a^2) rows decide a slope. An HC2 error that rests on fewer is mostly noise."""
+TESTED_TRIPLETS = 300
+LEAST_SHARE = 0.03
+"""This share of a batch's triplets must be clear, so that an odd one does not decide for all."""
+
+type Mask = NDArray[np.bool_]
 
 
-def variance_ratios(ordinary_se: Floats, robust_se: Floats) -> Floats:
-    """A study that lacks either error gets NaN."""
+def tested_triplets(triplets: pd.Index) -> Ints:
+    """The triplets are chosen by their ids, so that the order of the rows changes nothing."""
+    return np.sort(np.argsort(stable_keys(triplets))[:TESTED_TRIPLETS])
+
+
+def tested_entries(layout: Layout) -> Mask:
+    return np.isin(layout["triplet"], tested_triplets(layout["triplets"]))
+
+
+def needs_robust(
+    ordinary_se: Floats, robust_se: Floats, triplets: Groups, rows_of: Callable[[Mask], Regression]
+) -> bool:
+    """The errors are by entry. `rows_of` gives the rows of some entries, which few cases need."""
     both = (ordinary_se > 0) & (robust_se > 0)
-    return np.where(both, ratio(robust_se, ordinary_se) ** 2, np.nan)
+    ratios = np.where(both, ratio(robust_se, ordinary_se) ** 2, 0)
+    suspects = both & triplets.to_rows(_is_material(ratios, both, triplets))
+    if not suspects.any():
+        return False
+    p = np.sort(_p_values(ratios, suspects, triplets, rows_of(suspects)))
+    tests = np.count_nonzero(triplets.sum(both) > 1)
+    # This is Simes's test that no triplet needs them. For one triplet it is that triplet's own.
+    is_clear = (p * tests < LEVEL * np.arange(1, len(p) + 1)).any()
+    return bool(is_clear and np.count_nonzero(p < LEVEL) >= LEAST_SHARE * tests)
 
 
-def is_material(ratios: Floats) -> bool:
+def _mean(values: Floats, known: Mask, triplets: Groups) -> Floats:
+    return ratio(triplets.sum(values * known), triplets.sum(known))
+
+
+def _is_material(ratios: Floats, known: Mask, triplets: Groups) -> Mask:
     """Two studies must have both errors, or the fit would be lost with the ordinary ones."""
-    known = ratios[~np.isnan(ratios)]
-    return len(known) > 1 and bool(known.mean() > MATERIAL)
+    return (triplets.sum(known) > 1) & (_mean(ratios, known, triplets) > MATERIAL)
 
 
-def is_clear(ratios: Floats, rows: Regression) -> bool:
+def _p_values(ratios: Floats, known: Mask, triplets: Groups, rows: Regression) -> Floats:
+    """Each triplet whose mean R is material has a one-sided p-value."""
     entries = rows.entries
     basis = Basis(entries, (*rows.others, rows.x, rows.y))
     share, squared_residual = (unit**2 for unit in basis.directions[-2:])
     # Both columns sum to 1 in each study.
     concentration = entries.sum(share**2)
-    known = ~np.isnan(ratios) & (concentration <= 1 / LEAST_ROWS)
-    if not is_material(ratios[known]):
-        return False
-    n = entries.sizes[known]
-    imbalance = concentration[known] - 1 / n
-    kurtosis = np.average(n * entries.sum(squared_residual**2)[known], weights=n)
-    sd_of_mean = np.sqrt(max((kurtosis - 1) * imbalance.sum(), 0)) / len(n)
+    known = known & (concentration <= 1 / LEAST_ROWS)
+    n = entries.sizes * known
+    imbalance = triplets.sum(known * concentration - ratio(known, n))
+    kurtosis = ratio(triplets.sum(n**2 * entries.sum(squared_residual**2)), triplets.sum(n))
+    sd_of_mean = ratio(np.sqrt(np.maximum((kurtosis - 1) * imbalance, 0)), triplets.sum(known))
+    material = _is_material(ratios, known, triplets)
     # A ratio of variances is skewed. Its log has the same SD, to first order, and is nearer normal.
-    return bool(np.log(ratios[known].mean()) > CLEAR * sd_of_mean)
+    with np.errstate(divide="ignore"):
+        z = np.log(_mean(ratios, known, triplets)[material]) / sd_of_mean[material]
+    return np.asarray(special.ndtr(-z))
