@@ -45,9 +45,6 @@ if TYPE_CHECKING:
     from replicability import BatchReplicabilityEstimator
     from replicability.genome import GenotypeFiles, LongFile, StudyFiles, WideFiles
 
-LIST_COUNTS = ("rows by ", "discoveries by ")
-"""`gene_list.counts` names its counts so."""
-
 
 def run(options: Namespace) -> None:
     kind, paths = batch_inputs.kind_of(options)
@@ -112,9 +109,6 @@ def _summarise(
     if clear.are_hidden:
         say(hidden_effects_note(clear, min(_shared_eps(eps, scale), default=None), scale), "")
     counts = dict(summary["counts"])
-    listed = {
-        what.split()[0]: counts.pop(what) for what in list(counts) if what.startswith(LIST_COUNTS)
-    }
     say(f"Wrote {counts.pop('triplets', 0):,} triplets to {options.out}.")
     say(*(f"{what}: {count:,}" for what, count in sorted(counts.items())), indent=2)
     # A run of format 1 has no account.
@@ -124,7 +118,7 @@ def _summarise(
             show(f"  {line}")
     if unit := summary.get("unit"):
         say(unit)
-    if options.by:
+    if listed := summary.get("genes"):
         say(
             f"Wrote the list by {' and '.join(options.by)}, best first, to {options.by_out}. "
             f"Discoveries in it: {listed['discoveries']:,} of {listed['rows']:,}."
@@ -302,9 +296,8 @@ def _in_memory(
     if genes is not None:
         rows.write(options.by_out, [genes.table], context)
     counts = reduced.counts | reduced.omissions() | scoring.counts | list_counts(listed)
-    counts |= {} if genes is None else gene_list.counts(genes.table)
     found = {"counts": counts, "clear_effects": scoring.clear_effects().to_plain()}
-    summary = context | found
+    summary = context | found | {"genes": None if genes is None else gene_list.counts(genes.table)}
     if _reports_all(options):
         digest = scoring.digest(with_ladder=genes is None)
         digest = digest if genes is None else digest._with_genes(genes, options.by)

@@ -184,8 +184,4 @@ def lead_ids(found: pd.DataFrame, keys: Sequence[Hashable]) -> pd.Index:
 
 def counts(found: pd.DataFrame) -> dict[str, int]:
     """A run's summary gives these counts of a `table`."""
-    by = " and ".join(map(str, found.index.names))
-    return {
-        f"rows by {by}": len(found),
-        f"discoveries by {by}": int(found["discovery"].sum()),
-    }
+    return {"rows": len(found), "discoveries": int(found["discovery"].sum())}

@@ -108,15 +108,13 @@ def publish(scored: Scored, out: ResultFolder | Path) -> dict[str, Any]:
     for receipt in scored.receipts:
         counts.update(receipt.counts)
     clear = reduce(add, (ClearEffects.from_plain(one.clear_effects) for one in scored.receipts))
-    lists = list_counts(listed) | (
-        {} if scored.genes is None else gene_list.counts(scored.genes.table)
-    )
     described = context(run.fitted())
     accounts = [run.staged.account, *(receipt.account for receipt in scored.receipts)]
     summary = {
         MARK: FORMAT_VERSION,
         **described,
-        "counts": dict(sorted((dict(+counts) | lists).items())),
+        "counts": dict(sorted((dict(+counts) | list_counts(listed)).items())),
+        "genes": None if scored.genes is None else gene_list.counts(scored.genes.table),
         "clear_effects": clear.to_plain(),
         "account": Account.total(map(Account.from_json, accounts)).to_json(),
         "unit": run.files.unit(),

@@ -19,7 +19,7 @@ MIXTURE = (
 def notes(found: Findings) -> list[str]:
     """The notes account for what was read. The headline has the counts of what was found."""
     digest = found.digest
-    told = ("triplets", "discoveries", "status ok", "rows by ")
+    told = ("triplets", "discoveries", "status ok")
     counts = {
         name.replace("triplet", found.noun).replace("_", " "): count
         for name, count in sorted(found.counts.items())
