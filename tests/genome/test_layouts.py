@@ -64,6 +64,7 @@ NAMED = {
 }
 GENES = {
     "DESeq2": "=rs baseMean=n log2FoldChange=b_alt lfcSE=se stat=z_alt pvalue=p padj=p",
+    "DESeq2/no stat": "=rs baseMean=n log2FoldChange=b_alt lfcSE=se pvalue=p padj=p",
     "limma": "=rs logFC=b_alt AveExpr=n t=z_alt P.Value=p adj.P.Val=p B=n",
     "edgeR": "=rs logFC=b_alt logCPM=n F=chisq PValue=p FDR=p",
     "edgeR/exact": "genes=rs logFC=b_alt logCPM=n PValue=p FDR=p",

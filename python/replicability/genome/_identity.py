@@ -50,8 +50,12 @@ def changes(recorded: dict[str, Any], identity: dict[str, Any]) -> list[str]:
     """The result names what differs between an earlier run and this one."""
     if "analyses" not in recorded:
         # Format 1 recorded the defaults of its day, and such a run goes on under them.
-        defaults = {"analysis": "hierarchical", "priors": saved.encode(EmpiricalBayes())}
-        unset = {"analysis": "auto", "priors": None}
+        defaults = {
+            "analysis": "hierarchical",
+            "priors": saved.encode(EmpiricalBayes()),
+            "robust": False,
+        }
+        unset = {"analysis": "auto", "priors": None, "robust": None}
         same = [
             name
             for name in unset

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 
 from replicability._data.account import Account
-from replicability._data.design import Design
+from replicability._data.design import Design, Estimand
 from replicability._data.reductions import slopes
 from replicability._data.sources import Reduced, Roles, arrange, from_fits
 from replicability._data.studies import RARE, REASONS, STATISTICS
@@ -140,6 +140,8 @@ class GenotypeFiles(Streamed):
             # Absent samples are reported once.
             tests = replace(tests, study=matrices._present_study(roles.allow))
             reduced = replace(matrices, study=tests.study).reduce(roles, threads)
+            # The first variants choose the kind of error for all.
+            roles = replace(roles, needs_robust=reduced.estimand.needed_robust)
             studies = reduced.studies
             assert reduced.notes is not None
             triplets = pl.from_pandas(matrices.pairs).hstack(pl.from_pandas(reduced.notes))
@@ -149,6 +151,7 @@ class GenotypeFiles(Streamed):
                 study=pl.Series(studies.labels.astype(str)).gather(studies.study),
                 reason=np.where(is_rare, np.uint8(REASONS.index(RARE)), studies.reason),
                 listed=listed,
+                needed_robust=reduced.estimand.needed_robust,
                 **{name: getattr(studies, name) for name in STATISTICS},
             )
 
@@ -162,7 +165,9 @@ class GenotypeFiles(Streamed):
         order = np.argsort(entry)
         fits = {name: rows[name].to_numpy()[order] for name in (*STATISTICS, "reason")}
         dropped = rows["listed"][0] * len(notes) - int(fits["n"].sum())
-        reduced = Reduced(from_fits(fits, layout, roles.robust), dropped, notes=notes)
+        estimand = Estimand(needed_robust=rows["needed_robust"][0])
+        studies = from_fits(fits, layout, roles.robust or estimand.needed_robust)
+        reduced = Reduced(studies, dropped, notes=notes, estimand=estimand)
         return slopes.under_design(reduced, roles.design)
 
     def _tests(self) -> _Tests:

@@ -77,7 +77,7 @@ class Run:
         )
 
     def reduce(self, batch: ManyEffects, rows: pl.DataFrame) -> Reduced:
-        return self.files.reduce_rows(rows, batch._roles(), thread_count(self.n_jobs))
+        return self.files.reduce_rows(rows, batch._scoring_roles(), thread_count(self.n_jobs))
 
     def fitted(self) -> ManyEffects:
         batch = ManyEffects.load(self.work.path / ESTIMATOR)

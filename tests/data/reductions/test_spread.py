@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from bed_reader import to_bed
 from replicability import BatchReplicabilityEstimator, Priors, ReplicabilityEstimator
 from replicability._data.design import Design
 from replicability._data.sources import Roles
 from replicability._data.tables import reduce_table
+from replicability.genome import GenotypeFiles
 from replicability.matrices import Matrices
 
 
@@ -89,6 +91,33 @@ def test_later_rows_get_the_errors_that_the_fit_chose(share, tmp_path):
     batch(priors=Priors()).fit(long(qtls(share, 30)[0])).save(tmp_path / "batch.nc")
     fitted = BatchReplicabilityEstimator.load(tmp_path / "batch.nc")
     assert fitted.reduce(long(qtls(1 - share, 30)[0])).studies.robust == bool(share)
+
+
+def test_genotype_files_choose_once_for_all_windows(tmp_path, monkeypatch):
+    """Only the first window's variants have unequal spreads."""
+    unequal, equal = qtls(1, 20)[0], qtls(0, 20, seed=1)[0]
+    x = pd.concat([unequal.genotypes, equal.genotypes], ignore_index=True)
+    y = pd.concat([unequal.outcomes, equal.outcomes], ignore_index=True).rename(
+        columns="s{}".format
+    )
+    to_bed(
+        tmp_path / "g.bed",
+        x.to_numpy(np.float32).T.copy(),
+        {"iid": y.columns, "sid": x.index.map("v{}".format)},
+    )
+    places = pd.DataFrame({"#chr": 1, "start": 0, "end": 1, "id": y.index.map("g{}".format)})
+    places.join(y).to_csv(tmp_path / "y.bed", sep="\t", index=False)
+    unequal.study.set_axis(y.columns).rename("study").rename_axis("sample").to_csv(
+        tmp_path / "samples.csv"
+    )
+    (tmp_path / "pairs.csv").write_text("".join(f"v{i},g{i}\n" for i in x.index))
+    monkeypatch.setattr("replicability.genome._individuals.DOSAGES_AT_ONCE", 20 * x.shape[1])
+    paths = (tmp_path / name for name in ("g.bed", "y.bed", "samples.csv"))
+    files = GenotypeFiles(*paths, pairs=tmp_path / "pairs.csv")
+    chosen, ordinary, robust = (batch(robust=r).reduce(files) for r in (None, False, True))
+    assert chosen.estimand.needed_robust
+    larger = np.maximum(ordinary.studies.se, robust.studies.se)
+    np.testing.assert_array_equal(chosen.studies.se, larger)
 
 
 @pytest.mark.slow

@@ -50,8 +50,8 @@ def needs_robust(
     ordinary_se: Floats, robust_se: Floats, triplets: Groups, rows_of: Callable[[Mask], Regression]
 ) -> bool:
     """The errors are by entry. `rows_of` gives the rows of some entries, which few cases need."""
-    both = (ordinary_se > 0) & (robust_se > 0)
-    ratios = np.where(both, ratio(robust_se, ordinary_se) ** 2, 0)
+    both = (ordinary_se > 0) & (robust_se > 0) & np.isfinite(ordinary_se)
+    ratios = np.divide(robust_se, ordinary_se, out=np.zeros(len(both)), where=both) ** 2
     suspects = both & triplets.to_rows(_is_material(ratios, both, triplets))
     if not suspects.any():
         return False
