@@ -225,15 +225,26 @@ impl<S: Simd> Level<S> {
         }
     }
 
-    /// Records the level at a further draw of its members, around `mean`. The chains stay put.
+    /// As `draw_members`. `row` records the level at a further draw of them, around `spare_mean`,
+    /// which the chains forget.
     #[inline(always)]
-    pub fn record_spare(&self, random: &mut Random<S>, mean: Lanes<S>, row: &mut [Cell]) {
-        let between = self.spreads.tau * self.spreads.tau;
-        for (mut member, cell) in self.members.iter().copied().zip(&mut *row) {
-            member.deviation = member.draw(member.estimate - mean, between, random.normal());
-            *cell = *member.recorded(mean);
+    pub fn draw_members_twice(
+        &mut self,
+        random: &mut Random<S>,
+        spare_mean: Lanes<S>,
+        row: &mut [Cell],
+    ) {
+        let (mean, between) = (self.mean, self.spreads.tau * self.spreads.tau);
+        let inverse = 1.0 / between;
+        for (member, cell) in self.members.iter_mut().zip(&mut *row) {
+            let (z, spare_z) = random.opposed_normals();
+            let mut spare = *member;
+            spare.deviation = spare.draw(member.estimate - spare_mean, between, spare_z);
+            let deviation = member.draw(member.estimate - mean, between, z);
+            member.redraw_mixing(random, deviation, inverse);
+            *cell = *spare.recorded(spare_mean);
         }
-        self.record_generative(mean, row);
+        self.record_generative(spare_mean, row);
     }
 
     /// Writes the members, the mean, the mean again in the place of a new member, and tau.

@@ -22,6 +22,10 @@ const TAIL_WIDTH: f64 = 0.25;
 
 /// The ratio of two scales beyond which ordinary steps are too slow to cross between them.
 const WIDE: f64 = 30.0;
+/// Within this many of its widths, a prior's heavy tail still covers what vague data suggest.
+const COVERED: f32 = 4.0;
+/// Where the posterior is much like the prior, one turn in so many is still a walk.
+const TURNS_PER_RARE_WALK: usize = 4;
 
 /// Beyond the range a size is as good as zero or infinite.
 pub fn size(value: f64) -> f32 {
@@ -87,18 +91,21 @@ impl<const N: usize> Mixture<N> {
     /// Picks a bump, and inverts its distribution function.
     #[inline(always)]
     pub fn draw<S: Simd>(&self, random: &mut Random<S>) -> Lanes<S> {
-        let pick = random.uniform() * N as f32;
-        let simd = pick.simd;
+        let place = random.uniform();
+        let simd = place.simd;
         let first = self.0[0];
         let (mut centre, mut width) = (splat(simd, first.centre), splat(simd, first.width));
         let mut kept = splat(simd, first.kept);
-        for (index, bump) in self.0.iter().enumerate().skip(1) {
-            let chosen = pick.simd_gt(index as f32);
-            centre = chosen.select(splat(simd, bump.centre), centre);
-            width = chosen.select(splat(simd, bump.width), width);
-            kept = chosen.select(splat(simd, bump.kept), kept);
+        if N > 1 {
+            let pick = random.uniform() * N as f32;
+            for (index, bump) in self.0.iter().enumerate().skip(1) {
+                let chosen = pick.simd_gt(index as f32);
+                centre = chosen.select(splat(simd, bump.centre), centre);
+                width = chosen.select(splat(simd, bump.width), width);
+                kept = chosen.select(splat(simd, bump.kept), kept);
+            }
         }
-        let tail = random.uniform() * kept;
+        let tail = place * kept;
         width.mul_add((1.0 - tail) / (tail * (2.0 - tail)).sqrt(), centre)
     }
 
@@ -123,22 +130,28 @@ pub struct Scale {
     stride: f32,
     /// Whether the prior and the data are so far apart that the posterior may span the gap.
     pub wide: bool,
+    /// Whether the data say so little that the posterior is much like the prior.
+    vague: bool,
     /// On the prior, and on where the data put the scale.
     guesses: Mixture<2>,
 }
 
 impl Scale {
     pub fn new(prior: Prior, from_data: Bump) -> Self {
+        let of_prior = Bump::like(prior);
+        let covered = (from_data.centre - of_prior.centre).abs() < COVERED * of_prior.width;
         Self {
             loc: prior.loc as f32,
             precision: size(prior.scale).recip(),
             stride: (STRIDE_PER_WIDTH * from_data.width / from_data.centre).min(REACH),
-            wide: (Bump::like(prior).median() / from_data.median()).ln().abs() > WIDE.ln(),
-            guesses: Mixture([Bump::like(prior), from_data]),
+            wide: (of_prior.median() / from_data.median()).ln().abs() > WIDE.ln(),
+            vague: covered && from_data.width > of_prior.width,
+            guesses: Mixture([of_prior, from_data]),
         }
     }
 
-    /// Even turns walk from the current value, and odd turns guess afresh.
+    /// Even turns walk from the current value, and odd turns guess afresh. With vague data most
+    /// turns guess from the prior alone.
     #[inline(always)]
     pub fn propose<S: Simd>(
         &self,
@@ -146,7 +159,10 @@ impl Scale {
         current: Lanes<S>,
         turn: usize,
     ) -> Proposal<S> {
-        let proposal = if turn.is_multiple_of(2) {
+        let proposal = if self.vague && !turn.is_multiple_of(TURNS_PER_RARE_WALK) {
+            let [of_prior, _] = self.guesses.0;
+            Mixture([of_prior]).propose(random, current)
+        } else if turn.is_multiple_of(2) {
             self.walk(random, current)
         } else {
             self.guesses.propose(random, current)

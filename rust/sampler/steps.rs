@@ -102,12 +102,14 @@ pub fn step_alone<S: Simd>(
         |spreads| evidence::alone(level, spreads),
     );
     if let Some(row) = spare_row {
-        let mean = current.draw_mean(random.normal());
-        level.record_spare(random, mean, row);
+        let (z, spare_z) = random.opposed_normals();
+        level.mean = current.draw_mean(z);
+        level.draw_members_twice(random, current.draw_mean(spare_z), row);
+    } else {
+        let (z, spare_z) = random.normals();
+        level.mean = current.draw_mean(z);
+        level.draw_members(random, spare_z);
     }
-    let (z, spare) = random.normals();
-    level.mean = current.draw_mean(z);
-    level.draw_members(random, spare);
     level.redraw_prior_variance(random);
 }
 
