@@ -97,7 +97,8 @@ def detect(
 
     def loss(stretch: float) -> float:
         batch = sample.batch(unit, _stretched(fisher_z, stretch))
-        found = weights.solve(candidates.likelihoods(batch, threads), sample.weight)
+        likelihoods = candidates.likelihoods(batch, threads)
+        found = weights.solve(likelihoods, sample.weight, start=independent.weights)
         gains[stretch] = sample.weight * (found.log_likelihood - independent.log_likelihood)
         return -float(gains[stretch].sum())
 
