@@ -26,7 +26,7 @@ impl Float for f32 {
         finite: &mut Finite<S>,
     ) -> [mask32x16<S>; 2] {
         let x = Lanes::load_array_ref(finite.0.simd, values);
-        finite.note((x * 0.0).bitcast());
+        finite.0 = x.mul_add(0.0, finite.0);
         [x.simd_gt(upper), x.simd_lt(lower)]
     }
 }
@@ -41,7 +41,7 @@ impl Float for f64 {
         let (low, high) = values.split_at(LANES / 2);
         let simd = finite.0.simd;
         let (low, high) = (f64x8::from_slice(simd, low), f64x8::from_slice(simd, high));
-        finite.note(high.mul_add(0.0, low * 0.0).bitcast());
+        finite.0 = high.mul_add(0.0, low.mul_add(0.0, finite.0.bitcast::<f64x8<S>>())).bitcast();
         [
             low.simd_gt(upper).narrow(high.simd_gt(upper)),
             low.simd_lt(lower).narrow(high.simd_lt(lower)),
@@ -49,24 +49,20 @@ impl Float for f64 {
     }
 }
 
-/// Gathers the bits of 0 times x. For a finite x at most the sign is set, and otherwise it is NaN.
+/// The sum of 0 times each x, in the precision of x. It is +0, without a bit set, until an x is not
+/// finite, and NaN from then on.
 #[derive(Clone, Copy)]
-pub struct Finite<S: Simd>(u32x16<S>);
+pub struct Finite<S: Simd>(Lanes<S>);
 
 impl<S: Simd> Finite<S> {
     #[inline(always)]
     pub fn new(simd: S) -> Self {
-        Self(u32x16::splat(simd, 0))
-    }
-
-    #[inline(always)]
-    fn note(&mut self, product: u32x16<S>) {
-        self.0 |= product;
+        Self(Lanes::splat(simd, 0.0))
     }
 
     #[inline(always)]
     pub fn all(self) -> bool {
-        (self.0 << 1u32).simd_eq(0).all_true()
+        self.0.to_bits().simd_eq(0).all_true()
     }
 }
 
@@ -92,11 +88,11 @@ pub fn word<S: Simd, T: Float>(
 ) -> Signs<S> {
     let zero = i32x16::splat(finite.0.simd, 0);
     let (mut pos, mut neg, mut seen) = (zero, zero, *finite);
-    for row in 0..WORD {
+    for (row, cells) in table[..WORD * width].chunks_exact(width).enumerate() {
         if let Some(ahead) = ahead {
             fetch(table.as_flattened(), ahead.wrapping_add(row * LANES));
         }
-        let [above, below] = T::compare(&table[row * width + column], bounds, &mut seen);
+        let [above, below] = T::compare(&cells[column], bounds, &mut seen);
         // A true lane is -1.
         pos = pos + pos - above.to_vector();
         neg = neg + neg - below.to_vector();

@@ -10,7 +10,7 @@ use super::TILE;
 use super::classify::Float;
 use super::events::Query;
 use super::histograms::Histograms;
-use super::ledger::{self, Ledger};
+use super::ledger::{self, Ledger, Ledgers};
 use super::moments::{Dependence, Moments, Shares};
 use super::tally::Tally;
 use super::tiles::{AsPanels, AsWords, Tile};
@@ -52,7 +52,13 @@ fn rows_of<T>(array: ArrayView3<T>, chain: usize, rows: Range<usize>) -> ArrayVi
     onwards.split_at(Axis(0), rows.len()).0
 }
 
-/// The shares of `query`, or `None` if a draw is not finite.
+pub struct Counted {
+    /// In the query's layout, but without `cond` if there are `ledgers`.
+    pub shares: Shares,
+    pub ledgers: Option<Ledgers>,
+}
+
+/// `None` if a draw is not finite.
 pub fn count<T: Float>(
     level: Level,
     draws: &Draws<T>,
@@ -60,7 +66,7 @@ pub fn count<T: Float>(
     query: &Query,
     dependence: Dependence,
     threads: usize,
-) -> Option<Shares> {
+) -> Option<Counted> {
     let (chains, length, _) = draws.studies.dim();
     let total = chains * length;
     let blocks = total.isqrt().min(BLOCKS);
@@ -88,13 +94,9 @@ pub fn count<T: Float>(
     if finite.contains(&false) {
         return None;
     }
-    let (moments, ledgers) = sums.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let factor = moments.block_factor();
-    let mut shares = dispatch!(level, _simd => moments.finish());
-    if deferred {
-        ledger::settle(level, &ledgers, query, factor, &mut shares, threads);
-    }
-    Some(shares)
+    let (moments, blocks) = sums.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let ledgers = deferred.then(|| Ledgers { blocks, factor: moments.block_factor() });
+    Some(Counted { shares: dispatch!(level, _simd => moments.finish()), ledgers })
 }
 
 /// One thread's way of counting, with its working space.
@@ -153,7 +155,7 @@ mod tests {
     /// Python's tests check the definitions; only here does the portable path run on this CPU.
     #[test]
     fn every_instruction_set_counts_alike() {
-        for studies in [2, 5, 19, 40, 300] {
+        for studies in [2, 5, 19, 40, 520] {
             let effects = Array3::from_shape_fn((2, 333, studies), |(c, d, s)| {
                 ((c + d * d + s * d + s) % 7) as f32 - 3.0
             });
@@ -164,8 +166,14 @@ mod tests {
             };
             let query = Query { studies, ks: (2..=studies).collect(), originals: 0..studies };
             let tables = available().into_iter().map(|(_, level)| {
-                let shares = count(level, &draws, 1.0, &query, Dependence::Chain, 1).unwrap();
-                shares.value.iter().chain(&shares.mcse).map(|x| x.to_string()).collect::<Vec<_>>()
+                let counted = count(level, &draws, 1.0, &query, Dependence::Chain, 1).unwrap();
+                let mut cond = Array3::zeros((2, studies - 1, studies));
+                if let Some(ledgers) = counted.ledgers {
+                    let (value, mcse) = cond.multi_slice_mut((s![0, .., ..], s![1, .., ..]));
+                    ledgers.settle(level, value, mcse, 1);
+                }
+                let Shares { value, mcse, .. } = counted.shares;
+                value.iter().chain(&mcse).chain(&cond).map(|x| x.to_bits()).collect::<Vec<_>>()
             });
             let tables: Vec<_> = tables.collect();
             let two_positive = effects
@@ -174,7 +182,7 @@ mod tests {
                 .filter(|row| row.iter().filter(|&&x| x > 1.0).count() >= 2);
             assert_eq!(
                 tables[0][query.by_k().start],
-                (two_positive.count() as f64 / 666.0).to_string()
+                (two_positive.count() as f64 / 666.0).to_bits()
             );
             assert!(tables.iter().all(|table| *table == tables[0]));
         }

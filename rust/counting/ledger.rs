@@ -11,13 +11,13 @@ use fearless_simd_macros::simd;
 use ndarray::{ArrayViewMut2, Axis};
 
 use super::events::Query;
-use super::moments::{Hits, Met, Shares, share_and_mcse};
+use super::moments::{Hits, Met, share_and_mcse};
 use super::panels::{Entry, Line, PANEL, Panel};
 use crate::simd::{LANES, prefetch_all};
 use crate::threads;
 
 /// A smaller table stays in the cache anyway.
-const LEAST_CELLS: usize = 1 << 16;
+const LEAST_CELLS: usize = 1 << 18;
 /// 64 MB of bits. With more draws than that, the table's cost is spread thin.
 const MOST_VALUES: usize = 1 << 28;
 
@@ -59,38 +59,42 @@ struct Place {
     entry: u16,
 }
 
-/// Appends `cond` to `shares`. Each block brings its ledger and the counts of `cond`'s conditions.
-pub fn settle(
-    level: Level,
-    blocks: &[(Ledger, Vec<u32>)],
-    query: &Query,
-    factor: f64,
-    shares: &mut Shares,
-    threads: usize,
-) {
-    let mut rows = vec![vec![]; query.ks.len()];
-    let longest = blocks.iter().map(|(ledger, _)| ledger.rows.len()).max().unwrap_or(0);
-    // Blocks take turns, so that no addition waits for the one before.
-    for entry in 0..longest {
-        for ((ledger, _), block) in blocks.iter().zip(0..) {
-            if let Some(&row) = ledger.rows.get(entry) {
-                rows[row as usize].push(Place { block, entry: entry as u16 });
+/// All that `cond` is counted from.
+pub struct Ledgers {
+    /// Each block brings its ledger and the counts of `cond`'s conditions.
+    pub blocks: Vec<(Ledger, Vec<u32>)>,
+    /// That of `Moments::block_factor`.
+    pub factor: f64,
+}
+
+impl Ledgers {
+    /// Fills two tables of (k, study), whose rows are contiguous.
+    pub fn settle(
+        &self,
+        level: Level,
+        mut value: ArrayViewMut2<f64>,
+        mut mcse: ArrayViewMut2<f64>,
+        threads: usize,
+    ) {
+        let Self { blocks, factor } = self;
+        let mut rows = vec![vec![]; value.nrows()];
+        let longest = blocks.iter().map(|(ledger, _)| ledger.rows.len()).max().unwrap_or(0);
+        // Blocks take turns, so that no addition waits for the one before.
+        for entry in 0..longest {
+            for ((ledger, _), block) in blocks.iter().zip(0..) {
+                if let Some(&row) = ledger.rows.get(entry) {
+                    rows[row as usize].push(Place { block, entry: entry as u16 });
+                }
             }
         }
+        let values = value.axis_chunks_iter_mut(Axis(1), PANEL);
+        let panels = values.zip(mcse.axis_chunks_iter_mut(Axis(1), PANEL));
+        let panels: Vec<_> = panels.map(Mutex::new).collect();
+        threads::map(threads, panels.len(), |panel| {
+            let out = &mut *panels[panel].lock().unwrap_or_else(PoisonError::into_inner);
+            dispatch!(level, simd => settle_panel(simd, blocks, &rows, panel, *factor, out));
+        });
     }
-    let [mut value, mut mcse] = [&mut shares.value, &mut shares.mcse].map(|table| {
-        let head = std::mem::replace(table, vec![0.0; query.cond().end]);
-        table[..head.len()].copy_from_slice(&head);
-        let shape = (query.ks.len(), query.originals.len());
-        ArrayViewMut2::from_shape(shape, &mut table[query.cond()]).expect("`cond` is k by original")
-    });
-    let panels =
-        value.axis_chunks_iter_mut(Axis(1), PANEL).zip(mcse.axis_chunks_iter_mut(Axis(1), PANEL));
-    let panels: Vec<_> = panels.map(Mutex::new).collect();
-    threads::map(threads, panels.len(), |panel| {
-        let out = &mut *panels[panel].lock().unwrap_or_else(PoisonError::into_inner);
-        dispatch!(level, simd => settle_panel(simd, blocks, &rows, panel, factor, out));
-    });
 }
 
 #[simd]

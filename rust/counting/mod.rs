@@ -11,7 +11,7 @@ pub mod draws;
 pub mod events;
 pub mod exact;
 mod histograms;
-mod ledger;
+pub mod ledger;
 pub mod moments;
 pub mod pairs;
 mod panels;

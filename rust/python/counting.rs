@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use ndarray::{ArrayView3, Axis};
-use numpy::{Element, IntoPyArray, PyReadonlyArray3};
+use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray3};
 use pyo3::prelude::*;
 use pyo3::types::PySlice;
 
 use super::support::{level, require};
 use crate::counting::classify::Float;
-use crate::counting::draws::{self, Draws};
+use crate::counting::draws::{self, Counted, Draws};
 use crate::counting::events::{BY_K, CLASSES, Given, PATTERNS, Quantity, Query};
 use crate::counting::moments::{Dependence, MAX_DRAWS};
 use crate::counting::tally::MAX_STUDIES;
@@ -57,7 +57,7 @@ struct Originals {
 type ByName<'py> = BTreeMap<String, Bound<'py, PyAny>>;
 
 #[derive(IntoPyObject)]
-struct Counted<'py> {
+struct Named<'py> {
     value: ByName<'py>,
     mcse: ByName<'py>,
 }
@@ -82,7 +82,7 @@ fn count<'py>(
     originals: Originals,
     independent: bool,
     threads: usize,
-) -> PyResult<Option<Counted<'py>>> {
+) -> PyResult<Option<Named<'py>>> {
     let studies = match &arrays {
         AnyArrays::Double(arrays) => arrays.studies(),
         AnyArrays::Single(arrays) => arrays.studies(),
@@ -93,7 +93,7 @@ fn count<'py>(
     let query = Query { studies, ks, originals: start..stop };
     let dependence = if independent { Dependence::Independent } else { Dependence::Chain };
     let level = level()?;
-    let shares = match &arrays {
+    let counted = match &arrays {
         AnyArrays::Double(arrays) => {
             let draws = arrays.draws()?;
             py.detach(|| draws::count(level, &draws, eps, &query, dependence, threads))
@@ -103,9 +103,20 @@ fn count<'py>(
             py.detach(|| draws::count(level, &draws, eps as f32, &query, dependence, threads))
         }
     };
-    let Some(shares) = shares else { return Ok(None) };
-    let (value, mcse) = (by_name(py, shares.value, &query)?, by_name(py, shares.mcse, &query)?);
-    Ok(Some(Counted { value, mcse }))
+    let Some(Counted { shares, ledgers }) = counted else { return Ok(None) };
+    let value = by_name(py, shares.value, &query)?;
+    let mut named = Named { value, mcse: by_name(py, shares.mcse, &query)? };
+    if let Some(ledgers) = ledgers {
+        // NumPy asks for huge pages. In small ones, first touching the tables takes most of the time.
+        let shape = (query.ks.len(), query.originals.len());
+        let [value, mcse] = [(); 2].map(|()| PyArray2::<f64>::zeros(py, shape, false));
+        let (mut shares, mut errors) = (value.readwrite(), mcse.readwrite());
+        let (shares, errors) = (shares.as_array_mut(), errors.as_array_mut());
+        py.detach(|| ledgers.settle(level, shares, errors, threads));
+        named.value.insert(Quantity::Cond.name(), value.into_any());
+        named.mcse.insert(Quantity::Cond.name(), mcse.into_any());
+    }
+    Ok(Some(named))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
