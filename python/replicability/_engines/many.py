@@ -31,6 +31,8 @@ class Scores:
     status: NDArray[np.object_]
     effects: StudyEffects | None = None
     sharing: Sharing | None = None
+    any_effect: Floats | float = 1.0
+    """No eps makes a triplet more probable than it is that some effect is not exactly 0."""
 
 
 def score(

@@ -54,6 +54,7 @@ class Scored:
     by_entry: dict[str, Floats]
     """Each study's effect and class, if they were asked for at one eps, are also here by entry."""
     sharing: Sharing | None
+    any_effect: Floats | float
 
     @classmethod
     def along_eps(cls, each: Sequence[Self]) -> Self:
@@ -66,6 +67,7 @@ class Scored:
             diagnostics=joined([one.diagnostics for one in each]),
             by_entry={},
             sharing=each[0].sharing if len(each) == 1 else None,
+            any_effect=each[0].any_effect,
         )
 
     def quantities(self) -> dict[str, Quantity]:
@@ -145,4 +147,5 @@ def _label(scores: many.Scores, studies: Studies, request: Request, analysis: st
         diagnostics=diagnostics,
         by_entry=by_entry,
         sharing=scores.sharing,
+        any_effect=scores.any_effect,
     )

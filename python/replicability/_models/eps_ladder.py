@@ -44,10 +44,13 @@ class Ladder:
     """By (step, bin), this many triplets have this sum of 1 - `directional`."""
 
     @classmethod
-    def climb(cls, chosen: Rung, score: Callable[[Ints, float], Rung], *, listed: bool) -> Self:
+    def climb(
+        cls, chosen: Rung, at_most: Floats, score: Callable[[Ints, float], Rung], *, listed: bool
+    ) -> Self:
         """`score` takes positions and a multiple of eps. `listed` asks for lists, too.
 
-        No triplet becomes more probable as eps grows, so each step scores fewer than the last.
+        No triplet becomes more probable as eps grows, so each step scores fewer than the last. At
+        any eps a triplet is `at_most` this probable, which spares the first step most of them.
         """
         least = LEAST_LISTED if listed else LIKELY
         defined = np.flatnonzero(~np.isnan(chosen.directional))
@@ -58,6 +61,7 @@ class Ladder:
         )
         is_certain = chosen.is_ok[defined] & (chosen.directional[defined] >= CERTAIN)
         certain, left = defined[is_certain], defined[~is_certain]
+        left = left[at_most[left] >= least]
         for index, step in enumerate(STEPS):
             if index == CHOSEN:
                 certain, left, rung = defined[:0], defined, chosen.select(defined)
