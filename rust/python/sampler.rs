@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use ndarray::{Array2, Axis};
-use numpy::{IntoPyArray, PyArray1};
+use ndarray::{Array1, Array2, ArrayD, Axis};
+use numpy::{IntoPyArray, PyArray1, PyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -74,8 +74,8 @@ struct Effects<'py> {
 
 #[derive(IntoPyObject)]
 struct Scores<'py> {
-    value: BTreeMap<String, Bound<'py, PyAny>>,
-    mcse: BTreeMap<String, Bound<'py, PyAny>>,
+    value: BTreeMap<String, Bound<'py, PyArrayDyn<f64>>>,
+    mcse: BTreeMap<String, Bound<'py, PyArrayDyn<f64>>>,
     draws: Vector<'py, u32>,
     rhat: Vector<'py, f64>,
     status: Vec<Bound<'py, PyString>>,
@@ -117,9 +117,12 @@ fn score<'py>(
 
     let by_name = |table: fn(&Shares) -> &[f64]| {
         let tables: Vec<_> = outcomes.iter().map(|outcome| table(&outcome.shares)).collect();
-        let named =
-            |quantity: Quantity| (quantity.name(), gather(py, quantity, &queries, &tables, &asked));
-        Quantity::all().map(named).collect()
+        let quantities: Vec<_> = Quantity::all().collect();
+        let gathered = threads::map(sampler.threads, quantities.len(), |index| {
+            gather(quantities[index], &queries, &tables, &asked)
+        });
+        let named = quantities.iter().zip(gathered);
+        named.map(|(quantity, values)| (quantity.name(), values.into_pyarray(py))).collect()
     };
     let status = |outcome: &Outcome| PyString::intern(py, outcome.status.name());
     Ok(Scores {
@@ -134,25 +137,19 @@ fn score<'py>(
 }
 
 /// One quantity of every triplet: as (triplet, k) if it has a k, and otherwise end to end.
-fn gather<'py>(
-    py: Python<'py>,
-    quantity: Quantity,
-    queries: &[Query],
-    tables: &[&[f64]],
-    asked: &Asked,
-) -> Bound<'py, PyAny> {
+fn gather(quantity: Quantity, queries: &[Query], tables: &[&[f64]], asked: &Asked) -> ArrayD<f64> {
     let own = |triplet: usize| {
         let entries = queries[triplet].entries(quantity);
         tables[triplet][entries.span].iter().copied().step_by(entries.step)
     };
     if !quantity.has_k() {
-        return PyArray1::from_iter(py, (0..tables.len()).flat_map(own)).into_any();
+        return Array1::from_iter((0..tables.len()).flat_map(own)).into_dyn();
     }
     let at_k = |(triplet, column): (usize, usize)| {
         let row = queries[triplet].ks.binary_search(&asked.ks(triplet)[column]);
         row.ok().and_then(|row| own(triplet).nth(row)).unwrap_or(f64::NAN)
     };
-    Array2::from_shape_fn((tables.len(), asked.width), at_k).into_pyarray(py).into_any()
+    Array2::from_shape_fn((tables.len(), asked.width), at_k).into_dyn()
 }
 
 fn gather_effects<'py>(py: Python<'py>, outcomes: &[Outcome]) -> Effects<'py> {
