@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from replicability._data.sources import arrange, from_estimates
 from replicability._data.studies import KEY_MULTIPLIER, Studies, stable_keys
-from replicability._io.output import atomic
+from replicability._io.rows import write_parquet
 from replicability._mixture.genes import Genes
 from replicability._mixture.kernel import normal_se
 from replicability._utils.limits import check_size
@@ -93,8 +93,7 @@ class Shortlist:
     def write(self, path: Path) -> None:
         table = pa.Table.from_pandas(self.variants, preserve_index=True)
         metadata = table.schema.metadata | {b"by": json.dumps(list(self.by))}
-        with atomic(path) as draft, pa.OSFile(str(draft), "wb") as sink:
-            pyarrow.parquet.write_table(table.replace_schema_metadata(metadata), sink)
+        write_parquet(path, table.replace_schema_metadata(metadata))
 
     def names(self) -> pd.Index:
         """Each row has its gene's name."""
