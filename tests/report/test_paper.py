@@ -74,11 +74,12 @@ def test_methods_of_counts(trials):
 
 
 @pytest.mark.parametrize(
-    ("spread", "words"), [("se", "standard errors ('se')"), ("variance", "variances ('se')")]
+    ("spread", "words"), [("se", "standard errors ('se')"), ("variance", "variances ('variance')")]
 )
 def test_methods_say_whether_errors_or_variances_were_given(spread, words):
     model = ReplicabilityEstimator(0.1, study="trial", outcome="log_risk_ratio", **QUICK)
-    text = part(fit_report(model.set_params(**{spread: "se"}).fit(load_bcg())), "methods")
+    trials = load_bcg().assign(variance=lambda trials: trials["se"] ** 2)
+    text = part(fit_report(model.set_params(**{spread: spread}).fit(trials)), "methods")
     assert "estimates ('log_risk_ratio')" in text
     assert words in text
     assert "continuity" not in text

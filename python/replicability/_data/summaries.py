@@ -32,11 +32,7 @@ def reduce_summaries(
         check_codes(outcome, estimate, roles, is_outcome=False)
     part = "se" if roles.variance is None else "variance"
     column = table.measured(getattr(roles, part), part)
-    error_columns.check_name(column.name, part, roles.allow)
     spread = columns.numbers(column)
-    others = {other.name: other for other in table.remainder()}
-    for name in error_columns.witnesses(others, column.name, bool(roles.triplet)):
-        error_columns.check_against(others[name], column, part, estimate, spread, roles.allow)
     rows = np.flatnonzero(entry >= 0)
     count, correlation = len(layout["study"]), roles.design.within_study_correlation
 
@@ -53,6 +49,10 @@ def reduce_summaries(
             f"({columns.place(column, wrong[0])}), but {part} must be positive. "
             "Correct it, or leave it empty to leave the study out."
         )
+    error_columns.check_name(column.name, part, roles.allow)
+    others = {other.name: other for other in table.remainder()}
+    for name in error_columns.witnesses(others, column.name, bool(roles.triplet)):
+        error_columns.check_against(others[name], column, part, estimate, spread, roles.allow)
     if len(rows) > count and correlation is None:
         again = int(rows[pd.Index(entry[rows]).duplicated()][0])
         raise InputError(
