@@ -93,6 +93,7 @@ def test_later_rows_get_the_errors_that_the_fit_chose(share, tmp_path):
     assert fitted.reduce(long(qtls(1 - share, 30)[0])).studies.robust == bool(share)
 
 
+@pytest.mark.slow
 def test_genotype_files_choose_once_for_all_windows(tmp_path, monkeypatch):
     """Only the first window's variants have unequal spreads."""
     unequal, equal = qtls(1, 20)[0], qtls(0, 20, seed=1)[0]
