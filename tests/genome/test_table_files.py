@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from replicability import BatchReplicabilityEstimator
 from replicability._data.account import Account
@@ -90,6 +91,22 @@ def test_other_containers(tmp_path):
     TABLE.to_excel(tmp_path / "t.xlsx", startrow=2)
     for name in ("t.parquet", "t.xlsx"):
         assert_same(BATCH.reduce(LongFile(tmp_path / name)), BATCH.reduce(TABLE))
+
+
+@pytest.mark.parametrize("dtype", ["str", "category"])
+def test_parquet_with_coded_labels_equals_the_text_file(tmp_path, dtype):
+    table = pd.concat([TABLE.assign(triplet=TABLE.triplet + f"_{i}") for i in range(20)])
+    table = table.reset_index(drop=True)
+    table.loc[::7, "study"] += " "
+    table.loc[[3, 4], "study"] = ["", None]
+    table.loc[5] = ["", " ", np.nan, np.nan]
+    table.to_csv(tmp_path / "t.csv", index=False)
+    table.astype({"study": dtype}).to_parquet(path := tmp_path / "t.parquet", row_group_size=500)
+    [batch, *_] = streams.Stream.open(path).coded(["study"]).read(["study"], [])
+    assert isinstance(batch.columns["study"], pa.DictionaryArray)
+    found, expected = (BATCH.reduce(LongFile(file)) for file in (path, tmp_path / "t.csv"))
+    assert_same(found, expected)
+    assert (found.counts, found.account()) == (expected.counts, expected.account())
 
 
 def test_wide_parquet_has_its_ids_in_the_index(tmp_path):

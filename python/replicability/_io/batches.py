@@ -32,12 +32,13 @@ def read_ahead[T](items: Iterator[T]) -> Iterator[T]:
 
 def without_empty_rows(batch: Batch) -> Batch:
     columns = batch.columns.values()
-    if any(not cells.is_text(values) and values.null_count == 0 for values in columns):
+    if any(not _has_text(values) and values.null_count == 0 for values in columns):
         return batch
     filled = np.zeros(len(batch.lines), dtype=bool)
     for values in columns:
-        if cells.is_text(values):
-            has_value = pc.not_equal(pc.utf8_trim_whitespace(values), "").fill_null(False)
+        if _has_text(values):
+            trimmed = pc.utf8_trim_whitespace(values.cast(pa.string()))
+            has_value = pc.not_equal(trimmed, "").fill_null(False)
         else:
             has_value = values.is_valid()
         filled |= has_value.to_numpy(zero_copy_only=False)
@@ -45,6 +46,10 @@ def without_empty_rows(batch: Batch) -> Batch:
             return batch
     kept = {name: values.filter(pa.array(filled)) for name, values in batch.columns.items()}
     return Batch(kept, batch.lines[filled])
+
+
+def _has_text(values: Any) -> bool:
+    return cells.is_text(getattr(values, "dictionary", values))
 
 
 def joined(parts: list[Any]) -> Any:

@@ -1,6 +1,6 @@
 """Some files store typed columns, so they are read without parsing any text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -11,6 +11,8 @@ import pyarrow as pa
 from replicability._io.delimited import BLOCK_BYTES, Block
 
 BATCH_ROWS = 1 << 17
+LENGTH_BYTES = 4
+"""In Parquet, a text that is written out starts with its length in so many."""
 
 
 class Stored(Protocol):
@@ -36,6 +38,8 @@ class ParquetFile:
     path: Path
     names: Sequence[str]
     rows: int
+    coded: Collection[int] = ()
+    """Of these columns, those whose texts repeat come as Arrow dictionaries."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -51,10 +55,31 @@ class ParquetFile:
         from pyarrow import parquet
 
         row, names = 1, {i: self.names[i] for i in wanted}
-        with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=BLOCK_BYTES) as file:
+        metadata = parquet.read_metadata(self.path)
+        with parquet.ParquetFile(
+            self.path,
+            metadata=metadata,
+            read_dictionary=_repeating(metadata, [self.names[i] for i in self.coded]),
+            pre_buffer=False,
+            buffer_size=BLOCK_BYTES,
+        ) as file:
             for batch in file.iter_batches(BATCH_ROWS, columns=list(names.values())):
                 yield {i: batch[n] for i, n in names.items()}, np.arange(row, row + len(batch))
                 row += len(batch)
+
+
+def _repeating(metadata: Any, names: Collection[str]) -> list[str]:
+    """Texts that take less room than their lengths alone would are stored as codes."""
+    if metadata.num_row_groups == 0:
+        return []
+    group = metadata.row_group(0)
+    return [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.path_in_schema in names
+        and column.physical_type == "BYTE_ARRAY"
+        and column.total_uncompressed_size < LENGTH_BYTES * column.num_values
+    ]
 
 
 def _index_first(schema: Any) -> list[str]:

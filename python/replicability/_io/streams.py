@@ -141,6 +141,12 @@ class Stream:
     def renamed(self, names: Sequence[str]) -> Self:
         return replace(self, layout=replace(self.layout, cells=names))
 
+    def coded(self, names: Sequence[str]) -> Self:
+        """These columns are only for `labels`, so those that Parquet has as codes can stay so."""
+        if not isinstance(self.stored, ParquetFile):
+            return self
+        return replace(self, stored=replace(self.stored, coded=list(self._places(names).values())))
+
     def without_header(self, names: Sequence[str] = ()) -> Self:
         """The first line becomes a row. Columns past `names` are called by their numbers."""
         if self.is_stored:
@@ -189,6 +195,18 @@ class Stream:
         with _naming(self.path, self.dialect.encoding):
             values = batch.columns[name]
             return values if cells.is_text(values) else values.cast(pa.string())
+
+    def labels(self, batch: Batch, name: str) -> Any:
+        """A coded column has each of its texts tidied only once."""
+        values = batch.columns[name]
+        if not (isinstance(values, pa.DictionaryArray) and cells.is_text(values.dictionary)):
+            return cells.labels(self.texts(batch, name))
+        import polars as pl
+
+        with _naming(self.path, self.dialect.encoding):
+            distinct = pl.Series(cells.labels(values.dictionary))
+        texts = distinct.gather(pl.Series(values.indices))
+        return texts.to_arrow(compat_level=pl.CompatLevel.newest())
 
     def floats(self, batch: Batch, name: str) -> Any:
         values = batch.columns[name]

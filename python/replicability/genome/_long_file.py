@@ -82,6 +82,7 @@ class LongFile(Streamed):
         first_rows = _FirstRows()
         arms = _names(roles.predictor, design.interaction) if has_rows else []
         arms += _names(roles.outcome) if design.family == "binomial" else []
+        stream = stream.coded([name for name in labels if name not in numbers])
         for batch in stream.read(labels, numbers, arms):
             batch = _without_codes(batch, measured, design.missing)
             if factors is None:
@@ -154,7 +155,7 @@ def _is_factor(values: Any, name: str) -> bool:
 
 def _typed(stream: Stream, batch: Batch, texts: Sequence[str]) -> pl.DataFrame:
     """The columns that are not `texts` are floats."""
-    labels = {name: cells.labels(stream.texts(batch, name)) for name in texts}
+    labels = {name: stream.labels(batch, name) for name in texts}
     numbers = {name: stream.floats(batch, name) for name in batch.columns if name not in texts}
     return as_polars(labels | numbers | {LINE: batch.lines})
 

@@ -184,7 +184,7 @@ def _rows(stream: Stream, labels: list[str]) -> Iterator[pl.DataFrame]:
         for name in unnamed:
             if batch.columns[name].null_count < len(batch.lines):
                 raise InputError(f"Column {name[1:]} of {stream.path} has no name. Give its study.")
-        ids = cells.labels(stream.texts(batch, ID))
+        ids = stream.labels(batch, ID)
         rows = as_polars({ID: ids} | {label: stream.floats(batch, label) for label in labels})
         yield rows.with_columns(pl.when(pl.col(ID) != NOT_AN_ID).then(ID))
     if batch is None:
