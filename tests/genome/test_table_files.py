@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from replicability import BatchReplicabilityEstimator
 from replicability._data.account import Account
-from replicability._io import delimited, streams
+from replicability._io import delimited, stored, streams
 from replicability.datasets import simulate_eqtl
 from replicability.genome import LongFile, WideFiles, score_to_parts
 from replicability.genome import _runs as runs
@@ -94,7 +94,8 @@ def test_other_containers(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["str", "category"])
-def test_parquet_with_coded_labels_equals_the_text_file(tmp_path, dtype):
+def test_parquet_with_coded_labels_equals_the_text_file(tmp_path, monkeypatch, dtype):
+    monkeypatch.setattr(stored, "BATCH_ROWS", 300)
     table = pd.concat([TABLE.assign(triplet=TABLE.triplet + f"_{i}") for i in range(20)])
     table = table.reset_index(drop=True)
     table.loc[::7, "study"] += " "

@@ -70,7 +70,8 @@ class ParquetFile:
 
 def _repeating(metadata: Any, names: Collection[str]) -> list[str]:
     """Texts that take less room than their lengths alone would are stored as codes."""
-    if metadata.num_row_groups == 0:
+    # A batch of codes ends with its row group, so small groups would give many small batches.
+    if metadata.num_rows <= metadata.num_row_groups * BATCH_ROWS // 2:
         return []
     group = metadata.row_group(0)
     return [

@@ -12,7 +12,6 @@ import polars as pl
 from replicability._data.error_columns import check_name
 from replicability._data.intervals import check_intervals
 from replicability._data.studies import RARE
-from replicability._io.cells import labels
 from replicability._io.streams import Stream, as_polars
 from replicability._utils.errors import InputError
 from replicability.genome import _alleles as alleles
@@ -93,7 +92,7 @@ class ToolFile:
         texts = [name for role, name in columns.items() if role not in NUMERIC_ROLES]
         build, shift = sidecar(path)
         for number, batch in enumerate(self.stream.read(texts, numbers)):
-            values = {name: labels(self.stream.texts(batch, name)) for name in texts}
+            values = {name: self.stream.labels(batch, name) for name in texts}
             values |= {name: self.stream.floats(batch, name) for name in numbers}
             rows = as_polars({role: values[name] for role, name in columns.items()})
             if number == 0:
