@@ -141,7 +141,8 @@ def _ladder(
         some = replace(found.select(own), gene=np.searchsorted(positions, found.gene[own]))
         return rung(genes.evidence(prior, some, step * eps[own], k[own], sampler).probability)
 
-    return Ladder.climb(rung(chosen), score, listed=True) if eps.any() else None
+    at_most = np.ones(len(chosen))
+    return Ladder.climb(rung(chosen), at_most, score, listed=True) if eps.any() else None
 
 
 def _effects(
