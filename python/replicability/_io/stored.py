@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -56,14 +57,18 @@ class ParquetFile:
 
         row, names = 1, {i: self.names[i] for i in wanted}
         metadata = parquet.read_metadata(self.path)
+        coded = _repeating(metadata, [self.names[i] for i in self.coded])
+        # Codes hold within a row group, so a batch that reached past one would be cut in two.
+        groups = [[group] for group in range(metadata.num_row_groups)] if coded else [None]
         with parquet.ParquetFile(
             self.path,
             metadata=metadata,
-            read_dictionary=_repeating(metadata, [self.names[i] for i in self.coded]),
+            read_dictionary=coded,
             pre_buffer=False,
             buffer_size=BLOCK_BYTES,
         ) as file:
-            for batch in file.iter_batches(BATCH_ROWS, columns=list(names.values())):
+            batches = (file.iter_batches(BATCH_ROWS, own, list(names.values())) for own in groups)
+            for batch in chain.from_iterable(batches):
                 yield {i: batch[n] for i, n in names.items()}, np.arange(row, row + len(batch))
                 row += len(batch)
 
