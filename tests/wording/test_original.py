@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from replicability import ReplicabilityEstimator, StandardizedEffect, planning
+from matplotlib.figure import Figure
+from replicability import ReplicabilityEstimator, StandardizedEffect, planning, plots
 from replicability._wording.answers import results_sentence, tell
 from replicability._wording.notes import classical_notes
 from replicability.datasets import load_penguins
@@ -38,6 +39,15 @@ def test_the_size_of_the_original_changes_nothing_that_is_read(others):
     assert classical_notes(modest) == classical_notes(huge)
     assert planning.required_size(modest, 0.3) == planning.required_size(huge, 0.3)
     np.testing.assert_array_equal(chances(modest), chances(huge))
+
+
+def test_the_forests_summaries_do_not_lean_on_the_original():
+    def summaries(claim):
+        ax = plots.forest(fit([claim, *OTHERS], original="s0"), Figure().subplots())
+        return [text.get_text() for text in ax.texts if "[" in text.get_text()][-2:]
+
+    assert summaries(0.5) == summaries(3)
+    assert float(summaries(3)[0].split()[0]) == pytest.approx(np.mean(OTHERS), abs=0.03)
 
 
 def test_subgroups_do_not_lean_on_the_original():

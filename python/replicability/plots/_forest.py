@@ -9,16 +9,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
-from scipy import special
 
-from replicability._counting import INTERVAL_TAIL
 from replicability._data.studies import find_study
 from replicability._models.one_fit import OneFit
 from replicability._utils.errors import InputError
 from replicability._utils.measures import COUNTS, RATE, RATES, SHARE, SMD
 from replicability._utils.types import Floats
 from replicability._wording.explanation import Explanation
-from replicability._wording.phrases import median_and_interval, percent
+from replicability._wording.phrases import median_and_interval, own_intervals, percent
 from replicability._wording.scale import Scale
 from replicability.plots import _style as style
 from replicability.plots._axis import band, effect_axis, effect_name
@@ -74,7 +72,8 @@ def forest(
     """Each study has its own interval and its pooled one, above `beta` and a new study's effect.
 
     A square's area grows with the study's precision, and the numbers are the study's own. The
-    mixture has no `beta`, and each study has its probability of passing eps.
+    mixture has no `beta`, and each study has its probability of passing eps. An original
+    is shown, but is no part of what is pooled.
 
     Parameters
     ----------
@@ -89,29 +88,30 @@ def forest(
     scale, threshold = Scale.of(model.measure_), float(model._thresholds(eps).flat[0])
     if isinstance(model, Explanation):
         return _of_mixture(model, ax, scale, threshold, sides)
-    fit = model._fitted()
+    fit, witnesses = model._fitted(), model._witnesses()._fitted()
     groups = GROUP_NAMES if groups is None else _two("groups", groups)
     sides = _sides(model, scale, groups) if sides is None else _two("sides", sides)
     studies = fit.all_studies.to_frame()
     count, used = len(studies), np.flatnonzero(studies["used"])
-    own = _own_intervals(studies.iloc[used])
-    beta, new = (median_and_interval(fit.posterior[n].to_numpy()) for n in ("beta", "beta_new"))
+    own = own_intervals(studies.iloc[used])
+    posterior, is_pooled = witnesses.posterior, studies.index.isin(witnesses.labels)
+    beta, new = (median_and_interval(posterior[n].to_numpy()) for n in ("beta", "beta_new"))
     rows = np.array([*range(count), count + 0.4, count + 1.5], dtype=np.float64)
 
-    effects = np.moveaxis(fit.posterior["beta_s"].to_numpy(), -1, 0)
+    effects = np.moveaxis(posterior["beta_s"].to_numpy(), -1, 0)
     pooled = np.array([median_and_interval(draws) for draws in effects])
 
     ax = style.axes(ax, forest_size(model))
     limits = _limits(own, np.concatenate([beta, new, [-threshold, threshold]]))
     _draw_frame(ax, scale, limits, threshold, rows[-1])
     _draw_studies(ax, scale, used, own, studies["se"].to_numpy()[used], limits)
-    _draw_pooled(ax, scale, used, pooled)
+    _draw_pooled(ax, scale, np.flatnonzero(is_pooled), pooled)
     _draw_summaries(ax, scale, rows[-2:], beta, new)
 
     numbers = np.full(count + 2, "not estimable", dtype=object)
     numbers[[*used, -2, -1]] = _written(scale, np.vstack([own, beta, new]), beta)
     names = [*_study_names(model), "Underlying effect", "A new study"]
-    left = [_Column("Study", names), *_count_columns(fit, studies, groups)]
+    left = [_Column("Study", names), *_count_columns(fit, studies.assign(used=is_pooled), groups)]
     _write_table(ax, rows, left, _Column(_heading(scale), list(numbers)), summaries=2)
     _label_sides(ax, scale, sides)
     ax.set_xlabel(_axis_name(model, scale), labelpad=18, **style.verbatim())
@@ -131,7 +131,7 @@ def _of_mixture(
 ) -> Axes:
     studies = model._studies_at(eps)
     count, used = len(studies), np.flatnonzero(studies["used"])
-    own = _own_intervals(studies.iloc[used])
+    own = own_intervals(studies.iloc[used])
     pooled = studies[["effect_mean", "effect_lower", "effect_upper"]].to_numpy()[used]
 
     ax = style.axes(ax, forest_size(model))
@@ -196,12 +196,6 @@ def _axis_name(model: "ReplicabilityEstimator", scale: Scale) -> str:
     return f"{'Difference in' if fit.levels else 'Slope of'} {style.label(model.outcome)}"
 
 
-def _own_intervals(studies: pd.DataFrame) -> Floats:
-    """Each row has an estimate and the ends of its interval."""
-    margin = special.stdtrit(studies["df"].to_numpy(), 1 - INTERVAL_TAIL) * studies["se"].to_numpy()
-    return np.asarray(studies[["estimate"]].to_numpy() + margin[:, None] * [0, -1, 1])
-
-
 def _limits(own: Floats, summaries: Floats) -> tuple[float, float]:
     shown = np.concatenate([own[:, 0], summaries])
     reach = REACH * np.ptp(shown)
@@ -257,7 +251,7 @@ def _written(scale: Scale, intervals: Floats, narrowest: Floats) -> list[str]:
 
 
 def _count_columns(fit: OneFit, studies: pd.DataFrame, groups: Sequence[str]) -> list[_Column]:
-    """A column's total is over the studies that were used."""
+    """A column's total is over the studies that were pooled."""
     table = studies if fit.inputs is None else fit.inputs.reindex(studies.index)
     first, second = map(style.label, groups)
     if tuple(table) == COUNTS:

@@ -44,7 +44,10 @@ def funnel(
         As in the estimator, whose own is the default.
     """
     if isinstance(studies, OneEffect):
-        return funnel_of(studies._fitted().studies, ax, measure or studies.measure_)
+        # An original is left out, unless a single replication would be all that is left.
+        others = studies._witnesses()._fitted()
+        fit = others if others.study_count > 1 else studies._fitted()
+        return funnel_of(fit.studies, ax, measure or studies.measure_)
     if isinstance(studies, Explanation):
         return funnel_of(studies._job.studies, ax, measure or studies.measure_)
     return _draw(as_frame(studies, "studies"), ax, measure, "Standard error")

@@ -112,7 +112,7 @@ def _pictures(
     pictures = [
         picture(
             "Each study's effect with its 95% interval, from its own data (black, and in numbers) "
-            "and from the model of all studies (blue). The diamond is the underlying effect's "
+            f"and from the model of {counted} (blue). The diamond is the underlying effect's "
             "credible interval, and the green bar is the prediction interval of a new study's "
             "true effect. Effects in the grey band are too small to matter.",
             lambda ax: plots.forest(model, ax, groups=groups, sides=sides),
