@@ -237,7 +237,7 @@ impl<S: Simd> Level<S> {
         let (mean, between) = (self.mean, self.spreads.tau * self.spreads.tau);
         let inverse = 1.0 / between;
         for (member, cell) in self.members.iter_mut().zip(&mut *row) {
-            let (z, spare_z) = random.opposed_normals();
+            let (z, spare_z) = random.normals();
             let mut spare = *member;
             spare.deviation = spare.draw(member.estimate - spare_mean, between, spare_z);
             let deviation = member.draw(member.estimate - mean, between, z);

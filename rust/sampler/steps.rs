@@ -101,14 +101,11 @@ pub fn step_alone<S: Simd>(
         #[inline(always)]
         |spreads| evidence::alone(level, spreads),
     );
-    if let Some(row) = spare_row {
-        let (z, spare_z) = random.opposed_normals();
-        level.mean = current.draw_mean(z);
-        level.draw_members_twice(random, current.draw_mean(spare_z), row);
-    } else {
-        let (z, spare_z) = random.normals();
-        level.mean = current.draw_mean(z);
-        level.draw_members(random, spare_z);
+    let (z, spare_z) = random.normals();
+    level.mean = current.draw_mean(z);
+    match spare_row {
+        Some(row) => level.draw_members_twice(random, current.draw_mean(spare_z), row),
+        None => level.draw_members(random, spare_z),
     }
     level.redraw_prior_variance(random);
 }

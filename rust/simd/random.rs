@@ -57,15 +57,6 @@ impl<S: Simd> Random<S> {
         (radius * sin, radius * cos)
     }
 
-    /// Two standard normals. Those from tables tend to fall on different sides of any bound.
-    #[inline(always)]
-    pub fn opposed_normals(&mut self) -> (Lanes<S>, Lanes<S>) {
-        match &mut self.tables {
-            Some(tables) => tables.opposed_normals(self.state[0].simd),
-            None => self.normals(),
-        }
-    }
-
     #[inline(always)]
     pub fn normal(&mut self) -> Lanes<S> {
         match &mut self.tables {

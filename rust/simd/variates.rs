@@ -14,7 +14,6 @@ use super::{LANES, Lanes};
 
 /// A table's distribution function is within 6e-5 of the true one, which is below the least MCSE.
 const QUANTILES: usize = 8192;
-const HALF: usize = QUANTILES / 2;
 
 /// A step from the next quantile is off by a tenth at most, and each doubles the correct digits.
 const NEWTON_STEPS: usize = 5;
@@ -31,11 +30,8 @@ struct Tables {
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let mut random = SplitMix64::seed_from_u64(0);
-    let mut ranks: Vec<_> = (0..HALF).map(|rank| rank + rank % 2 * HALF).collect();
+    let mut ranks: Vec<_> = (0..QUANTILES).collect();
     ranks.sort_by_cached_key(|_| random.next_u64());
-    // Half a table further on stands the quantile that is half of the probability away.
-    ranks.extend_from_within(..);
-    ranks[HALF..].iter_mut().for_each(|rank| *rank = (*rank + HALF) % QUANTILES);
     let shuffled = |sorted: Vec<f64>| std::array::from_fn(|i| sorted[ranks[i % QUANTILES]] as f32);
     let chi_squared = quantiles(CHI_SQUARED_4_MEDIAN, chi_squared_4);
     Tables {
@@ -54,8 +50,8 @@ fn share(rank: usize) -> f64 {
 /// By Newton's method, outwards from the median. `at` is the distribution function and the density.
 fn quantiles(median: f64, at: fn(f64) -> (f64, f64)) -> Vec<f64> {
     let mut found = vec![median; QUANTILES];
-    for rank in (HALF..QUANTILES).chain((0..HALF).rev()) {
-        let mut x = found[if rank < HALF { rank + 1 } else { rank - 1 }];
+    for rank in (QUANTILES / 2..QUANTILES).chain((0..QUANTILES / 2).rev()) {
+        let mut x = found[if rank < QUANTILES / 2 { rank + 1 } else { rank - 1 }];
         for _ in 0..NEWTON_STEPS {
             let (below, density) = at(x);
             x -= (below - share(rank)) / density;
@@ -106,23 +102,8 @@ impl Variates {
 
     #[inline(always)]
     fn read<S: Simd>(&mut self, simd: S, table: &Table) -> Lanes<S> {
-        self.read_opposed(simd, table).0
-    }
-
-    /// Two variates that are half of the probability apart.
-    #[inline(always)]
-    fn read_opposed<S: Simd>(&mut self, simd: S, table: &Table) -> (Lanes<S>, Lanes<S>) {
         let place = self.places.next_u64() as usize % QUANTILES;
-        let opposite = (place + HALF) % QUANTILES;
-        (
-            Lanes::from_slice(simd, &table[place..place + LANES]),
-            Lanes::from_slice(simd, &table[opposite..opposite + LANES]),
-        )
-    }
-
-    #[inline(always)]
-    pub fn opposed_normals<S: Simd>(&mut self, simd: S) -> (Lanes<S>, Lanes<S>) {
-        self.read_opposed(simd, &self.tables.normal)
+        Lanes::from_slice(simd, &table[place..place + LANES])
     }
 
     #[inline(always)]
