@@ -17,7 +17,7 @@ use crate::simd::{LANES, prefetch_all};
 use crate::threads;
 
 /// A smaller table stays in the cache anyway.
-const LEAST_CELLS: usize = 1 << 18;
+const LEAST_CELLS: usize = 1 << 17;
 /// 64 MB of bits. With more draws than that, the table's cost is spread thin.
 const MOST_VALUES: usize = 1 << 28;
 
