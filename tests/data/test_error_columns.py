@@ -79,6 +79,20 @@ def test_limmas_thresholded_test_is_stopped(tmp_path):
         read(table.assign(t=beyond / SE), tmp_path)
 
 
+@pytest.mark.parametrize("tool", ["limma", "edgeR"])
+def test_a_t_on_few_degrees_of_freedom_keeps_its_p_value(tool, tmp_path):
+    t = EFFECT / SE
+    p = 2 * stats.t.sf(abs(t), 8)
+    columns = {
+        "limma": {"AveExpr": 5.0, "t": t, "P.Value": p},
+        "edgeR": {"logCPM": 5.0, "F": t**2, "PValue": p},
+    }
+    studies = read(pd.DataFrame({"logFC": EFFECT} | columns[tool]), tmp_path)
+    found = np.sort(abs(studies.estimate / studies.se)[studies.study == 0])
+    expected = np.sort(np.where(p < 0.5, stats.norm.isf(p / 2), abs(t)))
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
 def test_deseq2s_shrunken_estimates_are_stopped(tmp_path):
     table = pd.DataFrame({"baseMean": 9.0, "log2FoldChange": EFFECT, "lfcSE": SE, "pvalue": P})
     assert len(read(table, tmp_path).triplets) == 200

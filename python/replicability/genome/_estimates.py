@@ -34,6 +34,10 @@ SHRUNK_Z, SHRUNK_SHARE = 0.8, 0.25
 """A table is shrunken if this share of its z-scores is under that part of their p-values' own."""
 ROUNDED_ESTIMATE = 0.02
 """A log fold change whose t was only rounded to 0 is smaller than this."""
+TELLING_Z = float(special.ndtri(0.75))
+"""Above one half, a rounded p-value says little about its z-score."""
+ROUNDED_Z = 0.99
+"""Rounding leaves a p-value's z-score at least this share of the true one."""
 c = pl.col
 
 
@@ -82,6 +86,18 @@ def with_estimates(rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
         .otherwise(code(""))
     )
     return rows.with_columns(reason=reason)
+
+
+def without_small_sample_tests(rows: pl.DataFrame) -> pl.DataFrame:
+    """A t or F on few degrees of freedom is blanked, so that its p-value gives the error.
+
+    Read as a z-score, it would overstate the evidence, and lists would have too many errors.
+    """
+    statistics = [role for role in ("z", "chisq") if role in rows]
+    size = pl.coalesce(_number(rows, "z").abs(), _number(rows, "chisq").sqrt())
+    normal = pl.lit(_z_of_p(rows))
+    overstates = ((normal > TELLING_Z) & (normal < ROUNDED_Z * size)).fill_null(False)
+    return rows.with_columns(pl.when(~overstates).then(role).alias(role) for role in statistics)
 
 
 def _number(rows: pl.DataFrame, role: str) -> pl.Expr:
@@ -185,7 +201,7 @@ def check_shrunken(rows: pl.DataFrame, path: Path, allow: Collection[str]) -> No
     if not {"estimate", "se", "p"} <= set(rows.columns):
         return
     telling = rows.with_columns(z=_z_of_p(rows)).filter(
-        c("z").is_finite() & (c("z") > special.ndtri(0.75)), c("se") > 0
+        c("z").is_finite() & (c("z") > TELLING_Z), c("se") > 0
     )
     shrunken = telling.filter(c("estimate").abs() < SHRUNK_Z * c("z") * c("se"))
     if len(shrunken) >= max(LEAST_ROWS, SHRUNK_SHARE * len(telling)):
@@ -217,7 +233,7 @@ def check_scale(rows: pl.DataFrame, path: Path) -> None:
         return
     telling = rows.with_columns(z=_z_of_p(rows), log_ratio=c("ratio").log()).filter(
         _number(rows, "estimate").is_null(),
-        c("z").is_finite() & (c("z") > special.ndtri(0.75)),
+        c("z").is_finite() & (c("z") > TELLING_Z),
         c("se") > 0,
         c("log_ratio").abs() > 0.05,
     )

@@ -326,7 +326,7 @@ FORMATS = (
     _row("DESeq2", "log2foldchange lfcse stat", **_DESEQ2),
     # lfcShrink drops `stat`, and its p-values then show that the estimates are not their own.
     _row("DESeq2", "log2foldchange lfcse", **_DESEQ2, p="pvalue"),
-    _row("limma", "logfc aveexpr t", phenotype=_GENE, estimate="logfc", z="t"),
+    _row("limma", "logfc aveexpr t", phenotype=_GENE, estimate="logfc", z="t", p="p.value"),
     _row(
         "edgeR", "logfc logcpm pvalue", phenotype=_GENE, estimate="logfc", chisq="lr f", p="pvalue"
     ),

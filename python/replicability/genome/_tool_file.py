@@ -109,6 +109,8 @@ class ToolFile:
         estimates.check_ranges(rows, self.stream.path, self.layout.columns)
         rows = self._wanted(rows, reading, dropped)
         self._check_numbers(rows, reading)
+        if self.layout.name in ("limma", "edgeR") and "estimate" in rows:
+            rows = estimates.without_small_sample_tests(rows)
         rows = estimates.with_estimates(rows, reading.unit).with_columns(id=alleles.ids(rows))
         spelled = take_apart(rows["id"])
         builds = set(filter(None, (build, self.layout.build, *spelled.builds)))
