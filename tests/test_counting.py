@@ -19,7 +19,7 @@ def tied_draws(random, draws, studies, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("studies", [2, 3, 4, 7, 8, 9, 16, 17, 33, 38, 39, 64, 65, 255, 256, 515])
+@pytest.mark.parametrize("studies", [2, 3, 4, 7, 8, 9, 16, 17, 33, 38, 39, 64, 65, 255, 256, 365])
 def test_kernel_equals_the_definitions(instruction_set, studies, dtype):
     random = np.random.default_rng(studies)
     lengths = (1, 2, 15, 63, 64, 65, 1031, 2113, 35_003) if studies < 10 else (1, 131)
@@ -71,7 +71,7 @@ def test_layout_changes_nothing(relay, studies):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("studies", [45, 520])
+@pytest.mark.parametrize("studies", [45, 370])
 def test_many_studies_in_blocks_of_several_tiles(studies, order):
     beta_s, beta, _ = tied_draws(np.random.default_rng(2), 17_001, studies, np.float32)
     beta_s, original = np.asarray(beta_s, order=order), studies - 2
@@ -95,7 +95,7 @@ def test_a_long_block_overflows_no_counter():
     assert (result.study_pos == 1).all()
 
 
-@pytest.mark.parametrize("shape", [(300_001, 5), (20_001, 70), (3_001, 520)])
+@pytest.mark.parametrize("shape", [(300_001, 5), (20_001, 70), (4_001, 370)])
 def test_threads_change_nothing(shape):
     beta_s = np.random.default_rng(1).normal(size=shape)
     results = [replication_probabilities(beta_s, eps=0.3, n_jobs=jobs) for jobs in (1, 2, 5)]

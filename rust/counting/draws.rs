@@ -155,7 +155,7 @@ mod tests {
     /// Python's tests check the definitions; only here does the portable path run on this CPU.
     #[test]
     fn every_instruction_set_counts_alike() {
-        for studies in [2, 5, 19, 40, 520] {
+        for studies in [2, 5, 19, 40, 370] {
             let effects = Array3::from_shape_fn((2, 333, studies), |(c, d, s)| {
                 ((c + d * d + s * d + s) % 7) as f32 - 3.0
             });
