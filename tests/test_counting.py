@@ -1,12 +1,13 @@
 import threading
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from oracles import events, names, share_and_mcse
-from replicability import replication_probabilities
+from replicability import _core, replication_probabilities
 from scipy import signal
 
 
@@ -20,14 +21,16 @@ def tied_draws(random, draws, studies, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("studies", [2, 3, 4, 7, 8, 9, 16, 17, 33, 38, 39, 64, 65, 255, 256, 365])
-def test_kernel_equals_the_definitions(instruction_set, studies, dtype):
+def test_kernel_equals_the_definitions(studies, dtype, monkeypatch):
     random = np.random.default_rng(studies)
     lengths = (1, 2, 15, 63, 64, 65, 1031, 2113, 35_003) if studies < 10 else (1, 131)
     for draws in (*lengths, *([2117] if 10 < studies < 60 else [])):
         beta_s, beta, new = tied_draws(random, draws, studies, dtype)
         eps = random.choice([0.0, 0.1, 0.2])
         expected = {n: share_and_mcse(*pair) for n, pair in events(beta_s, beta, new, eps).items()}
-        for order in "CF":
+        # The definitions are slow, so they are worked out once for all instruction sets.
+        for instruction_set, order in product(_core.instruction_sets(), "CF"):
+            monkeypatch.setenv("REPLICABILITY_SIMD", instruction_set)
             result = replication_probabilities(
                 np.asarray(beta_s, order=order), beta, eps, beta_new=new
             )
