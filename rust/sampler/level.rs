@@ -4,6 +4,8 @@
 //! mixing variables and tau, the locations are Gaussian; given the locations, each mixing variable
 //! is an inverse chi-squared with four degrees of freedom.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
 use super::moves::{Bump, DF, LEAST_SIZE, Mixture, Scale, size};
@@ -32,6 +34,9 @@ const TAU_EXPLAINS: Spot = Spot { centre: 0.7, width: 0.3 };
 const PRIOR_AS_USUAL: Spot = Spot { centre: 1.0, width: 0.4 };
 /// The mode in which the generative prior's tail explains the distance, in units of that distance.
 const PRIOR_EXPLAINS: Spot = Spot { centre: 0.5, width: 0.25 };
+/// A study so many standard errors from the others has two modes: it is shrunk to them, or its
+/// mixing variable sets it free. Nearer or farther, one of them has next to no mass.
+const OUTLYING: Range<f64> = 3.0..7.0;
 /// Half of the chains start here, in units of the prior's median tau...
 const START: Spot = Spot { centre: 1.0, width: 0.3 };
 /// ...or of this multiple of the data's, if a vague prior would put them out of reach.
@@ -71,6 +76,13 @@ pub struct Jumps {
     pub prior_sd: Mixture<2>,
 }
 
+/// A member with two modes, and the guesses of its SD around the mean that cross between them.
+#[derive(Clone, Copy)]
+pub struct Outlier {
+    pub member: usize,
+    pub sd: Mixture<2>,
+}
+
 /// One study in one level.
 #[derive(Clone, Copy)]
 pub struct Member<S: Simd> {
@@ -95,6 +107,7 @@ pub struct Level<S: Simd> {
     pub scale: f32,
     pub tau_moves: Scale,
     pub jumps: Option<Jumps>,
+    pub outliers: Vec<Outlier>,
     pub spreads: Spreads<S>,
     /// `beta` or `alpha`.
     pub mean: Lanes<S>,
@@ -169,6 +182,15 @@ impl<S: Simd> Level<S> {
             prior_sd: Mixture([PRIOR_AS_USUAL.times(scale), PRIOR_EXPLAINS.times(reach)]),
         });
 
+        let mut outliers = vec![];
+        for (member, (estimate, variance)) in estimates.iter().zip(&variances).enumerate() {
+            let gap = (estimate - sketch.mean).abs();
+            if OUTLYING.contains(&(gap / variance.sqrt())) && gap > sketch.tau * OUTLYING.start {
+                let sd = Mixture([Bump::like(tau), PRIOR_EXPLAINS.times(gap)]);
+                outliers.push(Outlier { member, sd });
+            }
+        }
+
         // Chains start near the prior's tau or the data's, so that R-hat can tell if they stay apart.
         let likely = Bump::like(tau).median().min(from_data.median() * FARTHEST_START);
         let start = Mixture([START.times(likely), from_data]).draw(random);
@@ -192,6 +214,7 @@ impl<S: Simd> Level<S> {
             scale: size(scale),
             tau_moves,
             jumps,
+            outliers,
             spreads: Spreads {
                 tau: start.max(LEAST_SIZE),
                 prior_variance: splat(simd, size(scale.hypot(distance)).powi(2)),

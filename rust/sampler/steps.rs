@@ -7,9 +7,9 @@ use super::Cell;
 use super::correlated::Errors;
 use super::evidence::{self, Evidence};
 use super::level::{Jumps, Level, Spreads};
-use super::moves::{DF, LEAST_SIZE, Proposal, accept};
+use super::moves::{DF, LEAST_SIZE, Mixture, Proposal, accept};
 use crate::simd::Lanes;
-use crate::simd::math::splat;
+use crate::simd::math::{ln, splat};
 use crate::simd::random::Random;
 
 /// From here tau is the slowest parameter, and a move of it costs little beside drawing the studies.
@@ -70,15 +70,50 @@ fn jump<S: Simd>(
     jumps: &Jumps,
     from: Spreads<S>,
 ) -> Jump<S> {
-    let prior_sd = jumps.prior_sd.propose(random, from.prior_variance.sqrt());
-    let prior_variance = prior_sd.value * prior_sd.value;
+    let scale_squared = splat(from.tau.simd, level.scale * level.scale);
+    let guess = guess_variance(random, &jumps.prior_sd, from.prior_variance, scale_squared);
     let mut tau = level.tau_moves.with_prior(jumps.tau.propose(random, from.tau), from.tau);
+    tau.odds *= guess.odds;
+    Jump { tau, prior_variance: guess.variance, gain: guess.gain }
+}
 
-    let (old_precision, new_precision) = (1.0 / from.prior_variance, 1.0 / prior_variance);
-    let variance_ratio = new_precision * from.prior_variance;
-    tau.odds *= prior_sd.odds * variance_ratio * variance_ratio;
-    let gain = (old_precision - new_precision) * (DF / 2.0 * level.scale * level.scale);
-    Jump { tau, prior_variance, gain }
+/// A fresh variance for the normal that stands for a t3, with its ratios of prior and proposal.
+struct Guess<S: Simd> {
+    variance: Lanes<S>,
+    odds: Lanes<S>,
+    gain: Lanes<S>,
+}
+
+/// Equation 27.
+#[inline(always)]
+fn guess_variance<S: Simd>(
+    random: &mut Random<S>,
+    sds: &Mixture<2>,
+    from: Lanes<S>,
+    scale_squared: Lanes<S>,
+) -> Guess<S> {
+    let sd = sds.propose(random, from.sqrt());
+    let variance = sd.value * sd.value;
+    let (old_precision, new_precision) = (1.0 / from, 1.0 / variance);
+    let ratio = new_precision * from;
+    let gain = (old_precision - new_precision) * scale_squared * (DF / 2.0);
+    Guess { variance, odds: sd.odds * ratio * ratio, gain }
+}
+
+/// Jumps each outlier's mixing variable, with its value integrated out (equation 27).
+#[inline(always)]
+fn move_outliers<S: Simd>(random: &mut Random<S>, level: &mut Level<S>) {
+    let between = level.spreads.tau * level.spreads.tau;
+    for outlier in &level.outliers {
+        let member = &mut level.members[outlier.member];
+        let spread = between * member.mixing;
+        let guess = guess_variance(random, &outlier.sd, spread, between);
+        let gap = member.estimate - level.mean;
+        let (old, new) = (spread + member.noise, guess.variance + member.noise);
+        let likelihood = (ln(old / new) + gap * gap * (1.0 / old - 1.0 / new)) * 0.5;
+        let accepted = accept(random, guess.odds, guess.gain + likelihood);
+        member.mixing = accepted.select(guess.variance / between, member.mixing);
+    }
 }
 
 /// Steps 2 to 5 of the sweep, for a level that no other level informs. A `spare_row` gets a
@@ -107,6 +142,7 @@ pub fn step_alone<S: Simd>(
         Some(row) => level.draw_members_twice(random, current.draw_mean(spare_z), row),
         None => level.draw_members(random, spare_z),
     }
+    move_outliers(random, level);
     level.redraw_prior_variance(random);
 }
 

@@ -207,3 +207,36 @@ def test_a_pattern_can_be_the_metric(metric, analysis):
     by_triplet = model.probabilities(table)[metric]
     assert by_triplet.dims == ("triplet",)
     assert model.score(table) == pytest.approx(by_triplet.mean().item())
+
+
+def chance_that_an_outlier_passes(estimate, se, others, their_se, tau_scale):
+    """By quadrature over beta, tau and each study's mixing variable. The others' estimates are 0."""
+    beta, tau, mixing = np.ix_(
+        np.linspace(-0.1, 0.1, 41), np.geomspace(1e-5, 0.3, 80), np.geomspace(0.01, 1e9, 150)
+    )
+    spread, mass = tau**2 * mixing, mixing * stats.invgamma.pdf(mixing, 1.5, scale=1.5)
+    each_other = np.average(
+        stats.norm.pdf(0, beta, np.sqrt(spread + their_se**2)), axis=2, weights=mass.ravel()
+    )
+    prior = stats.t.pdf(beta, 3, scale=0.5) * tau * stats.t.pdf(tau, 3, scale=tau_scale)
+    own = stats.norm.pdf(estimate, beta, np.sqrt(spread + se**2))
+    weights = prior * mass * own * each_other[..., None] ** others
+    trust = spread / (spread + se**2)
+    passes = stats.norm.sf(EPS, beta + trust * (estimate - beta), np.sqrt(trust) * se)
+    return np.average(passes, weights=weights)
+
+
+@pytest.mark.parametrize("estimate", [0.9, 1.0, 1.1])
+def test_an_outlier_among_many_studies_crosses_between_its_modes(estimate):
+    table = pd.DataFrame({"triplet": 0, "study": range(49), "estimate": 0.0, "se": 0.1})
+    table.loc[0, ["estimate", "se"]] = estimate, 0.2
+    priors = replace(PRIORS, tau_beta_scale=0.01)
+    batch = BatchReplicabilityEstimator(
+        EPS, **SUMMARY, priors=priors, analysis="hierarchical", random_state=0, mcse=0.003
+    )
+    result = batch.fit(table).probabilities(table).isel(triplet=0).sel(study=0)
+    exact = chance_that_an_outlier_passes(estimate, 0.2, 48, 0.1, tau_scale=0.01)
+    assert 0.05 < exact < 0.95
+    assert result.study_pos == pytest.approx(exact, abs=4 * 0.003)
+    # Independent draws would need up to 28,000, and Gibbs steps alone more than this.
+    assert result.draws < 400_000
