@@ -210,7 +210,7 @@ def test_a_pattern_can_be_the_metric(metric, analysis):
 
 
 def chance_that_an_outlier_passes(estimate, se, others, their_se, tau_scale):
-    """By quadrature over beta, tau and each study's mixing variable. The others' estimates are 0."""
+    """This is a quadrature over beta, tau and the mixing variables. The others estimate 0."""
     beta, tau, mixing = np.ix_(
         np.linspace(-0.1, 0.1, 41), np.geomspace(1e-5, 0.3, 80), np.geomspace(0.01, 1e9, 150)
     )

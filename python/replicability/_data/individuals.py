@@ -1,7 +1,8 @@
 """Individual rows are read under their design, checked, and reduced within each study."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -126,35 +127,40 @@ def reduce_individuals(
 
 def _slopes(rows: Rows, arms: Arms | None, roles: Roles, layout: Layout, threads: int) -> Studies:
     """Independent normal rows need no design: the model has their intercepts and residual SDs."""
-    is_needed = roles.needs_robust
+    fit, is_needed = _fitter(rows, layout, threads), roles.needs_robust
     if is_needed is None:
-        is_needed = _needs_robust(rows.of_entries(spread.tested_entries(layout)), layout, threads)
-    fits = slopes.regress(*_one_pair(rows, layout, roles.robust), threads, is_needed)
+        tested = spread.tested_entries(layout)
+        some = rows if tested.all() else rows.of_entries(tested)
+        fit_some = fit if some is rows else _fitter(some, layout, threads)
+        is_needed = _needs_robust(some, fit_some, layout)
+    fits = slopes.with_larger_errors(fit(True), fit(False)) if is_needed else fit(roles.robust)
     studies = from_fits(fits, layout, roles.robust or is_needed)
     if arms is None or (arms.gap == 1).all():
         return studies
     return replace(studies, arm_gap=arms.gap[:-1])
 
 
-def _one_pair(
-    rows: Rows, layout: Layout, robust: bool
-) -> tuple[Floats, Floats, slopes.Pairs, Samples]:
-    """The table is one pair of an x and a y, with a group of samples for each entry."""
-    assert rows.x is not None
-    samples = Samples(rows.entry.astype(np.uint32), len(layout["study"]), rows.covariates, robust)
-    return rows.x[None], rows.y[None], [(0, 0)], samples
+def _fitter(rows: Rows, layout: Layout, threads: int) -> Callable[[bool], slopes.Fits]:
+    """The rows are fitted with robust errors, or without, once each at most."""
+    group = rows.entry.astype(np.uint32)
+
+    @cache
+    def fit(robust: bool) -> slopes.Fits:
+        # The table is one pair of an x and a y, with a group of samples for each entry.
+        assert rows.x is not None
+        samples = Samples(group, len(layout["study"]), rows.covariates, robust)
+        return slopes.regress(rows.x[None], rows.y[None], [(0, 0)], samples, threads)
+
+    return fit
 
 
-def _needs_robust(rows: Rows, layout: Layout, threads: int) -> bool:
+def _needs_robust(rows: Rows, fit: Callable[[bool], slopes.Fits], layout: Layout) -> bool:
     def rows_of(entries: spread.Mask) -> Regression:
         chosen = rows.of_entries(entries)
         return chosen.regression(chosen.complete(), layout)
 
-    ordinary, robust = (
-        slopes.regress(*_one_pair(rows, layout, kind), threads)["se"] for kind in (False, True)
-    )
     triplets = Groups.of(layout["triplet"], len(layout["triplets"]))
-    return spread.needs_robust(ordinary, robust, triplets, rows_of)
+    return spread.needs_robust(fit(False)["se"], fit(True)["se"], triplets, rows_of)
 
 
 def _measure(estimand: Estimand, has_arms: bool) -> str | None:

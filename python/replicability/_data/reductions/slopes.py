@@ -17,6 +17,7 @@ from replicability._utils.types import Floats
 
 type Pairs = list[tuple[int, int]]
 """Each pair has a row of x and one of y, whose columns are the samples."""
+type Fits = dict[str, NDArray[Any]]
 
 
 def check_design(design: Design) -> None:
@@ -26,13 +27,17 @@ def check_design(design: Design) -> None:
 
 def regress(
     x: Floats, y: Floats, pairs: Pairs, samples: Samples, threads: int, needs_robust: bool = False
-) -> dict[str, NDArray[Any]]:
-    """With `needs_robust`, the error is the larger of two, as HC2 is often too small by chance."""
+) -> Fits:
     fits = _core.regress(x, y, pairs, samples, threads)
     if not needs_robust:
         return fits
     robust = _core.regress(x, y, pairs, replace(samples, robust=True), threads)
-    return robust | {"se": np.maximum(robust["se"], fits["se"])}
+    return with_larger_errors(robust, fits)
+
+
+def with_larger_errors(robust: Fits, ordinary: Fits) -> Fits:
+    """Each error is the larger of the two, as HC2 is often too small by chance."""
+    return robust | {"se": np.maximum(robust["se"], ordinary["se"])}
 
 
 def needs_robust(x: Floats, y: Floats, pairs: Pairs, samples: Samples, threads: int) -> bool:
