@@ -16,8 +16,8 @@ from replicability import ReplicabilityEstimator
     ("engine", "seeds"),
     [
         pytest.param("native", range(5), id="native"),
-        pytest.param("stan", range(2), id="stan"),
-        pytest.param("stan", range(2, 5), id="stan, more seeds", marks=pytest.mark.slow),
+        pytest.param("stan", range(1), id="stan"),
+        pytest.param("stan", range(1, 5), id="stan, more seeds", marks=pytest.mark.slow),
     ],
 )
 @pytest.mark.parametrize("case", REFERENCE_CASES)

@@ -19,9 +19,9 @@ def test_q_values_are_running_means_that_ties_share():
     ("name", "studies"),
     [
         ("a random minority", 20),
-        ("a random minority, uneven", 8),
+        pytest.param("a random minority, uneven", 8, marks=pytest.mark.slow),
         pytest.param("a random minority, uneven", 44, marks=pytest.mark.slow),
-        ("a bare majority", 10),
+        pytest.param("a bare majority", 10, marks=pytest.mark.slow),
         pytest.param("a bare majority", 30, marks=pytest.mark.slow),
         ("a random minority, correlated", 6),
         pytest.param("a random minority, correlated", 14, marks=pytest.mark.slow),

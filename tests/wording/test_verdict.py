@@ -109,10 +109,9 @@ def literature(random, count, effect, selected):
     return effect + se * z, se
 
 
-@pytest.mark.parametrize("count", [7, pytest.param(15, marks=pytest.mark.slow)])
-@pytest.mark.parametrize(
-    ("effect", "least", "most"), [(0, 0, 0.05), pytest.param(0.35, 0.9, 1, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [7, 15])
+@pytest.mark.parametrize(("effect", "least", "most"), [(0, 0, 0.05), (0.35, 0.9, 1)])
 def test_simulated_literatures(count, effect, least, most):
     random = np.random.default_rng(count)
     kinds = Counter(
