@@ -62,16 +62,16 @@ impl<S: Simd> Hierarchical<S> {
             }
             nuisance = Some(part);
         }
-        let is_coupled = nuisance.as_ref().is_some_and(Nuisance::is_coupled);
         let slow_to_settle = slopes.jumps.is_some()
             || slopes.tau_moves.wide
-            || is_coupled
-            || nuisance.iter().flat_map(|part| &part.sigmas).any(|sigma| sigma.moves.wide);
+            || nuisance.as_ref().is_some_and(|part| {
+                part.is_coupled() || part.sigmas.iter().any(|sigma| sigma.moves.wide)
+            });
         let errors = triplet.correlation().map(|correlation| Errors::new(&correlation, &slopes));
         let rough = matches!(purpose, Purpose::Counting { mcse } if mcse >= LEAST_MCSE_FOR_TABLES);
         random.tables = rough.then(|| Variates::new(triplet.seed, 0));
-        let moves_alone = errors.is_none() && !is_coupled;
-        let spares = rough && moves_alone && studies.len() <= MOST_STUDIES_FOR_SPARES;
+        let mixes_fast = !slow_to_settle && studies.len() <= MOST_STUDIES_FOR_SPARES;
+        let spares = rough && mixes_fast && errors.is_none();
         let mut chains =
             Self { simd, random, iteration: 0, slopes, nuisance, errors, columns, spares };
         let warm_up = match purpose {
