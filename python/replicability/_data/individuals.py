@@ -129,8 +129,7 @@ def _slopes(rows: Rows, arms: Arms | None, roles: Roles, layout: Layout, threads
     """Independent normal rows need no design: the model has their intercepts and residual SDs."""
     fit, is_needed = _fitter(rows, layout, threads), roles.needs_robust
     if is_needed is None:
-        tested = spread.tested_entries(layout)
-        some = rows if tested.all() else rows.of_entries(tested)
+        some = rows.of_entries(spread.tested_entries(layout))
         fit_some = fit if some is rows else _fitter(some, layout, threads)
         is_needed = _needs_robust(some, fit_some, layout)
     fits = slopes.with_larger_errors(fit(True), fit(False)) if is_needed else fit(roles.robust)

@@ -50,6 +50,8 @@ class Rows:
 
     def of_entries(self, chosen: NDArray[np.bool_]) -> Self:
         """Only the rows of the chosen entries are kept, with what a plain regression needs."""
+        if chosen.all():
+            return self
         rows = np.flatnonzero(np.append(chosen, False)[self.entry])
         return replace(
             self,
