@@ -107,7 +107,7 @@ fn count<'py>(
     let value = by_name(py, shares.value, &query)?;
     let mut named = Named { value, mcse: by_name(py, shares.mcse, &query)? };
     if let Some(ledgers) = ledgers {
-        // NumPy asks for huge pages. In small ones, first touching the tables takes most of the time.
+        // NumPy asks for huge pages. In small ones, first touching the tables is slow.
         let shape = (query.ks.len(), query.originals.len());
         let [value, mcse] = [(); 2].map(|()| PyArray2::<f64>::zeros(py, shape, false));
         let (mut shares, mut errors) = (value.readwrite(), mcse.readwrite());

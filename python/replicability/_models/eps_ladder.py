@@ -19,6 +19,7 @@ CERTAIN = 0.999
 """A triplet this probable at the chosen eps keeps that value at every smaller one, unscored."""
 LEAST_LISTED = 0.1
 """A less probable triplet counts as a certain error at every larger eps, and is not scored there.
+One that can never be this probable counts so at the smaller ones too.
 
 A list at the rate q holds at most a share q / 0.9 of such triplets, so it shortens by under q / 9.
 """
