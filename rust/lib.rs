@@ -14,3 +14,6 @@ pub mod variant_ids;
 
 #[cfg(feature = "python")]
 mod python;
+
+/// A study effect's central 95% interval leaves this probability on each side.
+const TAIL: f64 = 0.025;

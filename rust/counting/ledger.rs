@@ -4,8 +4,6 @@
 //! passing over it once a block costs more than everything else. So the bits are kept in its place,
 //! and all blocks are counted together, a panel of studies at a time, within the cache.
 
-use std::sync::{Mutex, PoisonError};
-
 use fearless_simd::{Level, dispatch, prelude::*, u32x16};
 use fearless_simd_macros::simd;
 use ndarray::{ArrayViewMut2, Axis};
@@ -89,10 +87,8 @@ impl Ledgers {
         }
         let values = value.axis_chunks_iter_mut(Axis(1), PANEL);
         let panels = values.zip(mcse.axis_chunks_iter_mut(Axis(1), PANEL));
-        let panels: Vec<_> = panels.map(Mutex::new).collect();
-        threads::map(threads, panels.len(), |panel| {
-            let out = &mut *panels[panel].lock().unwrap_or_else(PoisonError::into_inner);
-            dispatch!(level, simd => settle_panel(simd, blocks, &rows, panel, *factor, out));
+        threads::each(threads, panels.enumerate().collect(), |(panel, mut out)| {
+            dispatch!(level, simd => settle_panel(simd, blocks, &rows, panel, *factor, &mut out));
         });
     }
 }

@@ -9,12 +9,11 @@ use super::posterior::{Posterior, Source};
 use super::subsets::widen;
 use super::triplet::{Batch, Triplet};
 use super::wide::{Wide, dot};
+use crate::TAIL;
 use crate::simd::LANES;
 
 /// Components with less posterior mass than this are left out.
 const NEGLIGIBLE_MASS: f64 = 1e-10;
-/// The mass beyond each end of the interval.
-const TAIL: f64 = 0.025;
 /// A quantile is found when the mass beyond it is this close to `TAIL`.
 const TOLERANCE: f64 = 1e-6;
 /// Enough for bisection alone to exhaust double precision.

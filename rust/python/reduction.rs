@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use super::support::{Vector, level, require, spans};
 use crate::reduction::logistic::{Profile, Rows};
 use crate::reduction::{Design, Fit, Flaw};
+use crate::threads;
 
 /// The fields of `_data.regression.Samples`.
 #[derive(FromPyObject)]
@@ -90,6 +91,9 @@ struct Profiles<'py> {
     adjustment: Vector<'py, f64>,
 }
 
+/// Fewer rows take less time than starting a thread.
+const ROWS_PER_FITTER: usize = 10_000;
+
 /// Refits the `chosen` studies, whose rows begin at `starts`. `log_odds` and `tangent` change.
 #[pyfunction]
 fn profile_logistic<'py>(
@@ -97,27 +101,39 @@ fn profile_logistic<'py>(
     mut fit: Logistic,
     starts: PyReadonlyArray1<i64>,
     chosen: PyReadonlyArray1<bool>,
+    threads: usize,
 ) -> PyResult<Profiles<'py>> {
     let (events, trials, x) = (fit.events.as_slice()?, fit.trials.as_slice()?, fit.x.as_slice()?);
     let others = fit.others.iter().map(|column| column.as_slice());
     let others: Vec<_> = others.collect::<Result<_, _>>()?;
-    let (log_odds, tangent) = (fit.log_odds.as_slice_mut()?, fit.tangent.as_slice_mut()?);
+    let (mut log_odds, mut tangent) = (fit.log_odds.as_slice_mut()?, fit.tangent.as_slice_mut()?);
     let columns = [events, trials, &*log_odds, &*tangent];
     require(columns.iter().chain(&others).all(|c| c.len() == x.len()), "equal columns")?;
     let (studies, chosen) = (spans(starts.as_slice()?, x.len())?, chosen.as_slice()?);
     require(studies.len() == chosen.len(), "a choice for each study")?;
-    let profiles: Vec<_> = py.detach(|| {
-        let studies = studies.into_iter().zip(chosen).filter(|(_, is_chosen)| **is_chosen);
-        let profiles = studies.map(|(span, _)| {
+    let mut jobs = vec![];
+    // From the last study to the first, so that each takes the end of what is left.
+    for (span, _) in studies.into_iter().zip(chosen).filter(|(_, is_chosen)| **is_chosen).rev() {
+        let own = [&mut log_odds, &mut tangent].map(|left| {
+            let (before, onwards) = std::mem::take(left).split_at_mut(span.start);
+            *left = before;
+            &mut onwards[..span.len()]
+        });
+        jobs.push((span, own));
+    }
+    jobs.reverse();
+    let workers =
+        threads.min(jobs.iter().map(|(span, _)| span.len()).sum::<usize>() / ROWS_PER_FITTER);
+    let profiles = py.detach(|| {
+        threads::each(workers, jobs, |(span, [log_odds, tangent])| {
             let rows = Rows {
                 events: &events[span.clone()],
                 trials: &trials[span.clone()],
                 x: &x[span.clone()],
                 others: others.iter().map(|column| &column[span.clone()]).collect(),
             };
-            rows.profile(&mut log_odds[span.clone()], &mut tangent[span])
-        });
-        profiles.collect()
+            rows.profile(log_odds, tangent)
+        })
     });
     let column = |field: fn(&Profile) -> f64| PyArray1::from_iter(py, profiles.iter().map(field));
     Ok(Profiles {

@@ -22,6 +22,8 @@ use crate::threads;
 
 /// Below this, a triplet's draws could outnumber what the kernel can count.
 pub const LEAST_MCSE: f64 = 1e-4;
+/// The results of fewer take less time to gather than a thread takes to start.
+const TRIPLETS_PER_GATHERER: usize = 1000;
 
 fn named_analysis(name: &str) -> PyResult<Analysis> {
     match name {
@@ -117,12 +119,11 @@ fn score<'py>(
 
     let by_name = |table: fn(&Shares) -> &[f64]| {
         let tables: Vec<_> = outcomes.iter().map(|outcome| table(&outcome.shares)).collect();
-        let quantities: Vec<_> = Quantity::all().collect();
-        let gathered = threads::map(sampler.threads, quantities.len(), |index| {
-            gather(quantities[index], &queries, &tables, &asked)
+        let workers = sampler.threads.min(tables.len() / TRIPLETS_PER_GATHERER);
+        let gathered = threads::each(workers, Quantity::all().collect(), |quantity| {
+            (quantity.name(), gather(quantity, &queries, &tables, &asked))
         });
-        let named = quantities.iter().zip(gathered);
-        named.map(|(quantity, values)| (quantity.name(), values.into_pyarray(py))).collect()
+        gathered.into_iter().map(|(name, values)| (name, values.into_pyarray(py))).collect()
     };
     let status = |outcome: &Outcome| PyString::intern(py, outcome.status.name());
     Ok(Scores {

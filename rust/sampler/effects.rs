@@ -4,12 +4,11 @@ use fearless_simd::{i32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::{Cell, Column};
+use crate::TAIL;
 use crate::counting::WORD;
 use crate::simd::math::splat;
 use crate::simd::{LANES, Lanes};
 
-/// The probability on each side of the central 95% interval.
-const TAIL: f64 = 0.025;
 /// A thread keeps at most 64 MB of draws, which is 16,000 for each of a thousand studies.
 const MOST_VALUES: usize = 1 << 24;
 /// Most chains end no longer than this, so their draws need not be moved as they grow.
@@ -65,9 +64,11 @@ impl KeptDraws {
 fn summarise<S: Simd>(simd: S, draws: &[Cell], column: Column) -> Effect {
     let Column { origin, unit } = column;
     let total = (draws.len() * LANES) as f64;
-    let first = draws.first().map_or(0.0, |cell| cell[0]);
-    let centre = f64::from(first) + sums_around(simd, draws, first).0 / total;
-    let sd = (sums_around(simd, draws, centre as f32).1 / (total - 1.0)).sqrt();
+    // Deviations from the mean of the first sixteen draws are small enough to keep their digits.
+    let first = draws.first().map_or(0.0, |cell| cell.iter().sum::<f32>() / LANES as f32);
+    let (sum, square) = sums_around(simd, draws, first);
+    let centre = f64::from(first) + sum / total;
+    let sd = ((square - sum * sum / total).abs() / (total - 1.0)).sqrt();
     let mean = origin + unit * centre;
     let not_positive = count_up_to(simd, draws, column.record(0.0)) / total;
     Effect {

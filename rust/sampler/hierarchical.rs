@@ -18,6 +18,8 @@ use crate::simd::variates::Variates;
 
 /// Chains start near the posterior and forget their start in a few sweeps.
 const WARM_UP: usize = 32;
+/// Among few studies, and with one mode, they forget it in two or three.
+const SHORT_WARM_UP: usize = 16;
 /// Where chains must also share themselves out among several modes.
 const LONG_WARM_UP: usize = 64;
 /// Where the draws are kept, warm-up is a small part of the cost.
@@ -77,6 +79,7 @@ impl<S: Simd> Hierarchical<S> {
         let warm_up = match purpose {
             Purpose::Keeping => KEPT_WARM_UP,
             _ if slow_to_settle => LONG_WARM_UP,
+            _ if spares => SHORT_WARM_UP,
             _ => WARM_UP,
         };
         chains.run(simd, warm_up, &mut []);

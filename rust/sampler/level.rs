@@ -233,23 +233,40 @@ impl<S: Simd> Level<S> {
     }
 
     /// Draws each study's value and mixing variable, as if its estimate were all that spoke of it.
-    /// Normals come in pairs, and `spare` is one that is left over.
+    /// `normal` gives a standard normal for a member and its index.
     #[inline(always)]
-    pub fn draw_members(&mut self, random: &mut Random<S>, mut spare: Lanes<S>) {
+    fn draw_members_from(
+        &mut self,
+        random: &mut Random<S>,
+        mut normal: impl FnMut(&mut Random<S>, &Member<S>, usize) -> Lanes<S>,
+    ) {
         let (mean, between) = (self.mean, self.spreads.tau * self.spreads.tau);
         let inverse = 1.0 / between;
         for (index, member) in self.members.iter_mut().enumerate() {
-            let mut z = spare;
-            if index % 2 == 1 {
-                (z, spare) = random.normals();
-            }
+            let z = normal(random, member, index);
             let deviation = member.draw(member.estimate - mean, between, z);
             member.redraw_mixing(random, deviation, inverse);
         }
     }
 
-    /// As `draw_members`. `row` records the level at a further draw of them, around `spare_mean`,
-    /// which the chains forget.
+    /// Normals come in pairs, and `left_over` is the second of one.
+    #[inline(always)]
+    pub fn draw_members(&mut self, random: &mut Random<S>, mut left_over: Lanes<S>) {
+        self.draw_members_from(
+            random,
+            #[inline(always)]
+            |random, _, index| {
+                let mut z = left_over;
+                if index % 2 == 1 {
+                    (z, left_over) = random.normals();
+                }
+                z
+            },
+        );
+    }
+
+    /// `row` records the level at a spare draw of the members, around `spare_mean`, which the
+    /// chains forget.
     #[inline(always)]
     pub fn draw_members_twice(
         &mut self,
@@ -257,16 +274,17 @@ impl<S: Simd> Level<S> {
         spare_mean: Lanes<S>,
         row: &mut [Cell],
     ) {
-        let (mean, between) = (self.mean, self.spreads.tau * self.spreads.tau);
-        let inverse = 1.0 / between;
-        for (member, cell) in self.members.iter_mut().zip(&mut *row) {
-            let (z, spare_z) = random.normals();
-            let mut spare = *member;
-            spare.deviation = spare.draw(member.estimate - spare_mean, between, spare_z);
-            let deviation = member.draw(member.estimate - mean, between, z);
-            member.redraw_mixing(random, deviation, inverse);
-            *cell = *spare.recorded(spare_mean);
-        }
+        let between = self.spreads.tau * self.spreads.tau;
+        self.draw_members_from(
+            random,
+            #[inline(always)]
+            |random, member, index| {
+                let ((z, spare_z), mut spare) = (random.normals(), *member);
+                spare.deviation = spare.draw(member.estimate - spare_mean, between, spare_z);
+                row[index] = *spare.recorded(spare_mean);
+                z
+            },
+        );
         self.record_generative(spare_mean, row);
     }
 

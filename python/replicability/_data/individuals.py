@@ -110,7 +110,7 @@ def reduce_individuals(
             rows = replace(rows, moderator=groups.as_indicator(rows.moderator, entry))
             estimand = replace(estimand, moderator_levels=tuple(f"{c:g}" for c in groups.codes))
         design = replace(roles.design, family=None if estimand.event is None else "binomial")
-        reduction = reduce_rows(rows, layout, design, roles.robust, roles.needs_robust)
+        reduction = reduce_rows(rows, layout, design, roles.robust, roles.needs_robust, threads)
         studies, unpaired = reduction.studies, reduction.unpaired
         needed_robust = reduction.needed_robust
         has_arms = arms is None or arms.are_everywhere

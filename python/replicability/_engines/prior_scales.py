@@ -171,9 +171,11 @@ def _tables(block: Block, widths: Floats, width_given_tau: Floats) -> Floats:
 
     residual = block.estimate[:, :, None] - beta[:, None, :]  # (triplet, study, node)
     density = _normal_densities(residual, block.se, widths) @ width_given_tau  # (3)
-    log_product = np.log(density).sum(axis=1)  # (triplet, node, tau)
-    log_product -= log_product.max(axis=(1, 2), keepdims=True)
-    product = np.exp(np.maximum(log_product, LEAST_EXPONENT))
+    product = np.ones_like(density[:, 0])  # (triplet, node, tau)
+    for study in range(density.shape[1]):
+        product *= density[:, study]
+        product /= product.max(axis=(1, 2), keepdims=True)
+        product = np.maximum(product, np.exp(LEAST_EXPONENT))
 
     prior = _normal_densities(beta, block.shared_se, widths) * spacing[:, :, None]
     return np.asarray(prior.transpose(0, 2, 1) @ product)

@@ -51,9 +51,9 @@ class _Profile:
     A move starts from the fit before it. The first must be to a slope of 0.
     """
 
-    def __init__(self, rows: Regression, trials: Floats) -> None:
+    def __init__(self, rows: Regression, trials: Floats, threads: int) -> None:
         """The outcome of `rows` is a number of events in `trials`."""
-        self.rows, entries = rows, rows.entries
+        self.rows, self.threads, entries = rows, threads, rows.entries
         self.events, self.trials, self.x, self.others = rows.y, trials, rows.x, rows.others
         self.slope = np.zeros(len(entries))
         level = special.logit((entries.sum(rows.y) + 0.5) / (entries.sum(trials) + 1))
@@ -67,7 +67,8 @@ class _Profile:
         entries = self.rows.entries
         self.log_odds += self.tangent * entries.to_rows(np.where(active, slope - self.slope, 0))
         self.slope = np.where(active, slope, self.slope)
-        found = _core.profile_logistic(self, np.append(entries.starts, len(self.x)), active)
+        starts = np.append(entries.starts, len(self.x))
+        found = _core.profile_logistic(self, starts, active, self.threads)
         self.score[active] = found["score"]
         self.information[active] = found["information"]
         self.adjustment[active] = found["adjustment"]
@@ -157,7 +158,7 @@ def _unit(rows: Regression, trials: Floats, x: Floats) -> Floats:
     )
 
 
-def logistic(individuals: Regression) -> Estimates:
+def logistic(individuals: Regression, threads: int) -> Estimates:
     """The outcome is 0 or 1."""
     rows, trials = _tabulated(individuals)
     entries, basis = rows.entries, Basis(rows.entries, rows.others, trials)
@@ -175,7 +176,7 @@ def logistic(individuals: Regression) -> Estimates:
     # Centring changes no slope, and keeps the digits of a covariate that lies far from 0.
     covariates = map(entries.centred, rows.covariates) if rows.has_intercept else rows.covariates
     scaled = replace(rows, x=rows.x / entries.to_rows(unit), covariates=tuple(covariates))
-    profile = _Profile(scaled, trials)
+    profile = _Profile(scaled, trials, threads)
     _anchor_in_common(profile, usable)
     common, is_large = profile.slope, usable & (profile.information >= ENOUGH)
     _anchor_at_maximum(profile, is_large)

@@ -83,9 +83,14 @@ class Reduction:
 
 
 def reduce_rows(
-    table: Rows, layout: Layout, design: Design, robust: bool, needs_robust: bool | None
+    table: Rows,
+    layout: Layout,
+    design: Design,
+    robust: bool,
+    needs_robust: bool | None,
+    threads: int,
 ) -> Reduction:
-    """The design's `family` is resolved. The last two arguments are those of `Roles`."""
+    """The design's `family` is resolved. `robust` and `needs_robust` are those of `Roles`."""
     _check(table, design, robust)
     source = table.complete()
     rows = table.regression(source, layout)
@@ -96,8 +101,8 @@ def reduce_rows(
     if table.moderator is not None:
         rows = _interaction(rows, table.moderator[source])
     if is_binary:
-        found = _logistic(rows) if table.pair is None else _conditional_logistic(rows)
-        return Reduction(_as_studies(found, used, layout), complete - used)
+        fit = _logistic if table.pair is None else _conditional_logistic
+        return Reduction(_as_studies(fit(rows, threads), used, layout), complete - used)
 
     ordinary = least_squares(rows, robust)
     if table.cluster is not None or not rows.has_intercept:
@@ -188,14 +193,14 @@ def _interaction(rows: Regression, moderator: Floats) -> Regression:
     return replace(rows, x=x * moderator, covariates=(x, moderator, *rows.covariates))
 
 
-def _logistic(rows: Regression) -> Estimates:
-    found = logistic(rows)
+def _logistic(rows: Regression, threads: int) -> Estimates:
+    found = logistic(rows, threads)
     return found if rows.cluster is None else with_design_effect(rows, found)
 
 
-def _conditional_logistic(differences: Regression) -> Estimates:
+def _conditional_logistic(differences: Regression, threads: int) -> Estimates:
     rows = discordant(differences)
-    found = _logistic(rows)
+    found = _logistic(rows, threads)
     all_agree = (rows.entries.sizes == 0) & (differences.entries.sizes > 0)
     found.reason[all_agree] = REASONS.index("no discordant pairs")
     return found
