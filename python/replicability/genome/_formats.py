@@ -1,6 +1,7 @@
 """The tools' layouts. Adding one is adding a row to `FORMATS`."""
 
 from dataclasses import dataclass
+from enum import Flag, auto
 
 TEXT_ROLES = {
     "phenotype": "the gene or trait",
@@ -42,6 +43,15 @@ FIRST_COLUMN = "{first}"
 """R writes its row names there, under any heading or none."""
 
 
+class Quirk(Flag):
+    """A tool's numbers may need one of these checks or corrections."""
+
+    NONE = 0
+    MAY_BE_SHRUNKEN = auto()
+    MAY_BE_THRESHOLDED = auto()
+    SMALL_SAMPLE_TESTS = auto()
+
+
 @dataclass(frozen=True)
 class Format:
     """A file has this format if it has every column of the `signature`, in any letter case."""
@@ -51,10 +61,18 @@ class Format:
     columns: dict[str, str]
     """Each role has the names that its column may have, first choice first."""
     build: str | None
+    quirks: Quirk
 
 
-def _row(name: str, signature: str, build: str | None = None, **columns: str) -> Format:
-    return Format(name, signature, columns, build)
+def _row(
+    name: str,
+    signature: str,
+    build: str | None = None,
+    quirks: Quirk = Quirk.NONE,
+    /,
+    **columns: str,
+) -> Format:
+    return Format(name, signature, columns, build, quirks)
 
 
 _GTEX = {
@@ -323,12 +341,28 @@ FORMATS = (
         n="n",
         maf="frq",
     ),
-    _row("DESeq2", "log2foldchange lfcse stat", **_DESEQ2),
+    _row("DESeq2", "log2foldchange lfcse stat", None, Quirk.MAY_BE_SHRUNKEN, **_DESEQ2),
     # lfcShrink drops `stat`, and its p-values then show that the estimates are not their own.
-    _row("DESeq2", "log2foldchange lfcse", **_DESEQ2, p="pvalue"),
-    _row("limma", "logfc aveexpr t", phenotype=_GENE, estimate="logfc", z="t", p="p.value"),
+    _row("DESeq2", "log2foldchange lfcse", None, Quirk.MAY_BE_SHRUNKEN, **_DESEQ2, p="pvalue"),
     _row(
-        "edgeR", "logfc logcpm pvalue", phenotype=_GENE, estimate="logfc", chisq="lr f", p="pvalue"
+        "limma",
+        "logfc aveexpr t",
+        None,
+        Quirk.MAY_BE_THRESHOLDED | Quirk.SMALL_SAMPLE_TESTS,
+        phenotype=_GENE,
+        estimate="logfc",
+        z="t",
+        p="p.value",
+    ),
+    _row(
+        "edgeR",
+        "logfc logcpm pvalue",
+        None,
+        Quirk.SMALL_SAMPLE_TESTS,
+        phenotype=_GENE,
+        estimate="logfc",
+        chisq="lr f",
+        p="pvalue",
     ),
 )
 

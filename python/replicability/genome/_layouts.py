@@ -15,6 +15,7 @@ from replicability.genome._formats import (
     STUDY,
     UNUSABLE,
     Format,
+    Quirk,
 )
 
 EFFECTS = {"estimate", "ratio"}
@@ -36,7 +37,8 @@ class Layout:
     """Each role that the file has is here, with its column."""
     n: float | None
     """The user may give one sample size for the whole file."""
-    build: str | None
+    build: str | None = None
+    quirks: Quirk = Quirk.NONE
 
     @property
     def is_z_alone(self) -> bool:
@@ -97,7 +99,9 @@ def choose(header: Sequence[str], path: Path, study: str, named: Mapping[str, st
     _check_enough(set(columns), f"{path} ({kind.name})" if kind else str(path), header)
     if kind is None and not ALLELES & set(named) and {"id", "rsid", "position"} & set(columns):
         columns |= _unnamed_alleles(header, path)
-    return Layout(kind.name if kind else "a tool's", columns, size, kind.build if kind else None)
+    if kind is None:
+        return Layout("a tool's", columns, size)
+    return Layout(kind.name, columns, size, kind.build, kind.quirks)
 
 
 def _unnamed_alleles(header: Sequence[str], path: Path) -> dict[str, str]:

@@ -18,7 +18,7 @@ from replicability.genome import _alleles as alleles
 from replicability.genome import _estimates as estimates
 from replicability.genome._alleles import UNKNOWN, UNPLACED
 from replicability.genome._estimates import Unit
-from replicability.genome._formats import NUMERIC_ROLES
+from replicability.genome._formats import NUMERIC_ROLES, Quirk
 from replicability.genome._join_guards import VERSION
 from replicability.genome._layouts import HOW_TO_NAME, Layout
 from replicability.genome._variant_ids import spells_position, take_apart
@@ -109,7 +109,7 @@ class ToolFile:
         estimates.check_ranges(rows, self.stream.path, self.layout.columns)
         rows = self._wanted(rows, reading, dropped)
         self._check_numbers(rows, reading)
-        if self.layout.name in ("limma", "edgeR") and "estimate" in rows:
+        if Quirk.SMALL_SAMPLE_TESTS in self.layout.quirks and "estimate" in rows:
             rows = estimates.without_small_sample_tests(rows)
         rows = estimates.with_estimates(rows, reading.unit).with_columns(id=alleles.ids(rows))
         spelled = take_apart(rows["id"])
@@ -138,9 +138,9 @@ class ToolFile:
     def _check_numbers(self, rows: pl.DataFrame, reading: Reading) -> None:
         path = self.stream.path
         estimates.check_scale(rows, path)
-        if self.layout.name == "DESeq2":
+        if Quirk.MAY_BE_SHRUNKEN in self.layout.quirks:
             estimates.check_shrunken(rows, path, reading.allow)
-        if self.layout.name == "limma":
+        if Quirk.MAY_BE_THRESHOLDED in self.layout.quirks:
             estimates.check_thresholded(rows, path, reading.allow)
         if "lower" in rows and "upper" in rows:
             for is_ratio, ends in estimates.used_intervals(rows):
