@@ -59,12 +59,14 @@ pub struct Fit {
     pub sigma: f64,
     /// Of the predictor, net of the covariates.
     pub sd_x: f64,
+    /// The sum of the rows' squared shares of the predictor's sum of squares. Only with HC2.
+    pub concentration: f64,
 }
 
 impl Fit {
     fn flawed(flaw: Flaw, n: usize) -> Self {
-        let [df, mean_x, mean_y, estimate, se, sigma, sd_x] = [f64::NAN; 7];
-        Self { flaw, n: n as f64, df, mean_x, mean_y, estimate, se, sigma, sd_x }
+        let [df, mean_x, mean_y, estimate, se, sigma, sd_x, concentration] = [f64::NAN; 8];
+        Self { flaw, n: n as f64, df, mean_x, mean_y, estimate, se, sigma, sd_x, concentration }
     }
 }
 
@@ -280,7 +282,12 @@ fn regress<S: Simd>(
         se: spread / x.norm * unit,
         sigma: sigma * y.unit,
         sd_x: x.norm / (df + 1.0).sqrt() * x.unit,
+        concentration: if robust { concentration(x_values, x.norm) } else { f64::NAN },
     }
+}
+
+fn concentration(x: &[f64], x_norm: f64) -> f64 {
+    x.iter().map(|x| (x / x_norm).powi(4)).sum()
 }
 
 /// The residual SD that gives the HC2 standard error. There is none if a row that bears on the

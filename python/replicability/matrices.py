@@ -99,8 +99,9 @@ class Matrices(Source):
         step = max(VALUES_AT_ONCE // len(study), 1)
         for start in range(0, len(triplets), step):
             chunk = slice(start, start + step)
-            for name, found in slopes.regress(*values(chunk), samples, threads, is_needed).items():
-                fits[name][chunk.start * len(labels) : chunk.stop * len(labels)] = found
+            found = slopes.regress(*values(chunk), samples, threads, is_needed)
+            for name, column in fits.items():
+                column[chunk.start * len(labels) : chunk.stop * len(labels)] = found[name]
         layout["triplet"] = np.repeat(np.arange(len(triplets)), len(labels))
         layout["study"] = np.tile(layout["study"], len(triplets))
         studies = from_fits(fits, layout, roles.robust or is_needed)

@@ -30,6 +30,7 @@ struct Fits<'py> {
     mean_y: Vector<'py, f64>,
     sigma: Vector<'py, f64>,
     sd_x: Vector<'py, f64>,
+    concentration: Vector<'py, f64>,
 }
 
 /// Regresses rows of `y` on rows of `x`, as `pairs` matches them, within each group of columns.
@@ -69,6 +70,7 @@ fn regress<'py>(
         mean_y: column(|fit| fit.mean_y),
         sigma: column(|fit| fit.sigma),
         sd_x: column(|fit| fit.sd_x),
+        concentration: column(|fit| fit.concentration),
     })
 }
 

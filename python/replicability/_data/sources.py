@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from replicability._data.account import Account
 from replicability._data.design import Design, Estimand
-from replicability._data.studies import REASONS, ROW_STATISTICS, Studies, stable_keys
+from replicability._data.studies import REASONS, ROW_STATISTICS, STATISTICS, Studies, stable_keys
 from replicability._utils.errors import InputError
 from replicability._utils.limits import MAX_STUDIES
 from replicability._utils.types import Floats, Ints
@@ -146,7 +146,8 @@ def from_fits(fits: Mapping[str, NDArray[Any]], layout: Layout, robust: bool) ->
         raise InputError(
             "The slopes are beyond the range of floating-point numbers. Rescale x or y."
         )
-    return Studies(**layout, has_rows=True, has_design=False, robust=robust, **fits)
+    kept = {name: fits[name] for name in ("reason", *STATISTICS)}
+    return Studies(**layout, has_rows=True, has_design=False, robust=robust, **kept)
 
 
 def from_estimates(estimate: Floats, se: Floats, layout: Layout) -> Studies:

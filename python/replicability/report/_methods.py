@@ -109,7 +109,8 @@ def _designed(model: "ReplicabilityEstimator") -> list[str]:
     return [
         f"From {fit.studies.n.sum():,.0f} individual observations we computed the studies' "
         f"{estimates} of {_outcome(model)}{predictor}{_adjustment(model)}. Their {errors} were "
-        "taken as known."
+        "taken as known.",
+        *_larger_errors(model),
     ]
 
 
@@ -128,7 +129,16 @@ def _rows(model: "ReplicabilityEstimator") -> list[str]:
             f"The {observations} gave each study a least-squares estimate with a "
             "heteroskedasticity-robust (HC2) standard error, which was taken as known."
         )
-    return [f"Each study's effect was {effect}.", data]
+    return [f"Each study's effect was {effect}.", data, *_larger_errors(model)]
+
+
+def _larger_errors(model: "ReplicabilityEstimator") -> list[str]:
+    if not model._fitted().estimand.needed_robust:
+        return []
+    return [
+        "Each HC2 error was widened for the number of observations that it rests on, and the "
+        "ordinary error was used where that was still the larger."
+    ]
 
 
 def _summaries(model: "ReplicabilityEstimator", groups: Sequence[str] | None) -> list[str]:

@@ -1,5 +1,7 @@
 """Rows get robust errors where the ordinary ones are clearly too small, and only there."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,12 +12,22 @@ from replicability._data.sources import Roles
 from replicability._data.tables import reduce_table
 from replicability.genome import GenotypeFiles
 from replicability.matrices import Matrices
+from scipy import stats
 
 
 def project(random, arms=(20, 100), sds=(3, 1), sites=3, noise="normal"):
     x = np.tile(np.repeat([1.0, 0.0], arms), sites)
     y = np.where(x, *sds) * getattr(random, noise)(size=len(x))
     return pd.DataFrame({"study": np.repeat(range(sites), sum(arms)), "x": x, "y": y})
+
+
+def widening(table, keys):
+    def of_study(x):
+        share = (x - x.mean()) ** 2 / (x.var() * (len(x) - 1))
+        df = np.clip(1 / np.sum(share**2) - 1, 1, len(x) - 2)
+        return stats.t.ppf(0.995, df) / stats.t.ppf(0.995, len(x) - 2)
+
+    return table.groupby(keys)["x"].agg(of_study)
 
 
 def share_robust(design, **world):
@@ -42,7 +54,8 @@ def test_the_fit_is_the_robust_one_and_says_so(command, tmp_path):
         .studies_
         for robust in (None, True, False)
     }
-    pd.testing.assert_frame_equal(fits[None], fits[True])
+    widened = fits[True].assign(se=fits[True]["se"] * widening(table, ["study"]))
+    pd.testing.assert_frame_equal(fits[None], widened, rtol=1e-4)
     assert (fits[None]["se"] > 1.3 * fits[False]["se"]).all()
 
     table.to_csv(path := tmp_path / "rows.csv")
@@ -71,6 +84,12 @@ def long(matrices):
     return table.assign(study=table.pop("person") % 3)
 
 
+def larger(matrices, ordinary, robust):
+    factor = widening(long(matrices), ["triplet", "study"]).unstack().to_numpy()
+    study = robust.labels[robust.study].astype(int)
+    return np.maximum(ordinary.se, factor[robust.triplet, study] * robust.se)
+
+
 def batch(**settings):
     return BatchReplicabilityEstimator(0.2, outcome="y", mcse=0.03, random_state=0, **settings)
 
@@ -78,12 +97,18 @@ def batch(**settings):
 @pytest.mark.parametrize("share", [0, 0.1])
 @pytest.mark.parametrize("form", [long, lambda matrices: matrices], ids=["table", "matrices"])
 def test_a_batch_gets_the_larger_errors_only_if_some_triplets_need_them(form, share):
-    data = form(qtls(share)[0])
+    matrices = qtls(share)[0]
+    data = form(matrices)
     chosen, ordinary, robust = (batch(robust=r).reduce(data) for r in (None, False, True))
-    expected = np.maximum(ordinary.studies.se, robust.studies.se) if share else ordinary.studies.se
-    np.testing.assert_array_equal(chosen.studies.se, expected)
+    expected = larger(matrices, ordinary.studies, robust.studies) if share else ordinary.studies.se
+    np.testing.assert_allclose(chosen.studies.se, expected, rtol=1e-4 if share else 0)
     assert chosen.estimand.needed_robust == (share > 0)
-    assert batch(standardize=True).reduce(data).estimand.needed_robust == (share > 0)
+
+    in_sds = batch(standardize=True).reduce(data)
+    assert in_sds.estimand.needed_robust == (share > 0)
+    own, d = chosen.studies, in_sds.studies.estimate
+    by_delta_method = np.hypot(own.se / own.sigma, d / np.sqrt(2 * own.df))
+    np.testing.assert_allclose(in_sds.studies.se, by_delta_method)
 
 
 @pytest.mark.parametrize("share", [0, 1])
@@ -98,9 +123,8 @@ def test_genotype_files_choose_once_for_all_windows(tmp_path, monkeypatch):
     """Only the first window's variants have unequal spreads."""
     unequal, equal = qtls(1, 20)[0], qtls(0, 20, seed=1)[0]
     x = pd.concat([unequal.genotypes, equal.genotypes], ignore_index=True)
-    y = pd.concat([unequal.outcomes, equal.outcomes], ignore_index=True).rename(
-        columns="s{}".format
-    )
+    outcomes = pd.concat([unequal.outcomes, equal.outcomes], ignore_index=True)
+    y = outcomes.rename(columns="s{}".format)
     to_bed(
         tmp_path / "g.bed",
         x.to_numpy(np.float32).T.copy(),
@@ -117,17 +141,19 @@ def test_genotype_files_choose_once_for_all_windows(tmp_path, monkeypatch):
     files = GenotypeFiles(*paths, pairs=tmp_path / "pairs.csv")
     chosen, ordinary, robust = (batch(robust=r).reduce(files) for r in (None, False, True))
     assert chosen.estimand.needed_robust
-    larger = np.maximum(ordinary.studies.se, robust.studies.se)
-    np.testing.assert_array_equal(chosen.studies.se, larger)
+    expected = larger(
+        replace(unequal, genotypes=x, outcomes=outcomes), ordinary.studies, robust.studies
+    )
+    np.testing.assert_allclose(chosen.studies.se, expected, rtol=1e-4)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("share", "most"), [(0, 0.07), (0.1, 0.07), (1, 0.09)])
-def test_the_discovery_list_keeps_near_its_rate(share, most):
+@pytest.mark.parametrize("share", [0, 0.1, 1])
+def test_the_discovery_list_keeps_near_its_rate(share):
     is_false = []
-    for seed in range(5):
-        matrices, effect = qtls(share, 1500, seed)
+    for seed in range(100, 105):
+        matrices, effect = qtls(share, 8000, seed)
         found = batch().fit(matrices).discoveries(matrices, fdr=0.05)
         is_false += list(abs(effect[found.index[found["discovery"]].codes[0]]) <= 0.2)
     print(f"\nunequal spreads in {share:.0%} of the triplets: {np.mean(is_false):.1%} false")
-    assert np.mean(is_false) < most
+    assert np.mean(is_false) < 0.06

@@ -111,7 +111,8 @@ def reduce_rows(
         needs_robust = _needs_robust(rows, ordinary, layout)
     if needs_robust:
         other = least_squares(rows, robust=True)
-        ordinary = replace(other, se=np.maximum(other.se, ordinary.se))
+        se = spread.larger_errors(ordinary.se, other.se, other.df, spread.concentration(rows))
+        ordinary = replace(other, se=se)
     if table.cluster is not None and design.standardize:
         # One cluster variance suits studies on different scales only in their own SDs.
         rows = replace(rows, y=ratio(rows.y, rows.entries.to_rows(ordinary.sigma)))

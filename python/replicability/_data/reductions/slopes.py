@@ -36,8 +36,8 @@ def regress(
 
 
 def with_larger_errors(robust: Fits, ordinary: Fits) -> Fits:
-    """Each error is the larger of the two, as HC2 is often too small by chance."""
-    return robust | {"se": np.maximum(robust["se"], ordinary["se"])}
+    se = spread.larger_errors(ordinary["se"], robust["se"], robust["df"], robust["concentration"])
+    return robust | {"se": se}
 
 
 def needs_robust(x: Floats, y: Floats, pairs: Pairs, samples: Samples, threads: int) -> bool:

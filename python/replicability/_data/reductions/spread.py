@@ -9,6 +9,9 @@ With one spread, R has the mean 1 and the variance (kurtosis - 1) * sum((a - 1/n
 every a is 1/n, and the two errors are the same.
 
 Each triplet is tested by the mean R of its studies. The choice holds for a whole batch.
+
+An HC2 error rests on about 1 / sum(a^2) rows, which may be few in a large study. It is therefore
+widened by a ratio of t quantiles, much as Imbens and Kolesár (2016) do.
 """
 
 from collections.abc import Callable
@@ -30,6 +33,9 @@ LEVEL = 0.01
 """The mean of R must exceed 1 at this one-sided level."""
 LEAST_ROWS = 5
 """About 1 / sum(a^2) rows decide a slope. An HC2 error that rests on fewer is mostly noise."""
+COVERAGE = 0.99
+"""An interval of this level gets its right width. Lists are decided about so far into the tail."""
+QUANTILE_NODES = 200
 TESTED_TRIPLETS = 300
 LEAST_SHARE = 0.03
 """This share of a batch's triplets must be clear, so that an odd one does not decide for all."""
@@ -62,6 +68,30 @@ def needs_robust(
     return bool(is_clear and np.count_nonzero(p < LEVEL) >= LEAST_SHARE * tests)
 
 
+def larger_errors(
+    ordinary_se: Floats, robust_se: Floats, df: Floats, squared_shares: Floats
+) -> Floats:
+    """`df` is that of the residuals, and `squared_shares` is sum(a^2)."""
+    deciding_rows = ratio(np.ones(len(df)), squared_shares)
+    robust_df = np.clip(deciding_rows - 1, 1, df)
+    widening = _critical_t(robust_df) / _critical_t(df)
+    return np.asarray(np.maximum(ordinary_se, widening * robust_se))
+
+
+def _critical_t(df: Floats) -> Floats:
+    """Quantiles are slow, so they are interpolated. Their logs are nearly linear in 1 / df."""
+    inverse_df = np.linspace(0, 1, QUANTILE_NODES)
+    with np.errstate(divide="ignore"):
+        log_quantile = np.log(special.stdtrit(1 / inverse_df, (1 + COVERAGE) / 2))
+        return np.asarray(np.exp(np.interp(1 / df, inverse_df, log_quantile)))
+
+
+def concentration(rows: Regression) -> Floats:
+    """Each entry has its sum(a^2)."""
+    share = Basis(rows.entries, (*rows.others, rows.x)).directions[-1] ** 2
+    return rows.entries.sum(share**2)
+
+
 def _mean(values: Floats, known: Mask, triplets: Groups) -> Floats:
     return ratio(triplets.sum(values * known), triplets.sum(known))
 
@@ -74,13 +104,12 @@ def _is_material(ratios: Floats, known: Mask, triplets: Groups) -> Mask:
 def _p_values(ratios: Floats, known: Mask, triplets: Groups, rows: Regression) -> Floats:
     """Each triplet whose mean R is material has a one-sided p-value."""
     entries = rows.entries
-    basis = Basis(entries, (*rows.others, rows.x, rows.y))
-    share, squared_residual = (unit**2 for unit in basis.directions[-2:])
-    # Both columns sum to 1 in each study.
-    concentration = entries.sum(share**2)
-    known = known & (concentration <= 1 / LEAST_ROWS)
+    # Like the shares a, these sum to 1 in each study.
+    squared_residual = Basis(entries, (*rows.others, rows.x, rows.y)).directions[-1] ** 2
+    squared_shares = concentration(rows)
+    known = known & (squared_shares <= 1 / LEAST_ROWS)
     n = entries.sizes * known
-    imbalance = triplets.sum(known * concentration - ratio(known, n))
+    imbalance = triplets.sum(known * squared_shares - ratio(known, n))
     kurtosis = ratio(triplets.sum(n**2 * entries.sum(squared_residual**2)), triplets.sum(n))
     sd_of_mean = ratio(np.sqrt(np.maximum((kurtosis - 1) * imbalance, 0)), triplets.sum(known))
     material = _is_material(ratios, known, triplets)
