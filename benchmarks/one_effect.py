@@ -81,6 +81,19 @@ def score(case):
     return seconds, case.direct
 
 
+def verdict(case):
+    seconds, found = best(case.model.verdict, 1)
+    close(found.probability, case.model.score())
+    return seconds, case.fit
+
+
+def subgroups(case):
+    table = case.table.assign(half=case.table.study % 2)
+    seconds, found = best(case.variant(subgroup="half").fit(table).subgroups, 1)
+    assert found["studies"].sum() == table.study.nunique()
+    return seconds, case.fit
+
+
 def leave_one_out(case):
     seconds, found = best(case.model.leave_one_out)
     rest = case.variant(engine="native").fit(case.table[case.table.study > 0])
@@ -212,6 +225,8 @@ OPERATIONS = [
     ("`fit`, correlated errors", DIRECT, partial(other_model, **SUMMARY, error_correlation=0.2)),
     ("`score(X)`", DIRECT, score),
     ("`probabilities`", "NumPy", probabilities),
+    ("`verdict`", FIT, verdict),
+    ("`subgroups`", FIT, subgroups),
     ("`leave_one_out`", DIRECT, leave_one_out),
     ("`prior_sensitivity`", DIRECT, sensitivity),
     ("`simulation_calibration`", DIRECT, simulation),

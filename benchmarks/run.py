@@ -24,7 +24,7 @@ TARGETS = (
     "designs",
     "report",
 )
-OPERATIONS = ("one_effect", "many_effects", "classical", "commands")
+OPERATIONS = ("files", "one_effect", "many_effects", "classical", "commands")
 SECTIONS = (*TARGETS, *OPERATIONS, "scaling")
 HEADER = ("job", "input", "time", "baseline", "ratio", "target")
 

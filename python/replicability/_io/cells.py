@@ -18,6 +18,7 @@ from replicability._utils.types import Ints
 MISSING = ("", ".", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "<na>")
 COMMONLY_MISSING = ("", ".", "NA", "#NA", "N/A", "NaN", "nan", "-nan", "null")
 """These spellings of `MISSING` are recognised without slowing the reader."""
+FIRST_CELLS = 100
 _TOTAL = r"(grand |sub)?totals?:?|sum|mean|average|overall|pooled|combined|all( studies| sites)?"
 _GROUP = {".": "[, '’]", ",": "[. '’]"}  # noqa: RUF001
 _ANY_NUMBER = r"^[-+]?[.,]?\d[\d.,'’ ]*([eE][-+]?\d+)?$"  # noqa: RUF001
@@ -135,11 +136,16 @@ def _plain(cells: Any) -> Any:
     if not is_text(cells):
         return cells
     try:
-        return pc.if_else(pc.is_in(cells, pa.array(COMMONLY_MISSING)), None, cells).cast(
-            pa.float64()
-        )
+        # Arrow words an error for every cell that fails, which is slow in a column of words.
+        _floats(cells[:FIRST_CELLS])
+        return _floats(cells)
     except pa.ArrowInvalid:
         return None
+
+
+def _floats(cells: Any) -> Any:
+    is_missing = pc.is_in(cells, pa.array(COMMONLY_MISSING))
+    return pc.if_else(is_missing, None, cells).cast(pa.float64())
 
 
 def _tidy(cells: Any) -> Any:

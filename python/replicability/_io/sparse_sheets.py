@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 
 from replicability._utils.errors import InputError
@@ -73,8 +74,8 @@ def _filled(archive: zipfile.ZipFile, member: str) -> _Filled:
     rows, letters, cells = set[bytes](), set[bytes](), 0
     for text in _whole_tags(archive, member):
         found = _FILLED_CELL.findall(text)
-        letters.update(column for column, _ in found)
-        rows.update(row for _, row in found)
+        letters.update(map(itemgetter(0), found))
+        rows.update(map(itemgetter(1), found))
         cells += len(found)
     return _Filled(set(map(int, rows)), set(map(_column_number, letters)), cells)
 

@@ -208,6 +208,13 @@ class Stream:
         texts = distinct.gather(pl.Series(values.indices))
         return texts.to_arrow(compat_level=pl.CompatLevel.newest())
 
+    def distinct_labels(self, batch: Batch, name: str) -> list[str]:
+        """A coded column may list some that no row of the batch has."""
+        values = batch.columns[name]
+        distinct = values.dictionary if isinstance(values, pa.DictionaryArray) else values.unique()
+        with _naming(self.path, self.dialect.encoding):
+            return list(cells.labels(distinct.cast(pa.string())).drop_null().to_pylist())
+
     def floats(self, batch: Batch, name: str) -> Any:
         values = batch.columns[name]
         if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from replicability._data.repeats import id_columns
 from replicability._io import cells, revman
@@ -47,10 +49,16 @@ def gather(
 ) -> pd.DataFrame:
     def with_labels(batch: Batch) -> Batch:
         texts = (name for name in labels if cells.is_text(batch.columns[name]))
-        tidy = {name: cells.labels(batch.columns[name]).dictionary_encode() for name in texts}
+        tidy = {name: _coded(cells.labels(batch.columns[name])) for name in texts}
         return Batch(batch.columns | tidy, batch.lines)
 
     return stream.gather(map(with_labels, stream.read(labels, numbers, arms)))
+
+
+def _coded(texts: Any) -> Any:
+    """The codes form one chunk, or their shared dictionary would be merged again for each."""
+    codes = texts.dictionary_encode()
+    return codes.combine_chunks() if isinstance(codes, pa.ChunkedArray) else codes
 
 
 def every_column(stream: Stream, labels: Sequence[str]) -> pd.DataFrame:
@@ -63,7 +71,8 @@ def every_column(stream: Stream, labels: Sequence[str]) -> pd.DataFrame:
     words = set[str]()
     if not stream.is_stored:
         for batch in replace(stream, left_out=Counter()).read(others or labels, []):
-            words |= {name for name in others if not cells.are_numbers(batch.columns[name])}
+            undecided = [name for name in others if name not in words]
+            words |= {name for name in undecided if not cells.are_numbers(batch.columns[name])}
     texts = [*labels, *(name for name in others if name in words)]
     try:
         table = gather(stream, texts, [name for name in others if name not in words])
@@ -72,8 +81,10 @@ def every_column(stream: Stream, labels: Sequence[str]) -> pd.DataFrame:
             f"{error} Or read only the columns that you need, with columns=."
         ) from None
     for name in words:
-        text = table[name].astype("str")
-        table[name] = text.mask(text.str.casefold().isin(cells.MISSING))
+        coded = table[name].cat
+        distinct = coded.categories.astype("str")
+        kept = distinct.where(~distinct.str.lower().isin(cells.MISSING)).array
+        table[name] = kept.take(coded.codes.to_numpy(), allow_fill=True)
     return table[names]
 
 

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,15 @@ class Sheet:
     header: Header
     rows: dict[int, list[Any]]
     """These are the rows that are not empty, by their numbers."""
+    _texts: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
+    """A sheet may be read twice, and its columns become text only once."""
 
     def body(self, wanted: Sequence[int]) -> tuple[dict[int, Any], Ints]:
         lines = [line for line in self.rows if line > self.header.line]
-        texts = {i: [as_text(self.rows[line][i]) for line in lines] for i in wanted}
-        return {i: pa.array(texts[i], pa.string()) for i in wanted}, np.array(lines, np.int64)
+        rows = [self.rows[line] for line in lines]
+        for i in set(wanted) - set(self._texts):
+            self._texts[i] = pa.array([as_text(row[i]) for row in rows], pa.string())
+        return {i: self._texts[i] for i in wanted}, np.array(lines, np.int64)
 
 
 def read_sheet(path: Path, wanted: Sequence[str], chosen: str | None) -> Sheet:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -32,9 +33,8 @@ EXAMPLES = 2
 """An error shows this many ids, so that their form is plain."""
 
 
-def positions_of(ids: pd.Index, triplets: pd.Index) -> Ints:
-    """Each id has its position among the triplets, or -1. Ids match by their text."""
-    keys = stable_keys(triplets)
+def positions_of(ids: pd.Index, keys: NDArray[np.uint64]) -> Ints:
+    """Each id has its position among the triplets with these `stable_keys`, or -1."""
     wanted = stable_keys(ids)
     found = np.flatnonzero(np.isin(keys, wanted))
     return np.append(found, -1)[pd.Index(keys[found]).get_indexer(pd.Index(wanted))]
@@ -75,7 +75,7 @@ def take(reduced: Reduced, positions: Ints) -> Reduced:
 def single_out(reduced: Reduced, triplet: Any) -> Reduced:
     triplets = reduced.studies.triplets
     wanted = as_id(triplet, triplets)
-    positions = positions_of(wanted, triplets)
+    positions = positions_of(wanted, reduced.studies.keys)
     if positions.item() < 0:
         raise not_found(wanted, triplets)
     return take(reduced, positions)
@@ -83,7 +83,7 @@ def single_out(reduced: Reduced, triplet: Any) -> Reduced:
 
 def find_each(reduced: Reduced, ids: pd.Index) -> list[Reduced]:
     """The `ids` are all among the triplets, and each gets its own data."""
-    return [take(reduced, np.array([at])) for at in positions_of(ids, reduced.studies.triplets)]
+    return [take(reduced, np.array([at])) for at in positions_of(ids, reduced.studies.keys)]
 
 
 def batch_measure(batch: ManyEffects, data: Reduced, stated: str | None) -> str | None:

@@ -89,12 +89,13 @@ class LongFile(Streamed):
                 factors = [name for name in may_be_text if _is_factor(batch.columns[name], name)]
             rows = _typed(stream, batch, [*labels, *factors])
             counts["rows read"] += len(rows)
-            label = rows[study[0]]
             if study[1:]:
-                label = rows.select(
-                    pl.concat_str(study, separator=" ", ignore_nulls=True)
-                ).to_series()
-            first_rows.add(label, batch.lines)
+                joined = pl.concat_str(study, separator=" ", ignore_nulls=True)
+                label = rows.select(joined).to_series()
+                present = label.unique().drop_nulls().to_list()
+            else:
+                label, present = rows[study[0]], stream.distinct_labels(batch, study[0])
+            first_rows.add(label, present, batch.lines)
             yield rows
         counts.update(stream.left_out)
         if factors is None:
@@ -166,11 +167,8 @@ class _FirstRows:
 
     lines: dict[str, list[int]] = field(default_factory=dict)
 
-    def add(self, study: pl.Series, lines: Ints) -> None:
-        # A row that repeats an earlier one's study shows no further study. With this step most rows
-        # do, whether the studies take turns or follow each other.
-        earlier = study.shift(max(len(self.lines), 1))
-        present = study.filter(study.ne_missing(earlier)).unique().drop_nulls()
+    def add(self, study: pl.Series, present: list[str], lines: Ints) -> None:
+        """`present` has at least the studies of these rows."""
         if wanting := [name for name in present if len(self.lines.get(name, ())) < 2]:
             rows = pl.DataFrame({"study": study, "line": lines}).filter(study.is_in(wanting))
             for name, line in rows.group_by("study").head(2).iter_rows():
