@@ -3,6 +3,7 @@ import importlib.util
 import os
 import signal
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,21 @@ SHARED = Path(__file__).parents[2] / "shared"
 def pytest_configure():
     # A shell's background jobs start with Ctrl-C ignored, and several tests send it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = Counter()
+    for item in items:
+        if (mark := item.get_closest_marker("one_case_in")) and not item.get_closest_marker("slow"):
+            if seen[item.function] % mark.args[0]:
+                item.add_marker("thorough")
+            seen[item.function] += 1
+
+
+def pytest_collection_finish():
+    # The collector would otherwise walk through every imported module, again and again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ def tied_draws(random, draws, studies, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("studies", [2, 3, 4, 7, 8, 9, 16, 17, 33, 38, 39, 64, 65, 255, 256, 365])
+@pytest.mark.one_case_in(3)
 def test_kernel_equals_the_definitions(studies, dtype, monkeypatch):
     random = np.random.default_rng(studies)
     lengths = (1, 2, 15, 63, 64, 65, 1031, 2113, 35_003) if studies < 10 else (1, 131)

@@ -28,6 +28,7 @@ def save_empty_figure(_, file, **__):
 
 @pytest.mark.parametrize("is_rendered", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.one_case_in(3)
 def test_page(page, is_rendered, command, tmp_path, monkeypatch):
     if not is_rendered:
         # Figures are still drawn, but rendering them would take a third of the time.

@@ -191,6 +191,7 @@ SPARSE = {
 # With a giant study, about one triplet in several thousand has two modes that mix slowly.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("table", SPARSE.values(), ids=SPARSE)
+@pytest.mark.thorough
 def test_a_wild_estimate_moves_no_other_triplet(table):
     """Several strong estimates are spoiled in turn, since the sample does not hold them all."""
     assert len(table) == 15_000

@@ -123,6 +123,7 @@ def test_help_loads_no_numerical_library():
 @pytest.mark.parametrize(
     "words", ["fit --eps 0.1 --check all --report r.html", "batch --eps 0.1 --out o.csv", "meta"]
 )
+@pytest.mark.thorough
 def test_commands_do_without_the_slowest_imports(words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     simulate_eqtl(9 if "batch" in words else 1, summary=True, random_state=0).to_csv("t.csv")

@@ -74,6 +74,7 @@ def test_files_of_results_list_genes_with_the_alleles_of_their_leads(command, sh
 
 
 @MODES
+@pytest.mark.one_case_in(2)
 def test_hits_are_refused_or_scored_under_other_data(command, data, tmp_path, mode):
     folder, table, hits = data
     scoring = ("batch", folder / "hits.csv", *OPTIONS, *mode, "--fdr", 0.05, "--out")

@@ -44,6 +44,7 @@ def serial():
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.mark.one_case_in(2)
 def test_joblib(backend, serial):
     assert joblib.Parallel(4, backend)(map(joblib.delayed(results), range(8))) == serial
     get_reusable_executor().shutdown()
@@ -66,6 +67,7 @@ def read_as_polars(_):
 
 @posix_only
 @pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.thorough
 def test_polars_after_a_fork_is_an_error_and_no_hang(tmp_path, monkeypatch):
     simulate_eqtl(5, summary=True, random_state=0).to_csv(tmp_path / "long.csv")
     file = LongFile(tmp_path / "long.csv")
@@ -165,6 +167,7 @@ def test_a_command_under_nohup_outlasts_a_hangup(tmp_path):
 
 @posix_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.one_case_in(3)
 def test_a_stopped_command_leaves_nothing_behind(name, tmp_path):
     with long_fit(tmp_path, hangup=signal.SIG_DFL) as process:
         running = chains(process)

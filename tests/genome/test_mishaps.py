@@ -167,6 +167,7 @@ class Trial:
 
 
 @pytest.mark.parametrize("trials", [4, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.thorough
 def test_every_mishap_ends_in_the_result_or_a_refusal(trials, world, tmp_path, capsys):
     events = Counter()
     for seed in range(trials):

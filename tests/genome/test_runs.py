@@ -142,6 +142,7 @@ def test_sigkill_at_random_points_resumes(files, expected, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.thorough
 def test_dask_survives_a_killed_worker(command, files, expected, tmp_path):
     out, killed = tmp_path / "out.parquet", []
     settings = {

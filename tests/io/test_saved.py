@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 THREADS = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +30,7 @@ with ThreadPoolExecutor(4) as pool:
 """
 
 
+@pytest.mark.thorough
 def test_four_threads_load_and_save(tmp_path):
     """The threads run in a process of their own, since the failure is a crash."""
     run = subprocess.run(

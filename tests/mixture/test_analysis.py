@@ -72,6 +72,7 @@ def test_a_common_change_of_unit_changes_nothing(batch, factor):
 
 @pytest.mark.parametrize("analysis", ["mixture", "hierarchical"])
 @pytest.mark.parametrize("row", [0, 7001])
+@pytest.mark.one_case_in(4)
 def test_one_wild_cell_moves_no_other_triplet(analysis, row):
     wild = TABLE.assign(estimate=TABLE.estimate.mask(TABLE.index == row, -9999))
     others = TABLE[TABLE.triplet != TABLE.triplet[row]]

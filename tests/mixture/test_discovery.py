@@ -27,6 +27,7 @@ def test_q_values_are_running_means_that_ties_share():
         pytest.param("a random minority, correlated", 14, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.thorough
 def test_error_rate_where_effects_are_in_ever_changing_subsets(name, studies):
     error, ours, theirs = outcome(*simulate(0, studies, **HARD[name]))
     assert error < 0.065

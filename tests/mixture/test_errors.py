@@ -8,6 +8,7 @@ from scenarios import estimator, simulate
 
 
 @pytest.mark.parametrize("rho", [0.15, 0.3, 0.7])
+@pytest.mark.one_case_in(3)
 def test_correlation_is_learned_despite_truncation(rho):
     table, _ = simulate(1, 4, shared=0.1, correlation=rho)
     learned = estimator().fit(table).error_correlation_.to_numpy()
@@ -15,10 +16,12 @@ def test_correlation_is_learned_despite_truncation(rho):
 
 
 @pytest.mark.parametrize("shared", [0, 0.1, 0.5, 1])
+@pytest.mark.one_case_in(2)
 def test_shared_effects_are_not_taken_for_correlated_errors(shared):
     assert estimator().fit(simulate(2, 5, shared=shared)[0]).error_correlation_ is None
 
 
+@pytest.mark.thorough
 def test_many_independent_studies_show_no_correlation_by_chance():
     for seed in range(20):
         table, _ = simulate(seed, 90, 2000, shared=0.1)

@@ -131,6 +131,7 @@ def test_list_and_probabilities_are_calibrated(worlds, name):
         for name in REFERENCE
     ],
 )
+@pytest.mark.one_case_in(2)
 def test_power_and_error_of_the_effects(worlds, name):
     found, _ = measure(worlds.world(name))
     most_true, mash_error, allowed = REFERENCE[name]

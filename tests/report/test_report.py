@@ -86,6 +86,7 @@ def assert_legible(ax):
     ("count", "measure"),
     [(2, None), (6, None), (80, None), (2, "log_odds_ratio"), (7, "fisher_z"), (None, None)],
 )
+@pytest.mark.one_case_in(5)
 def test_no_label_overlaps_or_is_cut_off(count, measure):
     for ax in other_plots() if count is None else every_plot(fitted(count, measure)):
         assert_legible(ax)
@@ -187,6 +188,7 @@ def test_batch_report_in_a_browser(browser, tmp_path):
         ("manylabs2_direction_ses", "high_ses north 10", "differs from study to study"),
     ],
 )
+@pytest.mark.one_case_in(3)
 def test_real_reports_tell_the_right_story(shared, command, tmp_path, file, options, story):
     named = [
         w

@@ -109,6 +109,7 @@ def test_the_cap_is_real():
         np.ones(10**8)
 
 
+@pytest.mark.thorough
 def test_files_with_too_many_rows(tmp_path, command):
     text, table, step = tmp_path / "rows.csv.gz", tmp_path / "rows.parquet", 1 << 22
     repeats = MAX_ROWS // step + 1

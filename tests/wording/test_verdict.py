@@ -69,6 +69,7 @@ def test_one_precise_study_beside_two_crude_ones_never_replicates(original):
 
 
 @pytest.mark.parametrize("original", [None, 0])
+@pytest.mark.one_case_in(2)
 def test_replication_projects(shared, original):
     pairs = pd.read_csv(shared / "reference" / "rprojects.csv")
     kinds = pd.Series(
@@ -160,6 +161,7 @@ def test_no_verdict_disagrees_with_its_probabilities():
     assert len(seen) == 8
 
 
+@pytest.mark.thorough
 def test_sign_unit_and_order_change_no_verdict_away_from_a_threshold():
     random, compared = np.random.default_rng(2), Counter()
     for _ in range(200):
