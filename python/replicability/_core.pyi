@@ -139,7 +139,7 @@ class _Moments(TypedDict):
 
 class _MixtureScores(_Counted):
     draws: _Floats
-    any_effect: _Floats
+    several_effects: _Floats
     both: _Floats
     row: _Floats
 

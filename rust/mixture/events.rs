@@ -40,8 +40,8 @@ pub struct Scores {
     pub mcse: Vec<f64>,
     /// The number of draws from the whole posterior that would be as precise.
     pub draws: Vec<f64>,
-    /// The probability that some study's effect is not exactly 0.
-    pub any_effect: Vec<f64>,
+    /// The mass of the components in which two or more studies can have an effect.
+    pub several_effects: Vec<f64>,
     /// (label, label), summed over the triplets that have both studies: the probability that both
     /// pass eps with one sign, and that the row's study passes it.
     pub both: Array2<f64>,
@@ -63,7 +63,7 @@ pub fn score<S: Simd>(
         value: vec![],
         mcse: vec![],
         draws: vec![],
-        any_effect: vec![],
+        several_effects: vec![],
         both: Array2::zeros((labels, labels)),
         row: Array2::zeros((labels, labels)),
     };
@@ -78,7 +78,7 @@ pub fn score<S: Simd>(
             scores.value.resize(scores.value.len() + events, f64::NAN);
             scores.mcse.resize(scores.value.len(), f64::NAN);
             scores.draws.push(0.0);
-            scores.any_effect.push(f64::NAN);
+            scores.several_effects.push(f64::NAN);
             continue;
         }
         let query = Query {
@@ -119,7 +119,7 @@ pub fn score<S: Simd>(
             scores.mcse.push((variance(hits, done) * mass * per_draw).sqrt());
         }
         scores.draws.push(done as f64 / mass.max(request.mcse));
-        scores.any_effect.push(mass);
+        scores.several_effects.push(posterior.mass_of_several());
         if request.sharing {
             for (i, entry) in triplet.entries.iter().enumerate() {
                 for (j, other) in triplet.entries.iter().enumerate() {

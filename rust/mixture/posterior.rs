@@ -53,6 +53,14 @@ impl<S: Simd> Posterior<S> {
         (log_likelihood - self.log_unit).exp()
     }
 
+    /// That of all components but the null and the single studies', after `normalise`.
+    #[inline(always)]
+    pub fn mass_of_several(&self) -> f64 {
+        let several =
+            self.masses.iter().filter(|(source, _)| !matches!(source, Source::Singles { .. }));
+        several.map(|(_, mass)| mass.sum()).sum()
+    }
+
     /// Finds every component's likelihood.
     #[simd]
     pub fn weigh(&mut self, simd: S, prior: &Prior, triplet: &Triplet) {

@@ -249,7 +249,7 @@ struct Scores<'py> {
     value: HashMap<&'static str, Matrix<'py, f64>>,
     mcse: HashMap<&'static str, Matrix<'py, f64>>,
     draws: Vector<'py, f64>,
-    any_effect: Vector<'py, f64>,
+    several_effects: Vector<'py, f64>,
     both: Matrix<'py, f64>,
     row: Matrix<'py, f64>,
 }
@@ -296,7 +296,10 @@ fn mixture_scores<'py>(
         value: by_name(|part| &part.value),
         mcse: by_name(|part| &part.mcse),
         draws: PyArray1::from_iter(py, parts.iter().flat_map(|part| part.draws.clone())),
-        any_effect: PyArray1::from_iter(py, parts.iter().flat_map(|part| part.any_effect.clone())),
+        several_effects: PyArray1::from_iter(
+            py,
+            parts.iter().flat_map(|part| part.several_effects.clone()),
+        ),
         both: summed(parts.iter().map(|part| &part.both)).into_pyarray(py),
         row: summed(parts.iter().map(|part| &part.row)).into_pyarray(py),
     })

@@ -31,8 +31,8 @@ class Scores:
     status: NDArray[np.object_]
     effects: StudyEffects | None = None
     sharing: Sharing | None = None
-    any_effect: Floats | float = 1.0
-    """No eps makes a triplet more probable than it is that some effect is not exactly 0."""
+    several_effects: Floats | float = 1.0
+    """It bounds the probability that two effects are not exactly 0, and so that of any eps."""
 
 
 def score(

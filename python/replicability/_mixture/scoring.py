@@ -77,7 +77,7 @@ def score(
         status=STATUSES[np.where(out_of_reach, K_ABOVE, by_triplet[:, None])],
         effects=own_effects,
         sharing=Sharing(both=found["both"], row=found["row"]) if sharing else None,
-        any_effect=spread(found["any_effect"], able),
+        several_effects=spread(found["several_effects"], able),
     )
 
 

@@ -54,7 +54,7 @@ class Scored:
     by_entry: dict[str, Floats]
     """Each study's effect and class, if they were asked for at one eps, are also here by entry."""
     sharing: Sharing | None
-    any_effect: Floats | float
+    several_effects: Floats | float
 
     @classmethod
     def along_eps(cls, each: Sequence[Self]) -> Self:
@@ -67,7 +67,7 @@ class Scored:
             diagnostics=joined([one.diagnostics for one in each]),
             by_entry={},
             sharing=each[0].sharing if len(each) == 1 else None,
-            any_effect=each[0].any_effect,
+            several_effects=each[0].several_effects,
         )
 
     def quantities(self) -> dict[str, Quantity]:
@@ -147,5 +147,5 @@ def _label(scores: many.Scores, studies: Studies, request: Request, analysis: st
         diagnostics=diagnostics,
         by_entry=by_entry,
         sharing=scores.sharing,
-        any_effect=scores.any_effect,
+        several_effects=scores.several_effects,
     )

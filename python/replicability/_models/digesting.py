@@ -33,7 +33,7 @@ class Digester:
         total, labels = len(job.studies.keys), len(job.studies.labels)
         self.found = {name: np.full(total, np.nan) for name in KEPT}
         self.is_ok = np.zeros(total, dtype=bool)
-        self.any_effect = np.ones(total)
+        self.several_effects = np.ones(total)
         self.wants_sharing = labels <= MOST_STUDIES
         self.both, self.row = np.zeros((2, labels, labels) if self.wants_sharing else (2, 0, 0))
 
@@ -42,7 +42,7 @@ class Digester:
         for name, values in self.found.items():
             values[chunk.positions] = scored.probabilities[name].values.ravel()
         self.is_ok[chunk.positions] = scored.status.values.ravel() == "ok"
-        self.any_effect[chunk.positions] = scored.any_effect
+        self.several_effects[chunk.positions] = scored.several_effects
         if scored.sharing is not None:
             self.both += scored.sharing.both
             self.row += scored.sharing.row
@@ -58,7 +58,7 @@ class Digester:
         ladder = None
         if with_ladder and eps.any():
             listed = self.analysis == "mixture"
-            ladder = Ladder.climb(chosen, self.any_effect, self._rung, listed=listed)
+            ladder = Ladder.climb(chosen, self.several_effects, self._rung, listed=listed)
         top, top_effects = self._top(listed_by)
         return Digest(
             analysis=self.analysis,
