@@ -116,6 +116,7 @@ def slow_scales(estimate, se):
     ],
     ids=["two", "homogeneous", "heterogeneous", "one giant", "no effects", "twelve"],
 )
+@pytest.mark.one_case_in(3)
 def test_scales_maximise_the_marginal_likelihood(se, scales):
     estimate, se = from_the_model(40, se, scales)
     estimate[::3, 2:3] = np.nan

@@ -126,6 +126,7 @@ def test_log_density_picks_the_prior_that_made_the_data():
 
 
 @pytest.mark.parametrize("engine", ["stan", "native"])
+@pytest.mark.one_case_in(2)
 def test_arviz_reads_the_export(engine):
     model = ReplicabilityEstimator(0.2, engine=engine, random_state=0).fit(ROWS, ROWS.y)
     tree = model.to_datatree()
@@ -167,6 +168,7 @@ def saved(tmp_path):
         pd.date_range("2020", periods=4),
     ],
 )
+@pytest.mark.one_case_in(3)
 def test_saved_estimator_is_the_same(tmp_path, labels):
     table = ROWS.assign(study=pd.Index(labels).take(ROWS.study.cat.codes))
     table.loc[table.study == labels[3], "x"] = 1

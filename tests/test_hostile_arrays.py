@@ -42,7 +42,7 @@ def test_empty_draws_are_refused(shape):
 
 
 @pytest.mark.parametrize("seed", range(48))
-@pytest.mark.one_case_in(3)
+@pytest.mark.one_case_in(6)
 def test_hostile_summary_data(seed):
     """One giant study among tiny ones, or one that measures nothing, in any unit."""
     random = np.random.default_rng(seed)

@@ -261,6 +261,7 @@ def test_predictive_check_finds_an_outlying_estimate():
 
 
 @pytest.mark.parametrize("suffix", ["json", "csv"])
+@pytest.mark.one_case_in(2)
 def test_command_reaches_every_check(command, tmp_path, model, suffix):
     ROWS.to_csv(tmp_path / "rows.csv", index=False)
     options = ["--eps", 0.2, "--engine", "native", "--check", "all"]

@@ -128,6 +128,7 @@ def test_bayes_factors(reference):
 @pytest.mark.parametrize(
     ("t_o", "n_o", "t_r", "n_r"), [(3, 2, 2, 2), (6, 3, -2, 200), (2, 90, 9, 3)]
 )
+@pytest.mark.one_case_in(3)
 def test_t_bayes_factor_for_tiny_samples(t_o, n_o, t_r, n_r):
     effect = np.linspace(-25, 25, 50_001)
     original = np.nan_to_num(stats.nct.pdf(t_o, n_o - 1, np.clip(effect * np.sqrt(n_o), -36, 36)))

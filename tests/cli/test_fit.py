@@ -45,6 +45,7 @@ def bcg(tmp_path):
         ),
     ],
 )
+@pytest.mark.one_case_in(3)
 def test_real_data_on_the_engine_that_suits_them(shared, command, file, options, phrases):
     printed = command("fit", shared / "data" / file, *options.split())
     assert [phrase for phrase in phrases if phrase not in printed] == []

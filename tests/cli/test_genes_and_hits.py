@@ -39,6 +39,7 @@ def assert_same_list(path, expected):
 
 
 @MODES
+@pytest.mark.one_case_in(2)
 def test_genes_are_those_of_python(command, data, tmp_path, mode):
     folder, table, _ = data
     batch = BatchReplicabilityEstimator(triplet=["gene", "triplet"], **SETTINGS).fit(table)

@@ -33,7 +33,7 @@ def hostile_table(random):
 @pytest.mark.parametrize(
     ("engine", "seed"), [*product(["native"], range(60)), *product(["stan"], STAN_SEEDS)]
 )
-@pytest.mark.one_case_in(3)
+@pytest.mark.one_case_in(6)
 def test_hostile_tables_in_any_unit(engine, seed):
     random = np.random.default_rng(seed)
     table, (x_unit, y_unit) = hostile_table(random), 10.0 ** random.choice([-150, 0, 140], 2)

@@ -31,6 +31,7 @@ def repeats(case, copies):
 
 @pytest.mark.parametrize("copies", [200, pytest.param(2000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", REFERENCE_CASES)
+@pytest.mark.one_case_in(3)
 def test_a_batch_is_unbiased_and_knows_its_error(case, copies):
     found, exact = repeats(case, copies)
     names = [name for name in exact if name in found[0].value and name not in CONDITIONS]

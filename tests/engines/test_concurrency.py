@@ -44,7 +44,7 @@ def serial():
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
-@pytest.mark.one_case_in(2)
+@pytest.mark.thorough
 def test_joblib(backend, serial):
     assert joblib.Parallel(4, backend)(map(joblib.delayed(results), range(8))) == serial
     get_reusable_executor().shutdown()
@@ -52,6 +52,7 @@ def test_joblib(backend, serial):
 
 @posix_only
 @pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.thorough
 def test_eight_forked_processes(serial):
     with multiprocessing.get_context("fork").Pool(8) as pool:
         assert pool.map_async(results, range(8), 1).get(timeout=120) == serial
@@ -116,6 +117,7 @@ def chains(process):
 
 @posix_only
 @pytest.mark.parametrize("fits", [12, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.thorough
 def test_fits_leave_nothing_behind(fits, serial, tmp_path, monkeypatch, no_collection):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.chdir(tmp_path)
@@ -156,6 +158,7 @@ def long_fit(folder, hangup):
 
 
 @posix_only
+@pytest.mark.thorough
 def test_a_command_under_nohup_outlasts_a_hangup(tmp_path):
     with long_fit(tmp_path, hangup=signal.SIG_IGN) as process:
         process.send_signal(signal.SIGHUP)

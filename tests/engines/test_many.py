@@ -137,6 +137,7 @@ def test_only_triplets_with_correlated_errors_are_sampled():
     ("analysis", "engine"),
     [("hierarchical", "native"), ("hierarchical", "stan"), ("prior", "native")],
 )
+@pytest.mark.one_case_in(3)
 def test_effects_and_sharing_are_those_of_stored_draws(analysis, engine):
     table = summaries([3, 4], seed=1)
     studies = reduced(table)

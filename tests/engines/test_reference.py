@@ -21,6 +21,7 @@ from replicability import ReplicabilityEstimator
     ],
 )
 @pytest.mark.parametrize("case", REFERENCE_CASES)
+@pytest.mark.one_case_in(3)
 def test_exact_posteriors(case, engine, seeds):
     table, settings, exact = reference_case(case)
     for seed in seeds:

@@ -153,6 +153,7 @@ def test_every_format_is_tried(results):
 
 
 @pytest.mark.parametrize("layout", [*POSITIONED, *NAMED, *GENES])
+@pytest.mark.one_case_in(3)
 def test_each_layout_in_memory(results, expected, tmp_path, layout):
     files = StudyFiles(write(results, tmp_path, [layout]))
     is_turned = assert_same(estimator().fit_transform(files), expected)

@@ -76,6 +76,7 @@ def assert_result(out, expected):
     assert not out.with_name(out.name + ".partial").exists()
 
 
+@pytest.mark.thorough
 def test_parts_equal_a_run_in_memory_and_are_not_overwritten(command, files, expected, tmp_path):
     out = tmp_path / "out.parquet"
     printed = command(*arguments(files, out))

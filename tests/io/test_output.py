@@ -155,6 +155,7 @@ def test_results_have_the_ordinary_permissions(command):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.thorough
 def test_nothing_is_open_when_it_is_renamed_or_removed(command, monkeypatch, no_collection):
     """Windows refuses both."""
     here, seen, faults = Path.cwd().resolve(), [], []

@@ -93,6 +93,7 @@ def test_the_same_rows_give_the_same_result(files, result, name):
 
 
 @pytest.mark.parametrize("verb", ["fit", "batch"])
+@pytest.mark.one_case_in(2)
 def test_fit_and_batch_agree_with_csv(files, result, rows, verb, tmp_path):
     # Named arms are taken as 0 and 1, and a seeded fit draws the intercepts too.
     named = rows.assign(site=rows.site.map(SITES), arm=rows.arm - 1)

@@ -116,6 +116,7 @@ def test_sharing_has_the_rows_study_as_its_condition(analysis):
 
 
 @pytest.mark.parametrize("streamed", [[], ["--stream"]])
+@pytest.mark.one_case_in(2)
 def test_command_writes_what_python_gives(command, batch, tmp_path, monkeypatch, streamed):
     monkeypatch.setattr(runs, "BUCKET_ROWS", 4000)
     table = pd.concat([TABLE, RARE])

@@ -8,7 +8,7 @@ from scenarios import estimator, simulate
 
 
 @pytest.mark.parametrize("rho", [0.15, 0.3, 0.7])
-@pytest.mark.one_case_in(3)
+@pytest.mark.thorough
 def test_correlation_is_learned_despite_truncation(rho):
     table, _ = simulate(1, 4, shared=0.1, correlation=rho)
     learned = estimator().fit(table).error_correlation_.to_numpy()
@@ -30,6 +30,7 @@ def test_many_independent_studies_show_no_correlation_by_chance():
         )
 
 
+@pytest.mark.thorough
 def test_one_correlated_pair_is_found_among_independent_studies():
     table, _ = simulate(0, 5, shared=0.2)
     noise = simulate(1, 5)[0].eval("estimate / se").to_numpy(copy=True).reshape(-1, 5)
@@ -44,6 +45,7 @@ def test_one_correlated_pair_is_found_among_independent_studies():
 
 @pytest.mark.parametrize("analysis", ["mixture", "hierarchical", "independent"])
 @pytest.mark.parametrize("given", ["auto", pd.DataFrame(0.5 + 0.5 * np.eye(3))])
+@pytest.mark.one_case_in(3)
 def test_labels_that_became_text_keep_their_correlation(analysis, given):
     table, _ = simulate(0, 3, 2000, shared=0.2, correlation=0.5)
     batch, part = estimator(analysis=analysis, error_correlation=given).fit(table), table[:90]

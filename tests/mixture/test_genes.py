@@ -38,6 +38,7 @@ def test_the_list_keeps_its_rate_on_real_genotypes(worlds):
     assert np.mean(true) >= 140
 
 
+@pytest.mark.thorough
 def test_genes_have_fewer_errors_than_the_genes_of_listed_variants(small):
     batch, table, truth, genes = small
     by_variant = batch.discoveries(table).discovery.groupby("gene").any()
@@ -86,6 +87,7 @@ def test_the_shortlist_stands_for_all_variants(small, monkeypatch):
     assert gap.max() < 0.1
 
 
+@pytest.mark.thorough
 def test_a_gene_may_be_a_column_beside_the_id(small):
     _, table, truth, genes = small
     table = table.assign(triplet=table.gene * 100_000 + table.variant).drop(columns="variant")

@@ -97,6 +97,7 @@ CASES = pytest.mark.parametrize(("studies", "rho"), [(4, 0), (4, 0.4), (7, 0), (
 
 
 @CASES
+@pytest.mark.one_case_in(3)
 def test_events_equal_dense_algebra(instruction_set, studies, rho):
     prior, data, _, draws = case(studies, rho)
     found = scored(prior, data).shares.value
@@ -128,6 +129,7 @@ def test_a_gene_equals_dense_algebra(studies):
 
 
 @CASES
+@pytest.mark.one_case_in(3)
 def test_effects_and_sharing_equal_dense_algebra(instruction_set, studies, rho):
     prior, data, _, draws = case(studies, rho)
     found = scored(prior, data, effects=True, sharing=True)

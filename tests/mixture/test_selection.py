@@ -141,6 +141,7 @@ def test_equal_effects_without_any_null_have_no_edge(worlds, studies, size):
     assert not has_edge(observed(worlds, np.full((10_000, studies), size), seed=studies))
 
 
+@pytest.mark.thorough
 def test_unselected_worlds_have_no_edge(worlds):
     assert not [name for name in worlds.NAMES if has_edge(worlds.world(name))]
 

@@ -131,7 +131,7 @@ def test_list_and_probabilities_are_calibrated(worlds, name):
         for name in REFERENCE
     ],
 )
-@pytest.mark.one_case_in(2)
+@pytest.mark.thorough
 def test_power_and_error_of_the_effects(worlds, name):
     found, _ = measure(worlds.world(name))
     most_true, mash_error, allowed = REFERENCE[name]
@@ -150,6 +150,7 @@ def test_batches_without_effects_have_no_discoveries(worlds):
     assert lists <= 5
 
 
+@pytest.mark.thorough
 def test_a_strong_effect_in_one_population_is_not_taken_for_shared(shared):
     table = pd.read_csv(shared / "data" / "geuvadis_chr22_sumstats.csv.gz")
     batch = BatchReplicabilityEstimator(

@@ -75,6 +75,7 @@ def test_one_triplets_units_and_coding_change_nothing():
 
 
 @pytest.mark.parametrize("spread", [lambda t: 1, lambda t: 5.0**t.study.cat.codes])
+@pytest.mark.one_case_in(2)
 def test_z_scored_outcomes_and_unequal_spreads_agree_with_stan(spread):
     groups = ROWS.groupby(["triplet", "study"], observed=True).y
     table = ROWS.assign(

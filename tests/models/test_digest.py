@@ -41,6 +41,7 @@ def test_digest_agrees_with_the_full_results(fitted):
 
 
 @pytest.mark.parametrize("fdr", [0.01, 0.05, 0.2])
+@pytest.mark.one_case_in(3)
 def test_curve_is_what_each_eps_would_give(fitted, fdr):
     curve = fitted.digest(TABLE).over_eps(fdr)
     for multiple, row in curve.iterrows():

@@ -90,6 +90,7 @@ def test_a_wrong_id_says_what_an_id_looks_like():
 
 
 @pytest.mark.parametrize("route", [[], ["--stream"]])
+@pytest.mark.one_case_in(2)
 def test_command_explains_a_row_of_its_results(command, tmp_path, monkeypatch, route):
     monkeypatch.setattr(_runs, "BUCKET_ROWS", 350)
     NAMED.to_csv(tmp_path / "t.csv", index=False)

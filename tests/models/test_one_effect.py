@@ -60,6 +60,7 @@ def test_engines_give_one_posterior(intercept):
             )
 
 
+@pytest.mark.thorough
 def test_engines_agree_on_many_studies():
     """The native sampler moves tau in another way here."""
     random = np.random.default_rng(0)
@@ -70,6 +71,7 @@ def test_engines_agree_on_many_studies():
 
 @pytest.mark.parametrize("engine", ["stan", "native"])
 @pytest.mark.parametrize(("x_unit", "y_unit", "shift"), [(1e-8, 1e8, 1e4), (3e7, 2e-7, -50)])
+@pytest.mark.one_case_in(3)
 def test_units_and_origins_change_nothing(model, engine, x_unit, y_unit, shift):
     moved = ROWS.assign(x=(ROWS.x + shift) * x_unit, y=(ROWS.y - shift) * y_unit)
     other = fit(moved, 0.2 * y_unit / x_unit, engine=engine, random_state=1)
@@ -100,6 +102,7 @@ def test_score_follows_its_settings():
 
 
 @pytest.mark.parametrize("engine", ["stan", "native"])
+@pytest.mark.one_case_in(2)
 def test_sampling_goes_on_until_mcse_is_met(engine, monkeypatch):
     monkeypatch.setitem(sampling.FIRST_ROUND, engine, 0.3)
     model = fit(eps=[0.1, 0.3], mcse=0.005, engine=engine)

@@ -150,6 +150,7 @@ def test_funnel_draws_the_studies_and_metafors_line():
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("svg", b"<?xml"), ("pdf", b"%PDF")])
+@pytest.mark.one_case_in(2)
 def test_the_commands_write_figures(command, tmp_path, monkeypatch, suffix, start):
     monkeypatch.chdir(tmp_path)
     TRIALS.to_csv("t.csv", index=False)

@@ -99,6 +99,7 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize("work", REFUSALS.values(), ids=REFUSALS)
+@pytest.mark.one_case_in(3)
 def test_refusals(work):
     with capped(), pytest.raises(ValueError, match=r"the limit|up to 100 studies"):
         work()

@@ -112,6 +112,7 @@ def test_an_eps_that_could_be_a_ratio_is_refused_with_both_spellings(run, name, 
     assert "write --eps-ratio 3.3201." in printed
 
 
+@pytest.mark.thorough
 def test_every_output_states_eps_on_both_scales(run, tmp_path):
     data = "bcg.csv --effect log-risk-ratio {counts} --eps-ratio 1.25"
     printed = run(f"fit {data} --engine native --out r.json --report r.html --save r.nc")
@@ -143,6 +144,7 @@ def test_every_output_states_eps_on_both_scales(run, tmp_path):
         ),
     ],
 )
+@pytest.mark.one_case_in(3)
 def test_eps_in_the_measures_own_terms(run, tmp_path, options, eps, words):
     assert words in run(f"fit means.csv {options} --engine native --out r.json")
     (verdict,) = json.loads((tmp_path / "r.json").read_text())["verdicts"]

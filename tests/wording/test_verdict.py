@@ -59,6 +59,7 @@ def test_no_effect_is_called_real_only_if_it_is_clearly_not_zero():
 
 
 @pytest.mark.parametrize("original", [None, 0, 1])
+@pytest.mark.one_case_in(3)
 def test_one_precise_study_beside_two_crude_ones_never_replicates(original):
     random = np.random.default_rng(0)
     for _ in range(40):
@@ -130,6 +131,7 @@ def random_studies(random):
     return truth + se * random.normal(random.choice([0, 0, 2]), 1, count), se
 
 
+@pytest.mark.thorough
 def test_no_verdict_disagrees_with_its_probabilities():
     random, seen = np.random.default_rng(1), set()
     for _ in range(400):
