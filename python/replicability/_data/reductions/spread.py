@@ -104,9 +104,10 @@ def _is_material(ratios: Floats, known: Mask, triplets: Groups) -> Mask:
 def _p_values(ratios: Floats, known: Mask, triplets: Groups, rows: Regression) -> Floats:
     """Each triplet whose mean R is material has a one-sided p-value."""
     entries = rows.entries
-    # Like the shares a, these sum to 1 in each study.
-    squared_residual = Basis(entries, (*rows.others, rows.x, rows.y)).directions[-1] ** 2
-    squared_shares = concentration(rows)
+    basis = Basis(entries, (*rows.others, rows.x, rows.y))
+    share, squared_residual = (unit**2 for unit in basis.directions[-2:])
+    # Both columns sum to 1 in each study.
+    squared_shares = entries.sum(share**2)
     known = known & (squared_shares <= 1 / LEAST_ROWS)
     n = entries.sizes * known
     imbalance = triplets.sum(known * squared_shares - ratio(known, n))
