@@ -18,7 +18,7 @@ use crate::simd::variates::Variates;
 
 /// Chains start near the posterior and forget their start in a few sweeps.
 const WARM_UP: usize = 32;
-/// Among few studies, and with one mode, they forget it in two or three.
+/// Among few studies, and with one mode, they forget it sooner.
 const SHORT_WARM_UP: usize = 16;
 /// Where chains must also share themselves out among several modes.
 const LONG_WARM_UP: usize = 64;
