@@ -25,6 +25,19 @@ HARD = {
     "error correlation 0.3": {"shared": 0.1, "single": 0.1, "correlation": 0.3},
 }
 
+VARIATIONS = {
+    "slightly": lambda random, shape: random.normal(1, 0.2, shape),
+    "lognormally": lambda random, shape: random.lognormal(0, 0.35, shape),
+    "on two levels": lambda random, shape: random.choice([0.55, 1.45], shape),
+    "with a few large": lambda random, shape: 1 + 0.8 * (random.random(shape) < 0.2),
+    "more in some triplets": lambda random, shape: random.lognormal(
+        0, random.choice([0.2, 0.6], (shape[0], 1)), shape
+    ),
+    "as a gamma": lambda random, shape: random.gamma(6, 1 / 6, shape),
+    "with a few small": lambda random, shape: 1.4 * random.beta(5, 1.5, shape),
+}
+"""How the effects within a minority vary. The method was not developed on the last two."""
+
 
 def simulate(
     seed, studies, triplets=20_000, *, shared=0, single=0, minority=0, opposite=0, **twists
@@ -40,6 +53,8 @@ def simulate(
         common *= random.lognormal(0, twists["skew"], shape)
     inside = rank < studies // 2 + twists.get("more", 0)
     alone = random.normal(0, 0.5, (triplets, 1))
+    if "varied" in twists:
+        inside = inside * VARIATIONS[twists["varied"]](random, shape)
     choices = (
         common,
         alone * (rank == 0),

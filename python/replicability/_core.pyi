@@ -177,6 +177,9 @@ def split_ids(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> _SplitIds:
 def mixture_likelihoods(
     batch: Batch, components: Components, kinds: _Floats, threads: int
 ) -> _Likelihoods: ...
+def mixture_level_scores(
+    batch: Batch, sample_weight: _Floats, components: Components, threads: int
+) -> dict[str, _Floats]: ...
 def mixture_moments(
     batch: Batch,
     sample_weight: _Floats,

@@ -8,7 +8,7 @@ use super::Prior;
 use super::posterior::{Posterior, Source};
 use super::subsets::widen;
 use super::triplet::{Batch, Triplet};
-use super::wide::{Wide, dot};
+use super::wide::Wide;
 use crate::TAIL;
 use crate::simd::LANES;
 
@@ -209,28 +209,14 @@ fn collect<S: Simd>(
                 }
             }
             Source::Subsets { fit } => {
-                let fit = &posterior.subsets.fits[fit];
-                let weight = prior.subsets.weight(fit);
-                let scale =
-                    mass.zip(
-                        dot(&fit.by_size, weight),
-                        |mass, sum| if sum > 0.0 { mass / sum } else { 0.0 },
-                    );
-                let unmeasured = fit.members.len() - marginals.len();
-                fit.split_by_member(
-                    weight,
+                posterior.subsets.fits[fit].split(
+                    &prior.subsets,
+                    mass,
                     &mut rows,
                     #[inline(always)]
-                    |index, inside, outside| {
-                        let Some(study) = index.checked_sub(unmeasured) else { return };
-                        let member = &fit.members[index];
-                        for (part, side) in [(inside, &member.inside), (outside, &member.outside)] {
-                            marginals[study].add(Normals {
-                                mass: part * scale,
-                                mean: widen(side.mean),
-                                sd: widen(side.sd),
-                            });
-                        }
+                    |study, _, mass, part| {
+                        let (mean, sd) = (widen(*part.mean), widen(*part.sd));
+                        marginals[study].add(Normals { mass, mean, sd });
                     },
                 );
             }

@@ -233,13 +233,7 @@ impl<S: Simd> Sampler<S> {
                     }
                     Source::Singles { .. } => {}
                     Source::Subsets { fit } => {
-                        let fit = &posterior.subsets.fits[fit];
-                        fit.select(
-                            lane,
-                            prior.subsets.weight(fit),
-                            self.effects.len(),
-                            &mut self.subset,
-                        );
+                        posterior.subsets.fits[fit].select(&prior.subsets, lane, &mut self.subset);
                     }
                 }
                 while done < end {

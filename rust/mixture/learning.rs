@@ -1,10 +1,12 @@
-//! What learning a prior needs of the data: likelihoods, and the gradients in the covariances.
+//! What learning a prior needs of the data: likelihoods, and the gradients in the slabs'
+//! levels and in the covariances.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
-use ndarray::{Array1, Array3, ArrayView2};
+use ndarray::{Array1, Array2, Array3, ArrayView2};
 
-use super::posterior::Posterior;
+use super::posterior::{Posterior, Source};
+use super::subsets::widen;
 use super::triplet::{Batch, Triplet};
 use super::wide::Wide;
 use super::{Prior, gaussians};
@@ -97,6 +99,59 @@ pub fn likelihoods<S: Simd>(
         );
     }
     found
+}
+
+/// The two sums of (M29), each as (slab, level).
+pub struct LevelScores {
+    pub score: Array2<f64>,
+    pub information: Array2<f64>,
+}
+
+/// Each triplet is counted `weight` times. No slab has more than `levels` levels.
+#[simd]
+pub fn level_scores<S: Simd>(
+    simd: S,
+    prior: &Prior,
+    levels: usize,
+    batch: &Batch,
+    weight: &[f64],
+    triplets: &mut dyn Iterator<Item = usize>,
+) -> LevelScores {
+    let mut score = vec![vec![Wide::ZERO; levels]; prior.subsets.blocks.len()];
+    let mut information = score.clone();
+    let (mut triplet, mut posterior, mut rows) =
+        (Triplet::default(), Posterior::new(prior), vec![]);
+    for index in triplets {
+        triplet.load(batch, index);
+        posterior.weigh(simd, prior, &triplet);
+        if !posterior.normalise(simd, prior, &triplet) {
+            continue;
+        }
+        for &(source, mass) in &posterior.masses {
+            if let Source::Subsets { fit } = source
+                && mass.sum() > NEGLIGIBLE_MASS
+            {
+                let fit = &posterior.subsets.fits[fit];
+                fit.split(
+                    &prior.subsets,
+                    mass * weight[index],
+                    &mut rows,
+                    #[inline(always)]
+                    |_, level, mass, part| {
+                        if let Some(level) = level {
+                            score[fit.block][level] += mass * widen(*part.score);
+                            information[fit.block][level] += mass * widen(*part.information);
+                        }
+                    },
+                );
+            }
+        }
+    }
+    let by_slab = |sums: &[Vec<Wide>]| {
+        let cell = |(slab, level): (usize, usize)| sums[slab / LANES][level].0[slab % LANES];
+        Array2::from_shape_fn((prior.subsets.slabs, levels), cell)
+    };
+    LevelScores { score: by_slab(&score), information: by_slab(&information) }
 }
 
 /// Sums over triplets, each counted with its weight in the sample.

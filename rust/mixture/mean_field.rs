@@ -3,7 +3,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::subsets::{Member, Slab};
+use super::slabs::{Measurement, Sides, Slabs};
 use super::triplet::Triplet;
 use crate::simd::Lanes;
 use crate::simd::math::splat;
@@ -29,8 +29,7 @@ const SHIFTS: [Shift; 5] = [
 
 /// A study's factor of the likelihood: a normal measurement of its effect, times a constant.
 pub struct Separated<S: Simd> {
-    pub measured: Lanes<S>,
-    pub noise: f32,
+    pub measured: Measurement<S>,
     pub log_constant: Lanes<S>,
 }
 
@@ -72,11 +71,11 @@ impl<S: Simd> MeanField<S> {
 
     /// Finds each study's mean effect under each slab, around which the likelihood is linearised.
     #[inline(always)]
-    pub fn linearise(&mut self, simd: S, slabs: &[Slab<S>], triplet: &Triplet) {
+    pub fn linearise(&mut self, simd: S, slabs: &Slabs, triplet: &Triplet) {
         if triplet.errors.independent {
             return;
         }
-        let (size, zero) = (slabs.len(), splat(simd, 0.0));
+        let (size, zero) = (triplet.entries.len(), splat(simd, 0.0));
         self.residuals.clear();
         self.residuals.resize(size, zero);
         let mut share = splat(simd, 0.5);
@@ -84,15 +83,12 @@ impl<S: Simd> MeanField<S> {
             let mut members = zero;
             for (i, row) in self.precision.chunks_exact(size).enumerate() {
                 let (z, noise) = (triplet.entries[i].z as f32, 1.0 / row[i]);
-                let measured = dot(row, &self.residuals).mul_add(noise, z - self.residuals[i]);
-                let (member, _) = Member::new(slabs[i], measured, noise);
-                let inside = share * Lanes::load_array_ref(simd, &member.inside.likelihood);
-                let outside =
-                    (1.0 - share) * Lanes::load_array_ref(simd, &member.outside.likelihood);
-                let chance = inside / (inside + outside);
-                let if_inside = Lanes::load_array_ref(simd, &member.inside.mean);
-                let if_outside = Lanes::load_array_ref(simd, &member.outside.mean);
-                self.residuals[i] = z - chance * if_inside - (1.0 - chance) * if_outside;
+                let value = dot(row, &self.residuals).mul_add(noise, z - self.residuals[i]);
+                let gain = triplet.entries[i].gain as f32;
+                let Sides { inside, outside, .. } = slabs.sides(Measurement { value, noise, gain });
+                let if_inside = share * inside.likelihood;
+                let chance = if_inside / (if_inside + (1.0 - share) * outside.likelihood);
+                self.residuals[i] = z - chance * inside.mean - (1.0 - chance) * outside.mean;
                 members += chance;
             }
             share = (members + 0.5) / (size as f32 + 1.0);
@@ -105,11 +101,10 @@ impl<S: Simd> MeanField<S> {
 
     #[inline(always)]
     pub fn separate(&self, simd: S, study: usize, shift: f32, triplet: &Triplet) -> Separated<S> {
-        let z = triplet.entries[study].z as f32;
+        let (z, gain) = (triplet.entries[study].z as f32, triplet.entries[study].gain as f32);
         if triplet.errors.independent {
             return Separated {
-                measured: splat(simd, z),
-                noise: 1.0,
+                measured: Measurement { value: splat(simd, z), noise: 1.0, gain },
                 log_constant: splat(simd, 0.0),
             };
         }
@@ -117,8 +112,7 @@ impl<S: Simd> MeanField<S> {
         let noise = 1.0 / (triplet.errors.precision[(study, study)] as f32 + loading * loading);
         let slope = self.slopes[study] + shift * loading;
         Separated {
-            measured: slope.mul_add(noise, z - residual),
-            noise,
+            measured: Measurement { value: slope.mul_add(noise, z - residual), noise, gain },
             log_constant: (slope * slope * noise - residual * self.slopes[study]) * 0.5,
         }
     }

@@ -11,6 +11,7 @@ pub mod learning;
 mod mean_field;
 mod posterior;
 pub mod singles;
+pub mod slabs;
 pub mod subsets;
 pub mod tally;
 pub mod triplet;

@@ -1,24 +1,22 @@
 //! Components in which an unknown subset of the studies has effects, and the rest have less or none.
 //!
-//! Under a slab, the studies inside the subset have independent effects from one normal, and those
-//! outside have a fixed share of such effects. Subsets of one size are equally likely. There are too many to list, but each study multiplies the likelihood by
-//! a factor of its own, so a recursion over the studies sums them all by size (M7).
+//! Under a slab, the studies' effects are independent given the subset, and subsets of one size are
+//! equally likely. There are too many to list, but each study multiplies the likelihood by a factor
+//! of its own, so a recursion over the studies sums them all by size (M7).
 
 use std::ops::{Add, Mul};
 
 use fearless_simd::prelude::*;
-use ndarray::{ArrayView1, ArrayView2};
+use ndarray::ArrayView2;
 
 use super::mean_field::MeanField;
+use super::slabs::{Given, Measurement, Part, Sides, Slabs};
 use super::triplet::Triplet;
-use super::wide::Wide;
-use crate::simd::math::{exprel, ln, splat};
+use super::wide::{Wide, dot};
+use crate::simd::math::splat;
 use crate::simd::variates::Variates;
 use crate::simd::{LANES, Lanes};
 use crate::triangle::row_start;
-
-/// The largest log ratio of two likelihoods that single precision holds.
-const LARGEST_LOG_RATIO: f32 = 80.0;
 
 pub struct Subsets {
     pub slabs: usize,
@@ -29,25 +27,14 @@ pub struct Subsets {
 
 /// Sixteen slabs. The last block is filled up with slabs that have no weight.
 pub struct Block {
-    mean: [f32; LANES],
-    sd: [f32; LANES],
-    /// None if no study outside a subset has an effect under any of these slabs.
-    outside_share: Option<[f32; LANES]>,
+    slabs: Slabs,
     /// The weight of each size among `studies` studies, then among one more, and so on.
     weight: Vec<Vec<Wide>>,
 }
 
-/// Each field has a value for each slab.
-#[derive(Clone, Copy)]
-pub struct Slabs<'a> {
-    pub mean: ArrayView1<'a, f64>,
-    pub sd: ArrayView1<'a, f64>,
-    pub outside_share: ArrayView1<'a, f64>,
-}
-
 impl Subsets {
     /// `weight` is (size, slab). No triplet has more than `most` studies.
-    pub fn new(given: Slabs, weight: ArrayView2<f64>, most: usize) -> Self {
+    pub fn new(given: Given, weight: ArrayView2<f64>, most: usize) -> Self {
         let (slabs, studies) = (given.mean.len(), weight.nrows() - 1);
         let block = |block| {
             let learned = weight
@@ -57,23 +44,18 @@ impl Subsets {
             let extended = std::iter::successors(Some(learned.collect::<Vec<_>>()), |last| {
                 Some(with_one_more(last))
             });
-            let lanes = |values: &ArrayView1<f64>| {
-                Wide::block(block, slabs, 0.0, |slab| values[slab]).0.map(|x| x as f32)
-            };
             Block {
-                mean: lanes(&given.mean),
-                sd: lanes(&given.sd),
-                outside_share: Some(lanes(&given.outside_share))
-                    .filter(|shares| *shares != [0.0; LANES]),
+                slabs: Slabs::new(given, block),
                 weight: extended.take(most.saturating_sub(studies) + 1).collect(),
             }
         };
-        Self { slabs, studies, blocks: (0..slabs.div_ceil(LANES)).map(block).collect() }
+        let blocks = (0..slabs.div_ceil(LANES)).map(block).collect();
+        Self { slabs, studies, blocks }
     }
 
     /// The weight of each size, for a fit.
     #[inline(always)]
-    pub fn weight(&self, fit: &Fit) -> &[Wide] {
+    pub fn weight<S: Simd>(&self, fit: &Fit<S>) -> &[Wide] {
         &self.blocks[fit.block].weight[fit.members.len() - self.studies]
     }
 }
@@ -89,77 +71,14 @@ fn with_one_more(weight: &[Wide]) -> Vec<Wide> {
     extended
 }
 
-/// A block's slabs on the scale of one study's z-score.
+/// A study's likelihoods inside the subset and outside, over the greater of the two (M6).
 #[derive(Clone, Copy)]
-pub struct Slab<S: Simd> {
-    mean: Lanes<S>,
-    sd: Lanes<S>,
-    outside_share: Option<Lanes<S>>,
+struct Member {
+    inside: [f32; LANES],
+    outside: [f32; LANES],
 }
 
-/// A study under each slab of a block (M6).
-#[derive(Clone, Copy)]
-pub struct Member {
-    pub inside: Side,
-    pub outside: Side,
-}
-
-/// A study if it is inside the subset, or if it is outside.
-#[derive(Clone, Copy)]
-pub struct Side {
-    /// Over the greater likelihood of the two sides.
-    pub likelihood: [f32; LANES],
-    /// Of its effect.
-    pub mean: [f32; LANES],
-    pub sd: [f32; LANES],
-}
-
-const NO_EFFECT: Side = Side { likelihood: [1.0; LANES], mean: [0.0; LANES], sd: [0.0; LANES] };
-const UNMEASURED: Member = Member { inside: NO_EFFECT, outside: NO_EFFECT };
-
-impl Side {
-    /// Updates a normal effect with its measurement. The second result is the log likelihood.
-    #[inline(always)]
-    fn new<S: Simd>(
-        mean: Lanes<S>,
-        sd: Lanes<S>,
-        measured: Lanes<S>,
-        noise: f32,
-    ) -> (Self, Lanes<S>) {
-        let gap = measured - mean;
-        let kept = noise / sd.mul_add(sd, noise);
-        let side = Self {
-            mean: *kept.mul_add(mean, (sd * sd * kept * noise.recip()) * measured),
-            sd: *(sd * kept.sqrt()),
-            ..NO_EFFECT
-        };
-        (side, (ln(kept) - gap * gap * kept * noise.recip()) * 0.5)
-    }
-
-    #[inline(always)]
-    fn effect(&self, lane: usize) -> Normal {
-        Normal { mean: self.mean[lane], sd: self.sd[lane] }
-    }
-}
-
-impl Member {
-    /// The study's effect is `measured` with the variance `noise`. The second result is the log of
-    /// the greater likelihood.
-    #[inline(always)]
-    pub fn new<S: Simd>(slab: Slab<S>, measured: Lanes<S>, noise: f32) -> (Self, Lanes<S>) {
-        let (mut inside, log_inside) = Side::new(slab.mean, slab.sd, measured, noise);
-        let (mut outside, log_outside) = match slab.outside_share {
-            Some(share) => Side::new(slab.mean * share, slab.sd * share, measured, noise),
-            None => (NO_EFFECT, measured * measured * (-0.5 / noise)),
-        };
-        let log_ratio = (log_inside - log_outside).abs().min(LARGEST_LOG_RATIO);
-        let lesser = 1.0 / log_ratio.mul_add(exprel(log_ratio), 1.0);
-        let (likelier, one) = (log_inside.simd_gt(log_outside), splat(measured.simd, 1.0));
-        inside.likelihood = *likelier.select(one, lesser);
-        outside.likelihood = *likelier.select(lesser, one);
-        (Self { inside, outside }, log_inside.max(log_outside))
-    }
-}
+const UNMEASURED: Member = Member { inside: [1.0; LANES], outside: [1.0; LANES] };
 
 #[inline(always)]
 pub fn widen(values: [f32; LANES]) -> Wide {
@@ -172,12 +91,14 @@ pub fn widen(values: [f32; LANES]) -> Wide {
 
 /// A triplet under a block of slabs, at one value of the error that its studies share.
 #[derive(Clone)]
-pub struct Fit {
+pub struct Fit<S: Simd> {
     pub block: usize,
     /// The likelihood of each size is `by_size * exp(exponent)`, with `by_size` at most 1.
     pub exponent: Wide,
     /// The unmeasured studies come first.
-    pub members: Vec<Member>,
+    members: Vec<Member>,
+    /// Those of the triplet's own studies.
+    measurements: Vec<Measurement<S>>,
     pub by_size: Vec<Wide>,
 }
 
@@ -196,7 +117,7 @@ fn every_step<T: Copy + Default + Add<Output = T> + Mul<Output = T>>(
     rows: &mut Vec<T>,
     one: T,
     members: &[Member],
-    likelihood: impl Fn(&Side) -> T,
+    likelihood: impl Fn([f32; LANES]) -> T,
 ) {
     rows.clear();
     rows.push(one);
@@ -205,8 +126,8 @@ fn every_step<T: Copy + Default + Add<Output = T> + Mul<Output = T>>(
         rows.push(T::default());
         add_member(
             &mut rows[row_start(index + 1)..],
-            likelihood(&member.inside),
-            likelihood(&member.outside),
+            likelihood(member.inside),
+            likelihood(member.outside),
         );
     }
 }
@@ -220,7 +141,7 @@ fn chances_of_one(members: usize) -> Vec<f64> {
     chances
 }
 
-impl Fit {
+impl<S: Simd> Fit<S> {
     /// Finds `by_size`, with `of_one` from `chances_of_one`.
     #[inline(always)]
     fn sum_subsets(&mut self, of_one: &[f64]) {
@@ -228,46 +149,60 @@ impl Fit {
         self.by_size.push(Wide::ONE);
         for member in &self.members {
             self.by_size.push(Wide::ZERO);
-            add_member(
-                &mut self.by_size,
-                widen(member.inside.likelihood),
-                widen(member.outside.likelihood),
-            );
+            add_member(&mut self.by_size, widen(member.inside), widen(member.outside));
         }
         for (sum, &chance) in self.by_size.iter_mut().zip(of_one) {
             *sum = *sum * chance;
         }
     }
 
-    /// Gives `each` member, from the last to the first, the parts of the likelihood with it inside
-    /// and outside (M8). `weight` is that of each size, and `rows` is room to work in.
+    /// Gives `each` of the triplet's studies its part at every level, with its share of `mass` (M8).
+    /// A level has a position only inside the subset. `rows` is room to work in.
     #[inline(always)]
-    pub fn split_by_member(
+    pub fn split(
         &self,
-        weight: &[Wide],
+        subsets: &Subsets,
+        mass: Wide,
         rows: &mut Vec<Wide>,
-        mut each: impl FnMut(usize, Wide, Wide),
+        mut each: impl FnMut(usize, Option<usize>, Wide, Part<S>),
     ) {
-        every_step(rows, Wide::ONE, &self.members, |side| widen(side.likelihood));
+        let (slabs, weight) = (&subsets.blocks[self.block].slabs, subsets.weight(self));
+        let total = dot(&self.by_size, weight);
+        let scale = mass.zip(total, |mass, total| if total > 0.0 { mass / total } else { 0.0 });
+        every_step(rows, Wide::ONE, &self.members, widen);
         let of_one = chances_of_one(self.members.len());
         let mut later: Vec<_> =
             weight.iter().zip(of_one).map(|(&weight, chance)| weight * chance).collect();
-        for (index, member) in self.members.iter().enumerate().rev() {
+        let measured = self.measurements.iter().enumerate().rev();
+        for ((index, member), (study, &measurement)) in
+            self.members.iter().enumerate().rev().zip(measured)
+        {
             let (mut inside, mut outside) = (Wide::ZERO, Wide::ZERO);
             for (size, &before) in rows[row_start(index)..row_start(index + 1)].iter().enumerate() {
-                let joins = later[size + 1] * widen(member.inside.likelihood);
-                let stays_out = later[size] * widen(member.outside.likelihood);
+                let joins = later[size + 1] * widen(member.inside);
+                let stays_out = later[size] * widen(member.outside);
                 inside += joins * before;
                 outside += stays_out * before;
                 later[size] = joins + stays_out;
             }
-            each(index, inside, outside);
+            for (is_inside, side) in [(true, inside), (false, outside)] {
+                slabs.parts(
+                    if is_inside { &slabs.inside } else { &slabs.outside },
+                    measurement,
+                    #[inline(always)]
+                    |level, part| {
+                        let mass = side * scale * widen(*part.chance);
+                        each(study, is_inside.then_some(level), mass, part);
+                    },
+                );
+            }
         }
     }
 
-    /// Copies out the posterior under the slab in `lane`, for the last `measured` members.
+    /// Copies out the posterior under the slab in `lane`.
     #[inline(always)]
-    pub fn select(&self, lane: usize, weight: &[Wide], measured: usize, chosen: &mut Chosen) {
+    pub fn select(&self, subsets: &Subsets, lane: usize, chosen: &mut Chosen) {
+        let (slabs, weight) = (&subsets.blocks[self.block].slabs, subsets.weight(self));
         let masses =
             || self.by_size.iter().zip(weight).map(|(sum, weight)| sum.0[lane] * weight.0[lane]);
         let (mut total, scale) = (0.0, 1.0 / masses().sum::<f64>());
@@ -276,15 +211,27 @@ impl Fit {
             total += mass;
             chosen.cumulative.push((total * scale) as f32);
         }
-        every_step(&mut chosen.rows, 1.0, &self.members, |side| f64::from(side.likelihood[lane]));
+        every_step(&mut chosen.rows, 1.0, &self.members, |side| f64::from(side[lane]));
         chosen.effects.clear();
         chosen.chances.clear();
-        for (index, member) in self.members.iter().enumerate().rev().take(measured) {
-            chosen.effects.push(Either {
-                inside: member.inside.effect(lane),
-                outside: member.outside.effect(lane),
-            });
-            let inside = f64::from(member.inside.likelihood[lane]);
+        chosen.levels = slabs.inside.len();
+        for ((index, member), &measurement) in
+            self.members.iter().enumerate().rev().zip(self.measurements.iter().rev())
+        {
+            for levels in [&slabs.outside, &slabs.inside[..]] {
+                let mut left = 1.0;
+                slabs.parts(
+                    levels,
+                    measurement,
+                    #[inline(always)]
+                    |_, part| {
+                        let (mean, sd) = (part.mean[lane], part.sd[lane]);
+                        chosen.effects.push(Effect { mean, sd, left });
+                        left -= part.chance[lane];
+                    },
+                );
+            }
+            let inside = f64::from(member.inside[lane]);
             let (before, with) = chosen.rows[row_start(index)..].split_at(index + 1);
             chosen.chances.extend(
                 before.iter().zip(&with[1..]).map(|(before, with)| (inside * before / with) as f32),
@@ -295,15 +242,14 @@ impl Fit {
 
 /// Weighs triplets under all slabs.
 pub struct Fits<S: Simd> {
-    pub fits: Vec<Fit>,
-    slabs: Vec<Slab<S>>,
+    pub fits: Vec<Fit<S>>,
     mean_field: MeanField<S>,
     of_one: Vec<f64>,
 }
 
 impl<S: Simd> Fits<S> {
     pub(super) fn new() -> Self {
-        Self { fits: vec![], slabs: vec![], mean_field: MeanField::new(), of_one: vec![] }
+        Self { fits: vec![], mean_field: MeanField::new(), of_one: vec![] }
     }
 
     #[inline(always)]
@@ -316,33 +262,31 @@ impl<S: Simd> Fits<S> {
             self.of_one = chances_of_one(members);
         }
         let shifts = self.mean_field.prepare(triplet);
-        let empty = Fit { block: 0, exponent: Wide::ZERO, members: vec![], by_size: vec![] };
+        let empty = Fit {
+            block: 0,
+            exponent: Wide::ZERO,
+            members: vec![],
+            measurements: vec![],
+            by_size: vec![],
+        };
         self.fits.resize(subsets.blocks.len() * shifts.len(), empty);
         for (index, (block, fits)) in
             subsets.blocks.iter().zip(self.fits.chunks_mut(shifts.len())).enumerate()
         {
-            let (mean, sd) =
-                (Lanes::load_array_ref(simd, &block.mean), Lanes::load_array_ref(simd, &block.sd));
-            let mut outside_share = None;
-            if let Some(shares) = &block.outside_share {
-                outside_share = Some(Lanes::load_array_ref(simd, shares));
-            }
-            self.slabs.clear();
-            for entry in &triplet.entries {
-                let gain = entry.gain as f32;
-                self.slabs.push(Slab { mean: mean * gain, sd: sd * gain, outside_share });
-            }
-            self.mean_field.linearise(simd, &self.slabs, triplet);
+            self.mean_field.linearise(simd, &block.slabs, triplet);
             for (fit, shift) in fits.iter_mut().zip(shifts) {
                 fit.block = index;
+                fit.measurements.clear();
                 fit.members.clear();
-                fit.members.resize(subsets.studies.saturating_sub(self.slabs.len()), UNMEASURED);
+                fit.members.resize(members - triplet.entries.len(), UNMEASURED);
                 let mut exponent = splat(simd, shift.log_weight);
-                for (study, &slab) in self.slabs.iter().enumerate() {
+                for study in 0..triplet.entries.len() {
                     let alone = self.mean_field.separate(simd, study, shift.value, triplet);
-                    let (member, log_greater) = Member::new(slab, alone.measured, alone.noise);
+                    let Sides { inside, outside, log_greater } = block.slabs.sides(alone.measured);
                     exponent += log_greater + alone.log_constant;
-                    fit.members.push(member);
+                    fit.measurements.push(alone.measured);
+                    fit.members
+                        .push(Member { inside: *inside.likelihood, outside: *outside.likelihood });
                 }
                 fit.exponent = widen(*exponent) - 0.5 * triplet.errors.log_determinant;
                 fit.sum_subsets(&self.of_one);
@@ -359,19 +303,17 @@ pub struct Chosen {
     /// For each member and each size from 1, the chance that it is in a subset of that size of
     /// itself and those before it.
     chances: Vec<f32>,
-    effects: Vec<Either>,
+    /// For each member, its effect outside the subset and then at each of the `levels` inside.
+    effects: Vec<Effect>,
+    levels: usize,
     rows: Vec<f64>,
 }
 
-/// A member's effect, if it is inside the subset and if it is outside.
-struct Either {
-    inside: Normal,
-    outside: Normal,
-}
-
-struct Normal {
+struct Effect {
     mean: f32,
     sd: f32,
+    /// The chance of this level or a later one, within its side.
+    left: f32,
 }
 
 impl Chosen {
@@ -388,17 +330,21 @@ impl Chosen {
             places_left += pick.simd_gt(below).select(one, zero);
         }
         let (mut chances, mut candidates) = (&self.chances[..], self.cumulative.len());
-        for (effect, either) in effects.iter_mut().rev().zip(&self.effects) {
+        let by_member = self.effects.chunks_exact(1 + self.levels);
+        for (effect, own) in effects.iter_mut().rev().zip(by_member) {
             let (mut chance, mut size) = (zero, one);
             for &at_size in &chances[..candidates] {
                 chance = places_left.simd_eq(size).select(splat(simd, at_size), chance);
                 size += one;
             }
-            let inside = variates.uniform(simd).simd_lt(chance);
-            places_left -= inside.select(one, zero);
-            let if_inside = effect.mul_add(either.inside.sd, either.inside.mean);
-            let if_outside = effect.mul_add(either.outside.sd, either.outside.mean);
-            *effect = inside.select(if_inside, if_outside);
+            // One uniform decides whether the member is inside, and at which level.
+            let (uniform, normal) = (variates.uniform(simd), *effect);
+            places_left -= uniform.simd_lt(chance).select(one, zero);
+            *effect = normal.mul_add(own[0].sd, own[0].mean);
+            for level in &own[1..] {
+                let reached = uniform.simd_lt(chance * level.left);
+                *effect = reached.select(normal.mul_add(level.sd, level.mean), *effect);
+            }
             (chances, candidates) = (&chances[candidates..], candidates - 1);
         }
     }

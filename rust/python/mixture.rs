@@ -17,7 +17,8 @@ use super::support::{Matrix, Vector, interruptible, level, require};
 use crate::mixture::effects::Effect;
 use crate::mixture::gaussians::Gaussians;
 use crate::mixture::singles::Singles;
-use crate::mixture::subsets::{Slabs, Subsets};
+use crate::mixture::slabs::Given;
+use crate::mixture::subsets::Subsets;
 use crate::mixture::tally::{BY_K, BY_TRIPLET};
 use crate::mixture::{self, effects, events, evidence, learning};
 use crate::simd::LANES;
@@ -79,6 +80,8 @@ struct Components<'py> {
     slab_mean: PyReadonlyArray1<'py, f64>,
     slab_sd: PyReadonlyArray1<'py, f64>,
     slab_outside_share: PyReadonlyArray1<'py, f64>,
+    /// (slab, level)
+    slab_levels: PyReadonlyArray2<'py, f64>,
     /// (size, slab)
     subset_weight: PyReadonlyArray2<'py, f64>,
 }
@@ -103,15 +106,17 @@ impl Components<'_> {
         let (single_sd, single_weight) = (self.single_sd.as_array(), self.single_weight.as_array());
         let fitting = single_weight.dim() == (gaussians.studies, single_sd.len());
         require(fitting && single_sd.len() <= LANES, "a weight for each study and few scales")?;
-        let slabs = Slabs {
+        let slabs = Given {
             mean: self.slab_mean.as_array(),
             sd: self.slab_sd.as_array(),
             outside_share: self.slab_outside_share.as_array(),
+            levels: self.slab_levels.as_array(),
         };
         let subset_weight = self.subset_weight.as_array();
         let (sizes, count) = subset_weight.dim();
         let each = [slabs.mean.len(), slabs.sd.len(), slabs.outside_share.len()] == [count; 3];
         require(sizes > 0 && each, "a weight for each slab")?;
+        require(slabs.levels.nrows() == count && slabs.levels.ncols() > 0, "levels for each slab")?;
         let prior = mixture::Prior {
             null_weight: self.null_weight,
             gaussians,
@@ -184,6 +189,34 @@ fn mixture_likelihoods<'py>(
     Ok(Likelihoods {
         log_unit: PyArray1::from_iter(py, parts.iter().flat_map(|part| part.log_unit.clone())),
         relative,
+    })
+}
+
+/// The fields are those of `learning::LevelScores`.
+#[derive(IntoPyObject)]
+struct LevelScores<'py> {
+    score: Matrix<'py, f64>,
+    information: Matrix<'py, f64>,
+}
+
+#[pyfunction]
+fn mixture_level_scores<'py>(
+    py: Python<'py>,
+    batch: Batch,
+    sample_weight: PyReadonlyArray1<f64>,
+    components: Components,
+    threads: usize,
+) -> PyResult<LevelScores<'py>> {
+    let ((prior, batch), weight) = (components.with(&batch)?, sample_weight.as_slice()?);
+    require(weight.len() == batch.triplets(), "a weight for each triplet")?;
+    let levels = components.slab_levels.as_array().ncols();
+    let parts = in_jobs(py, batch.triplets(), threads, |level, own, cancelled| {
+        let own = &mut until(cancelled, own);
+        dispatch!(level, simd => learning::level_scores(simd, &prior, levels, &batch, weight, own))
+    })?;
+    Ok(LevelScores {
+        score: summed(parts.iter().map(|part| &part.score)).into_pyarray(py),
+        information: summed(parts.iter().map(|part| &part.information)).into_pyarray(py),
     })
 }
 
@@ -361,6 +394,7 @@ fn mixture_log_bayes_factors<'py>(
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("WIDEST_ERROR", mixture::triplet::WIDEST_ERROR)?;
     module.add_function(wrap_pyfunction!(mixture_likelihoods, module)?)?;
+    module.add_function(wrap_pyfunction!(mixture_level_scores, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_moments, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_log_bayes_factors, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_scores, module)?)?;

@@ -7,6 +7,8 @@ use fearless_simd::{i32x16, mask32x16, prelude::*};
 use super::Lanes;
 
 const MANTISSA_BITS: u32 = 23;
+/// Single precision holds exp(-80), even times a small factor.
+const LONGEST_DECAY: f32 = 80.0;
 
 #[inline(always)]
 pub fn splat<S: Simd>(simd: S, value: f32) -> Lanes<S> {
@@ -72,14 +74,36 @@ pub fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     Product::of(x).ln()
 }
 
+/// The `value` of exp(x) is 2^`twos` (1 + rest `series`), with x = `twos` ln 2 + rest.
+struct Exponential<S: Simd> {
+    twos: Lanes<S>,
+    series: Lanes<S>,
+    value: Lanes<S>,
+}
+
+impl<S: Simd> Exponential<S> {
+    /// For x from -80 to 80.
+    #[inline(always)]
+    fn of(x: Lanes<S>) -> Self {
+        let twos = (x * LOG2_E).round_ties_even();
+        let rest = twos.mul_add(-LN_2, x);
+        let series = polynomial(rest, [1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0]);
+        let power: Lanes<S> = ((twos.to_int::<i32x16<S>>() + 127) << MANTISSA_BITS).bitcast();
+        Self { twos, series, value: series.mul_add(rest, 1.0) * power }
+    }
+}
+
 /// (exp(x) - 1) / x, for x from 0 to 80.
 #[inline(always)]
 pub fn exprel<S: Simd>(x: Lanes<S>) -> Lanes<S> {
-    let twos = (x * LOG2_E).round_ties_even();
-    let rest = twos.mul_add(-LN_2, x);
-    let series = polynomial(rest, [1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0]);
-    let power: Lanes<S> = ((twos.to_int::<i32x16<S>>() + 127) << MANTISSA_BITS).bitcast();
-    twos.simd_eq(0.0).select(series, (series.mul_add(rest, 1.0) * power - 1.0) / x)
+    let Exponential { twos, series, value } = Exponential::of(x);
+    twos.simd_eq(0.0).select(series, (value - 1.0) / x)
+}
+
+/// exp(-x), for x from 0 up. It stops falling at `LONGEST_DECAY`.
+#[inline(always)]
+pub fn decay<S: Simd>(x: Lanes<S>) -> Lanes<S> {
+    Exponential::of(-x.min(LONGEST_DECAY)).value
 }
 
 /// The sine and cosine of pi x, for x from -1 to 1.
@@ -134,6 +158,12 @@ mod tests {
     fn exprel_matches_expm1() {
         let points = (-300..45).map(|i| 1.1f32.powi(i));
         agrees!(points.clone(), exprel, |x: f64| x.exp_m1() / x, |want: f64| 1e-5 * want);
+    }
+
+    #[test]
+    fn decay_matches_exp_until_it_stops() {
+        let points = (-300..100).map(|i| 1.1f32.powi(i));
+        agrees!(points.clone(), decay, |x: f64| (-x.min(80.0)).exp(), |want: f64| 1e-5 * want);
     }
 
     #[test]

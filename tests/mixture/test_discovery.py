@@ -6,7 +6,7 @@ from replicability import (
 )
 from replicability._mixture.discovery import discovery_columns
 from replicability.datasets import simulate_eqtl
-from scenarios import HARD, MAIN, estimator, outcome, simulate
+from scenarios import HARD, MAIN, VARIATIONS, estimator, outcome, simulate
 
 
 def test_q_values_are_running_means_that_ties_share():
@@ -32,6 +32,28 @@ def test_error_rate_where_effects_are_in_ever_changing_subsets(name, studies):
     error, ours, theirs = outcome(*simulate(0, studies, **HARD[name]))
     assert error < 0.065
     assert ours > 1.5 * theirs
+
+
+def one_short(seed, studies, varied, triplets):
+    """Most effects are in one study fewer than k, so a misfit that adds a member shows."""
+    table, truth = simulate(seed, studies, triplets, shared=0.05, minority=0.15, varied=varied)
+    listed = estimator().fit(table).discoveries(table)
+    return (~truth[listed.discovery]).mean(), listed.mixture_probability.mean() / truth.mean()
+
+
+@pytest.mark.thorough
+def test_uneven_effects_add_no_member_to_their_subset():
+    _, stated_over_true = one_short(0, 30, "with a few large", 4000)
+    assert stated_over_true == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("varied", VARIATIONS)
+def test_error_rate_however_the_effects_in_a_subset_vary(varied):
+    error, mean = np.mean([one_short(seed, 44, varied, 10_000) for seed in (10, 11, 12)], axis=0)
+    print(f"\neffects vary {varied}: {error:.1%} false; mean {mean:.2f}")
+    assert error <= 0.065
+    assert mean == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize("z", [30, 1e3, 1e6])

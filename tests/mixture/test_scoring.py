@@ -16,11 +16,15 @@ from scenarios import EPS, estimator, simulate
 from scipy import special
 
 DRAWS = 100_000
+PLAIN, UNEVEN = (1,), (0.5, 1.7)
 EVENTS = ["pos", "neg", "null", "non_null", "overall", "specific", "opposite"]
 
 
-def made_up_prior(studies):
-    """Every family has weight, and the Gaussians and the slabs both need a second block."""
+def made_up_prior(studies, levels):
+    """Every family has weight, and the Gaussians and the slabs both need a second block.
+
+    Two slabs of the first block have the `levels`.
+    """
     random = np.random.default_rng(studies)
     roots = random.normal(size=(19, studies, studies)) * random.uniform(0.2, 2, (19, 1, 1))
     roots[:9, :, 1:] = 0
@@ -34,12 +38,14 @@ def made_up_prior(studies):
         slab_mean=np.linspace(-6, 6, 18),
         slab_sd=random.uniform(0.4, 1.5, 18),
         slab_outside_share=np.where(np.arange(18) < 6, 0.25, 0),
+        slab_levels=np.where(np.arange(18)[:, None] % 12 == 2, levels, 1.0),
         subset_weight=0.35 * sizes,
     )
     unit = Unit(reference_se=0.1, exponent=0.5)
     return MixturePrior(labels=pd.RangeIndex(studies), unit=unit, components=components)
 
 
+@cache
 def listed(prior):
     """Each component is a weight, a mean and a covariance."""
     own, studies = prior.components, len(prior.labels)
@@ -48,12 +54,14 @@ def listed(prior):
     rows += [(w, zero, u) for w, u in zip(own.gaussian_weight, own.covariance, strict=True)]
     for (study, scale), weight in np.ndenumerate(own.single_weight):
         rows.append((weight, zero, np.diag(identity[study]) * own.single_sd[scale] ** 2))
-    for inside, slab in product(product((0, 1), repeat=studies), range(len(own.slab_mean))):
-        factor = np.where(inside, 1, own.slab_outside_share[slab])
-        weight = own.subset_weight[sum(inside), slab] / special.comb(studies, sum(inside))
-        rows.append(
-            (weight, own.slab_mean[slab] * factor, np.diag(own.slab_sd[slab] * factor) ** 2)
-        )
+    for slab, levels in enumerate(own.slab_levels):
+        levels = np.unique(levels)
+        choices = np.append(own.slab_outside_share[slab], levels)
+        for chosen in product(range(len(choices)), repeat=studies):
+            size, factor = np.count_nonzero(chosen), choices[list(chosen)]
+            ways = special.comb(studies, size) * len(levels) ** size
+            mean, sd = own.slab_mean[slab] * factor, own.slab_sd[slab] * factor
+            rows.append((own.subset_weight[size, slab] / ways, mean, np.diag(sd**2)))
     return [np.array(column) for column in zip(*rows, strict=True)]
 
 
@@ -77,10 +85,10 @@ def exact_posterior(prior, rows, rho, random):
 
 
 @cache
-def case(studies, rho):
+def case(studies, rho, levels=PLAIN):
     table, _ = simulate(0, studies, 12, shared=0.4, single=0.2, minority=0.3, correlation=rho)
     table = table[(table.study != table.triplet) | (table.study == 0)]
-    prior, random = made_up_prior(studies), np.random.default_rng(0)
+    prior, random = made_up_prior(studies, levels), np.random.default_rng(0)
     exact = [exact_posterior(prior, rows, rho, random) for _, rows in table.groupby("triplet")]
     data = estimator().reduce(table).studies
     data = data.with_correlation(np.where(np.eye(studies), 1, rho) if rho else None)
@@ -93,13 +101,16 @@ def scored(prior, data, mcse=0.002, seed=0, **wanted):
     return scoring.score(prior, data, np.full(len(k), EPS), k, sampler, 0, **wanted)
 
 
-CASES = pytest.mark.parametrize(("studies", "rho"), [(4, 0), (4, 0.4), (7, 0), (7, 0.4)])
+CASES = pytest.mark.parametrize(
+    ("studies", "rho", "levels"),
+    [*product((4, 7), (0, 0.4), [PLAIN]), (4, 0, UNEVEN), (4, 0.4, UNEVEN), (7, 0, UNEVEN)],
+)
 
 
 @CASES
 @pytest.mark.one_case_in(3)
-def test_events_equal_dense_algebra(instruction_set, studies, rho):
-    prior, data, _, draws = case(studies, rho)
+def test_events_equal_dense_algebra(instruction_set, studies, rho, levels):
+    prior, data, _, draws = case(studies, rho, levels)
     found = scored(prior, data).shares.value
     for triplet, own in enumerate(draws):
         exact = replication_probabilities(own, eps=EPS, k=[2, 3]).isel(study=0)
@@ -130,8 +141,8 @@ def test_a_gene_equals_dense_algebra(studies):
 
 @CASES
 @pytest.mark.one_case_in(3)
-def test_effects_and_sharing_equal_dense_algebra(instruction_set, studies, rho):
-    prior, data, _, draws = case(studies, rho)
+def test_effects_and_sharing_equal_dense_algebra(instruction_set, studies, rho, levels):
+    prior, data, _, draws = case(studies, rho, levels)
     found = scored(prior, data, effects=True, sharing=True)
     both = np.zeros((studies, studies))
     for triplet, own in enumerate(draws):
@@ -155,8 +166,9 @@ def test_effects_and_sharing_equal_dense_algebra(instruction_set, studies, rho):
 
 
 @pytest.mark.parametrize("studies", [4, 7])
-def test_likelihoods_equal_dense_algebra(instruction_set, studies):
-    prior, data, evidence, _ = case(studies, 0)
+@pytest.mark.parametrize("levels", [PLAIN, UNEVEN])
+def test_likelihoods_equal_dense_algebra(instruction_set, studies, levels):
+    prior, data, evidence, _ = case(studies, 0, levels)
     own = prior.components
     found = _core.mixture_likelihoods(scoring.to_batch(prior, data), own, np.eye(18), 1)
     families = own.null_weight, own.gaussian_weight, own.single_weight, own.subset_weight[1:]
@@ -165,6 +177,32 @@ def test_likelihoods_equal_dense_algebra(instruction_set, studies):
     np.testing.assert_allclose(
         np.log(weights @ found["relative"]) + of_estimates, evidence, atol=1e-4
     )
+
+
+def test_far_levels_with_correlated_errors_stay_near_dense_algebra():
+    """The shared error then has several modes, which (M9) takes less well."""
+    prior, data, _, draws = case(7, 0.4, UNEVEN)
+    found = scored(prior, data, effects=True)
+    mean = np.concatenate([own.mean(axis=0) for own in draws])
+    in_order = np.lexsort((data.study, data.triplet))
+    assert (abs(found.effects.mean[in_order] - mean) / data.se[in_order]).max() < 0.3
+    exact = [replication_probabilities(own, eps=EPS, k=[2, 3]).pos for own in draws]
+    np.testing.assert_allclose(found.shares.value["pos"], exact, atol=0.03)
+
+
+def test_level_scores_are_the_gradient_of_the_log_likelihood(instruction_set):
+    prior, data, _, _ = case(4, 0, UNEVEN)
+    own, batch, count = prior.components, scoring.to_batch(prior, data), np.linspace(1, 2, 12)
+
+    def log_likelihood(slab, level, step):
+        levels = own.slab_levels.copy()
+        levels[slab, level] *= np.exp(step)
+        return count @ _core.mixture_log_bayes_factors(batch, replace(own, slab_levels=levels), 2)
+
+    found = _core.mixture_level_scores(batch, count, own, 2)["score"]
+    for cell in product((2, 14), (0, 1)):
+        slope = (log_likelihood(*cell, 0.005) - log_likelihood(*cell, -0.005)) / 0.01
+        assert found[cell] == pytest.approx(slope, rel=0.01, abs=1e-3)
 
 
 def test_mcse_is_met_and_is_no_less_than_the_spread_over_seeds():

@@ -1,5 +1,6 @@
 """The candidates are the components among which the weights choose (M2)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from replicability import _core
 from replicability._mixture.kernel import Batch, Components
 from replicability._mixture.sample import Sample
-from replicability._mixture.slabs import Slabs
+from replicability._mixture.slabs import Slabs, Style
 from replicability._utils.types import Floats
 
 MAIN_SCALES = 13
@@ -49,6 +50,15 @@ class Likelihoods:
     log_unit: Floats
     """Each triplet's likelihoods have been divided by the exponential of this."""
 
+    def joined(self, other: Likelihoods) -> Likelihoods:
+        """The `other` candidates come after these."""
+        log_unit = np.maximum(self.log_unit, other.log_unit)
+        parts = [
+            part.relative * np.exp(part.log_unit - log_unit).astype(np.float32)
+            for part in (self, other)
+        ]
+        return Likelihoods(np.vstack(parts), log_unit)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Candidates:
@@ -80,7 +90,7 @@ class Candidates:
         return cls(
             scales=np.append(main, largest * np.array(FAR_SCALES)),
             shapes=np.array([np.maximum(identity, shared) for shared in CORRELATIONS]),
-            slabs=Slabs.on_grid(main, for_slabs, typical_se),
+            slabs=Slabs.on_grid([], main, for_slabs, typical_se),
             typical_se=typical_se,
             study_se=np.nanmedian(sample.se / unit[:, None], axis=0),
         )
@@ -95,6 +105,17 @@ class Candidates:
 
     def with_shapes(self, learned: Floats) -> Self:
         return replace(self, shapes=np.concatenate([self.shapes[: len(CORRELATIONS)], learned]))
+
+    def with_styles(self, learned: Sequence[Style]) -> Self:
+        chosen = np.unique(self.slabs.scale_of_kind)
+        return replace(self, slabs=Slabs.on_grid(learned, self.scales, chosen, self.typical_se))
+
+    def only(self, styles: Sequence[Style]) -> Self:
+        """The result has no effect and the subsets of these styles, and nothing else."""
+        chosen = np.unique(self.slabs.scale_of_kind)
+        styled = [Slabs.of_style(style, self.scales, chosen, self.typical_se) for style in styles]
+        slabs = Slabs.joined([Slabs.none(), *styled])
+        return replace(self, scales=self.scales[:0], shapes=self.shapes[:0], slabs=slabs)
 
     def without_subsets(self) -> Self:
         return replace(self, slabs=Slabs.none())
@@ -124,8 +145,8 @@ class Candidates:
         null, gaussians, singles, subsets = np.split(flat, ends)
         return Weights(
             null=null,
-            gaussians=gaussians.reshape(-1, scales),
-            singles=singles.reshape(-1, scales),
+            gaussians=gaussians.reshape(len(self.shapes), scales),
+            singles=singles.reshape(self.studies, scales),
             subsets=subsets.reshape(self.studies, len(self.slabs.kinds)),
         )
 
@@ -138,11 +159,7 @@ class Candidates:
 
     def log_null(self, batch: Batch, threads: int) -> Floats:
         """This log likelihood of no effect holds where `Likelihoods.relative` underflows."""
-        none = np.zeros((self.studies, 0))
-        only_null = Weights(null=np.ones(1), gaussians=none[:0], singles=none, subsets=none)
-        bare = replace(self.without_subsets(), scales=self.scales[:0], shapes=self.shapes[:0])
-        components = bare._components(only_null)
-        return _core.mixture_likelihoods(batch, components, bare.slabs.kinds, threads)["log_unit"]
+        return self.only([]).likelihoods(batch, threads).log_unit
 
     def updated(self, earlier: Likelihoods, batch: Batch, threads: int) -> Likelihoods:
         """Only the shapes have changed since `earlier`, so the costly subsets are kept from it."""
@@ -169,5 +186,6 @@ class Candidates:
             slab_mean=self.slabs.mean[slabs],
             slab_sd=self.slabs.sd[slabs],
             slab_outside_share=self.slabs.outside_share[slabs],
+            slab_levels=self.slabs.levels[slabs],
             subset_weight=np.pad(by_slab[:, slabs], [(1, 0), (0, 0)]),
         )

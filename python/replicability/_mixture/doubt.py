@@ -8,6 +8,7 @@ from replicability._mixture import weights
 from replicability._mixture.candidates import CORRELATIONS, Candidates, Likelihoods, Weights
 from replicability._mixture.conditional import Conditional
 from replicability._mixture.shapes import matrix_function
+from replicability._mixture.slabs import LEVELS
 from replicability._utils.types import Floats
 
 ALLOWED_LOSS = 4.77
@@ -83,7 +84,9 @@ def _design_effect(
 def _replication(candidates: Candidates) -> Floats:
     """Each candidate has the mean visibility of the effect that its studies share, r in (M18)."""
     studies, slabs = candidates.studies, candidates.slabs
-    normals = np.random.default_rng(0).standard_normal((PRIOR_DRAWS, studies))
+    random = np.random.default_rng(0)
+    normals = random.standard_normal((PRIOR_DRAWS, studies))
+    levels = slabs.levels[:, random.integers(LEVELS, size=(SLAB_DRAWS, studies))]
     scales = candidates.scales[:, None, None] / candidates.typical_se
 
     def of_shape(shape: Floats) -> Floats:
@@ -91,6 +94,7 @@ def _replication(candidates: Candidates) -> Floats:
 
     def of_size(size: int) -> Floats:
         effects = slabs.mean[:, None, None] + slabs.sd[:, None, None] * normals[:SLAB_DRAWS]
+        effects[..., :size] *= levels[..., :size]
         effects[..., size:] *= slabs.outside_share[:, None, None]
         return slabs.kinds @ _visibility(_shared(effects) / candidates.typical_se)
 

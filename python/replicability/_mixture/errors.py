@@ -10,7 +10,7 @@ from replicability import _core
 from replicability._data.correlation import LEAST_EIGENVALUE
 from replicability._mixture import weights
 from replicability._mixture.candidates import Candidates
-from replicability._mixture.sample import CLUSTERS, NULL_Z, Sample
+from replicability._mixture.sample import CLEAR, CLUSTERS, NULL_Z, Sample
 from replicability._utils.threads import one_blas_thread
 from replicability._utils.types import Floats
 
@@ -25,8 +25,6 @@ NOISE_SES = 2.5
 LONGEST_STRETCH = 2.0
 """Truncation shrinks a correlation by less than this factor."""
 STRETCH_TOLERANCE = 0.04
-CLEAR = 2.0
-"""In its standard errors. The gain in log likelihood reaches this at a z-score of about 4."""
 LEAST_WEIGHT = 1e-4
 """Lighter components are left to the background, where they cost no time."""
 

@@ -125,6 +125,7 @@ def _components(
         slab_mean=mean,
         slab_sd=sd,
         slab_outside_share=np.zeros(len(slabs)),
+        slab_levels=np.ones((len(slabs), 1)),
         subset_weight=subset_weight,
     )
 

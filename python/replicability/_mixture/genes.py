@@ -12,6 +12,7 @@ import numpy as np
 from replicability import _core
 from replicability._data.studies import Studies
 from replicability._engines.many import Sampler
+from replicability._mixture import styles
 from replicability._mixture.candidates import CORRELATIONS, Candidates, Likelihoods
 from replicability._mixture.doubt import cautious_weights
 from replicability._mixture.kernel import Components
@@ -88,6 +89,7 @@ def learn(prior: MixturePrior, genes: Genes, threads: int) -> MixturePrior | Non
     sample = Sample.whole(genes.variants, columns)
     unit = prior.unit.of(sample.median_se)
     candidates = Candidates.standard(sample, unit).with_shapes(_shapes(prior.components))
+    candidates = candidates.with_styles(styles.of(prior.components))
     correlation = genes.variants.correlation
     batch = sample.batch(unit, None if correlation is None else correlation[columns][:, columns])
     of_variants = candidates.likelihoods(batch, threads)

@@ -65,6 +65,8 @@ class Components:
     slab_mean: Floats
     slab_sd: Floats
     slab_outside_share: Floats
+    slab_levels: Floats
+    """The shape is (slab, level)."""
     subset_weight: Floats
     """The shape is (size, slab), with sizes from 0 to the number of studies."""
 

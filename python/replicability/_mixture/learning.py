@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replicability._mixture import errors, shapes, weights
+from replicability._mixture import errors, shapes, styles, weights
 from replicability._mixture.candidates import Candidates
 from replicability._mixture.doubt import cautious_weights
 from replicability._mixture.prior import MixturePrior, Unit
@@ -85,9 +85,7 @@ def _start(sample: Sample, correlation: Floats | None, threads: int) -> Start:
         starts.append(Start(unit, candidates))
         fits.append(weights.solve(likelihoods, part.weight).log_likelihood)
     # The last exponent is the safest, as it assumes no shared unit. So another must clearly win.
-    gains = np.array(fits) - fits[-1]
-    sampling_se = np.sqrt(gains**2 @ (part.weight * (part.weight - 1)))
-    margins = gains @ part.weight - errors.CLEAR * sampling_se
+    margins = part.sure_total(np.array(fits) - fits[-1])
     return starts[int(margins.argmax())] if margins.max() > TIE else starts[-1]
 
 
@@ -109,6 +107,7 @@ def _weigh(
     selected_in: int | None = None,
 ) -> MixturePrior:
     candidates = candidates.with_shapes(shapes.with_variants(candidates.learned_shapes))
+    candidates = candidates.with_styles(styles.fit(candidates, sample, unit, correlation, threads))
     own_unit, given = unit.of(sample.median_se), None
     if selected_in is not None:
         given = candidates.likelihoods(sample.alone(selected_in).batch(own_unit, None), threads)

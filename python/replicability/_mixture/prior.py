@@ -23,6 +23,7 @@ _DIMENSIONS = {
     "slab_mean": ("slab",),
     "slab_sd": ("slab",),
     "slab_outside_share": ("slab",),
+    "slab_levels": ("slab", "level"),
     "subset_weight": ("size", "slab"),
 }
 

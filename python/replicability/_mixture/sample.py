@@ -29,6 +29,8 @@ WILD = 100.0
 WILDEST_Z = 1e6
 """A larger z-score teaches nothing more, and could overflow."""
 CLUSTERS = 64
+CLEAR = 2.0
+"""In its standard errors. A gain in log likelihood reaches this at a z-score of about 4."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -105,6 +107,11 @@ class Sample:
         """The quantile is that of the batch, from a value for each triplet of the sample."""
         return float(np.quantile(values, share, weights=self.weight, method="inverted_cdf"))
 
+    def sure_total(self, gains: Floats) -> Floats:
+        """The batch's total of the triplets' `gains` is cut by the error that sampling causes."""
+        sampling_se = np.sqrt(gains**2 @ (self.weight * (self.weight - 1)))
+        return np.asarray(gains @ self.weight - CLEAR * sampling_se)
+
     def batch(self, unit: Floats, correlation: Floats | None) -> Batch:
         return Batch.of_table(self.estimate, self.se, unit, correlation)
 
@@ -121,8 +128,10 @@ class Sample:
     def thinned(self, most: int) -> Self:
         """The result has at most `most` triplets, and stands for the same batch."""
         kept, weight = _choose(self.rank, self.priority, most)
+        return replace(self.select(kept), weight=np.maximum(weight, self.weight[kept]))
+
+    def select(self, kept: Ints) -> Self:
         fields = {name: getattr(self, name)[kept] for name in (*_BY_STUDY, *_BY_TRIPLET)}
-        fields["weight"] = np.maximum(weight, self.weight[kept])
         return replace(self, **fields)
 
     def to_dataset(self) -> xr.Dataset:

@@ -1,0 +1,117 @@
+"""A style says how the effects vary within a subset. The uneven ones are learned from data (M29).
+
+A slab that is wider than the effects expects members that no study shows, and the weights then
+favour subsets that are too large. In many studies, a slight misfit is enough to add a member.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from replicability import _core
+from replicability._mixture import weights
+from replicability._mixture.candidates import Candidates, Likelihoods
+from replicability._mixture.kernel import Batch, Components
+from replicability._mixture.prior import Unit
+from replicability._mixture.sample import Sample
+from replicability._mixture.shapes import CLEAR_GAIN
+from replicability._mixture.slabs import LEVELS, Style
+from replicability._utils.types import Floats
+
+SPREAD = 0.07
+"""That of a learned style's normal. It is narrow, which errs towards fewer members."""
+FIRST_GAPS = (0.15, 0.4)
+"""A narrow style and a wide one start with these gaps between the logs of their levels."""
+SCREENED_ESTIMATES = 100_000
+MOST_SCREENED = 5_000
+"""Up to so many estimates and triplets are searched for effects in subsets."""
+FITTED_ESTIMATES = 30_000
+"""This many place each level to a few percent."""
+LEAST_SHARE = 0.1
+"""A triplet teaches the styles if the subsets have this share of its posterior."""
+STEPS = 8
+STRETCH = 2.0
+"""EM converges slowly, and still converges with steps up to this many times as long."""
+LONGEST_STEP = 0.25
+"""In the log of a level."""
+
+
+def fit(
+    candidates: Candidates, sample: Sample, unit: Unit, correlation: Floats | None, threads: int
+) -> Sequence[Style]:
+    """No style is learned unless the sample clearly fits better with them."""
+    screened = sample.thinned(min(MOST_SCREENED, SCREENED_ESTIMATES // candidates.studies))
+    batch = screened.batch(unit.of(screened.median_se), correlation)
+    share = _share_in_subsets(candidates, candidates.likelihoods(batch, threads), screened.weight)
+    part = screened.select(np.flatnonzero(share > LEAST_SHARE))
+    if len(part) == 0:
+        return []
+
+    part = part.thinned(FITTED_ESTIMATES // candidates.studies)
+    batch, count = part.batch(unit.of(part.median_se), correlation), part.weight
+    others = candidates.likelihoods(batch, threads)
+    learned, log_likelihood = _refine(candidates, others, batch, count, threads)
+    gain = part.sure_total(log_likelihood - weights.solve(others, count).log_likelihood)
+    # Akaike's price for the levels is added to a clear gain. Clear triplets count the least.
+    price = (len(learned) * (LEVELS - 1) + CLEAR_GAIN) * count.min()
+    return learned if gain > price else []
+
+
+def of(components: Components) -> Sequence[Style]:
+    """The result has the learned styles from which these components were chosen."""
+    levels = np.unique(components.slab_levels, axis=0)
+    return [Style(SPREAD, own) for own in levels if np.ptp(own) > 0]
+
+
+def _share_in_subsets(candidates: Candidates, likelihoods: Likelihoods, count: Floats) -> Floats:
+    best = weights.solve(likelihoods, count).weights
+    of_subsets = np.zeros(len(best))
+    candidates.split(of_subsets).subsets[:] = candidates.split(best).subsets
+    return _share(likelihoods, of_subsets, best)
+
+
+def _refine(
+    candidates: Candidates, others: Likelihoods, batch: Batch, count: Floats, threads: int
+) -> tuple[list[Style], Floats]:
+    """The results are the styles that get weight, and each triplet's log likelihood with them."""
+    styles = [_centred(gap * np.arange(LEVELS)) for gap in FIRST_GAPS]
+    start, first_own = None, len(others.relative)
+    for step in range(STEPS + 1):
+        own = candidates.only(styles)
+        likelihoods = others.joined(own.likelihoods(batch, threads))
+        # No effect is among the others already.
+        likelihoods.relative[first_own] = 0
+        best = weights.solve(likelihoods, count, start)
+        start = best.weights
+        components = own.components(best.weights[first_own:])
+        if step < STEPS:
+            of_styles = np.append(np.zeros(first_own), best.weights[first_own:])
+            own_count = count * _share(likelihoods, of_styles, best.weights)
+            found = _core.mixture_level_scores(batch, own_count, components, threads)
+            styles = [_improve(style, components, found) for style in styles]
+    used = [style for style in styles if _slabs_of(style, components).any()]
+    return used, best.log_likelihood
+
+
+def _improve(style: Style, components: Components, found: dict[str, Floats]) -> Style:
+    """One step of (M29) is taken."""
+    own = _slabs_of(style, components)
+    score, information = (found[name][own].sum(axis=0) for name in ("score", "information"))
+    step = STRETCH * score / np.maximum(information, np.finfo(np.float64).tiny)
+    return _centred(np.log(style.levels) + np.clip(step, -LONGEST_STEP, LONGEST_STEP))
+
+
+def _centred(log_levels: Floats) -> Style:
+    """The levels' common factor is left to the slab's mean."""
+    return Style(SPREAD, np.exp(log_levels - log_levels.mean()))
+
+
+def _slabs_of(style: Style, components: Components) -> NDArray[np.bool_]:
+    return np.asarray((components.slab_levels == style.levels).all(axis=1))
+
+
+def _share(likelihoods: Likelihoods, part: Floats, whole: Floats) -> Floats:
+    """Each triplet has this share of its posterior in a `part` of the weights."""
+    relative = likelihoods.relative
+    return weights.density(relative, part) / weights.density(relative, whole)
