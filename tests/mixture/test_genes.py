@@ -78,6 +78,7 @@ def test_the_shortlist_stands_for_all_variants(small, monkeypatch):
     """With too few genes to learn from, both are scored under the triplets' prior."""
     batch, table, _, _ = small
     table = table[table.gene < 60]
+    monkeypatch.setattr(shortlist, "SHARED_VARIANTS", 0)
     short = batch.discoveries(table, by="gene")
     monkeypatch.setattr(shortlist, "VARIANTS", 400)
     whole = batch.discoveries(table, by="gene").loc[short.index]

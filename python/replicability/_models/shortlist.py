@@ -25,7 +25,9 @@ from replicability._utils.limits import check_size
 from replicability._utils.types import Floats, Ints
 
 VARIANTS = 16
-"""A gene keeps this many variants. The others' evidence is kept as one sum."""
+"""A gene keeps at least this many variants. The others' evidence is kept as one sum."""
+SHARED_VARIANTS = 20_000
+"""Few genes share this many among them, since the luck of each then sways their prior."""
 ESTIMATE, SE, NOTE = "estimate:", "se:", "note:"
 """Columns with these prefixes go on with the name of a study, or of a note such as an allele."""
 LEAST_LUCK = 1e-12
@@ -149,7 +151,8 @@ class Shortlist:
         order = by_rank[np.sort(gene[by_rank] * len(gene) + np.arange(len(gene))) % len(gene)]
         starts = _starts(gene[order])
         _, place = _places(starts, len(order))
-        kept = place < VARIANTS
+        # A part has no more genes than the whole, so it keeps all that the whole needs.
+        kept = place < max(VARIANTS, SHARED_VARIANTS // max(len(starts), 1))
         pruned, first = variants.iloc[order[kept]].copy(), place[kept] == 0
         counts = np.zeros((len(pruned), len(COUNTS)), dtype=np.int64)
         counts[first] = np.add.reduceat(variants[COUNTS].to_numpy()[order], starts)
