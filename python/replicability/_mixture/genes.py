@@ -78,7 +78,7 @@ def log_bayes_factors(prior: MixturePrior, studies: Studies, threads: int) -> Fl
 
 @one_blas_thread()
 def learn(prior: MixturePrior, genes: Genes, threads: int) -> MixturePrior | None:
-    """The triplets' `prior` gives the unit and the shapes. Too few genes give None."""
+    """The triplets' `prior` gives the unit, shapes and styles. Too few genes give None."""
     genes = _for_learning(prior, genes)
     count = len(genes.starts)
     if count < LEAST_TRIPLETS:
