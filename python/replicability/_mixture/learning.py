@@ -36,7 +36,7 @@ class Start:
 def learn_prior(sample: Sample, correlation: Floats | None, threads: int) -> MixturePrior:
     """The errors' correlation is known. None stands for independent errors."""
     start = _start(sample, correlation, threads)
-    candidates = _with_refined_shapes(sample, start, correlation, threads)
+    candidates = _refined(sample, start, correlation, threads)
     return _weigh(sample, start.unit, candidates, correlation, threads)
 
 
@@ -46,7 +46,7 @@ def learn_from_hits(
 ) -> MixturePrior:
     """Every triplet was selected in the `study` at this position among the sample's labels."""
     start = _start(sample, correlation, threads)
-    candidates = _with_refined_shapes(sample, start, correlation, threads)
+    candidates = _refined(sample, start, correlation, threads)
     return _weigh(sample, start.unit, candidates, correlation, threads, selected_in=study)
 
 
@@ -62,7 +62,7 @@ def learn_with_correlation(
     if correlation is None and not need_prior:
         return None, None
     start = _start(sample, correlation, threads)
-    candidates = _with_refined_shapes(sample, start, correlation, threads)
+    candidates = _refined(sample, start, correlation, threads)
     if correlation is not None:
         rough, unit = candidates.without_subsets(), start.unit.of(sample.median_se)
         for _ in range(CORRELATION_STEPS):
@@ -89,13 +89,13 @@ def _start(sample: Sample, correlation: Floats | None, threads: int) -> Start:
     return starts[int(margins.argmax())] if margins.max() > TIE else starts[-1]
 
 
-def _with_refined_shapes(
-    sample: Sample, start: Start, correlation: Floats | None, threads: int
-) -> Candidates:
+def _refined(sample: Sample, start: Start, correlation: Floats | None, threads: int) -> Candidates:
+    """The styles come first. Without them, shapes would be fitted to uneven subsets by chance."""
+    learned = styles.fit(start.candidates, sample, start.unit, correlation, threads)
+    candidates = start.candidates.with_styles(learned)
     part = sample.thinned(SHAPE_TRIPLETS)
     batch = part.batch(start.unit.of(part.median_se), correlation)
-    fitted = shapes.fit_shapes(start.candidates, batch, part.weight, threads)
-    return start.candidates.with_shapes(fitted)
+    return candidates.with_shapes(shapes.fit_shapes(candidates, batch, part.weight, threads))
 
 
 def _weigh(
@@ -107,7 +107,6 @@ def _weigh(
     selected_in: int | None = None,
 ) -> MixturePrior:
     candidates = candidates.with_shapes(shapes.with_variants(candidates.learned_shapes))
-    candidates = candidates.with_styles(styles.fit(candidates, sample, unit, correlation, threads))
     own_unit, given = unit.of(sample.median_se), None
     if selected_in is not None:
         given = candidates.likelihoods(sample.alone(selected_in).batch(own_unit, None), threads)
