@@ -9,8 +9,8 @@ import scipy
 
 from replicability._utils.types import Floats, Ints
 
-LEVELS = 4
-"""A style has so few, since a rare one could lie near 0 and pass a null study for a member."""
+LEVELS = 8
+"""They are equally likely, since a rare one could lie near 0 and take null studies for members."""
 
 
 class Style(NamedTuple):

@@ -21,7 +21,7 @@ from replicability._utils.types import Floats
 
 SPREAD = 0.07
 """That of a learned style's normal. It is narrow, which errs towards fewer members."""
-FIRST_GAPS = (0.15, 0.4)
+FIRST_GAPS = (0.07, 0.2)
 """A narrow style and a wide one start with these gaps between the logs of their levels."""
 SCREENED_ESTIMATES = 100_000
 MOST_SCREENED = 5_000
