@@ -36,7 +36,7 @@ VARIATIONS = {
     "as a gamma": lambda random, shape: random.gamma(6, 1 / 6, shape),
     "with a few small": lambda random, shape: 1.4 * random.beta(5, 1.5, shape),
 }
-"""How the effects within a minority vary. The method was not developed on the last two."""
+"""How the effects within a minority vary."""
 
 
 def simulate(

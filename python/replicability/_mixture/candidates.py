@@ -90,7 +90,7 @@ class Candidates:
         return cls(
             scales=np.append(main, largest * np.array(FAR_SCALES)),
             shapes=np.array([np.maximum(identity, shared) for shared in CORRELATIONS]),
-            slabs=Slabs.on_grid([], main, for_slabs, typical_se),
+            slabs=Slabs.standard(main, for_slabs, typical_se),
             typical_se=typical_se,
             study_se=np.nanmedian(sample.se / unit[:, None], axis=0),
         )
@@ -107,14 +107,14 @@ class Candidates:
         return replace(self, shapes=np.concatenate([self.shapes[: len(CORRELATIONS)], learned]))
 
     def with_styles(self, learned: Sequence[Style]) -> Self:
-        chosen = np.unique(self.slabs.scale_of_kind)
-        return replace(self, slabs=Slabs.on_grid(learned, self.scales, chosen, self.typical_se))
+        """A kind's least level must be visible, or the data could not count its members (M17)."""
+        least_scales = [VISIBLE * self.typical_se / style.levels.min() for style in learned]
+        added = map(self._slabs_of, learned, least_scales, strict=True)
+        return replace(self, slabs=Slabs.joined([self.slabs, *added]))
 
     def only(self, styles: Sequence[Style]) -> Self:
         """The result has no effect and the subsets of these styles, and nothing else."""
-        chosen = np.unique(self.slabs.scale_of_kind)
-        styled = [Slabs.of_style(style, self.scales, chosen, self.typical_se) for style in styles]
-        slabs = Slabs.joined([Slabs.none(), *styled])
+        slabs = Slabs.joined([Slabs.none(), *map(self._slabs_of, styles)])
         return replace(self, scales=self.scales[:0], shapes=self.shapes[:0], slabs=slabs)
 
     def without_subsets(self) -> Self:
@@ -172,6 +172,12 @@ class Candidates:
     def components(self, weights: Floats) -> Components:
         """Those without weight are left out."""
         return self._components(self.split(weights))
+
+    def _slabs_of(self, style: Style, least_scale: float = 0.0) -> Slabs:
+        """The style takes its scales from the other slabs."""
+        chosen = np.unique(self.slabs.scale_of_kind)
+        chosen = chosen[self.scales[chosen] > least_scale]
+        return Slabs.of_style(style, self.scales, chosen, self.typical_se)
 
     def _components(self, weights: Weights) -> Components:
         used = weights.gaussians > 0

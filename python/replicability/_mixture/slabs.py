@@ -24,10 +24,8 @@ class Style(NamedTuple):
     """That of the grid of means, on which neighbouring slabs make a smooth density."""
 
 
-ALIKE = Style(0.1)
-"""The effects in the subset are nearly equal."""
-SKEWED = Style(0.4, outside_share=0.25, step=0.3)
-"""A few effects are large, and the rest small."""
+STYLES = (Style(0.1), Style(0.4, outside_share=0.25, step=0.3))
+"""Effects are alike in the subset, or skewed: a few large and the rest small. More are learned."""
 LEAST_SD = 0.4
 """In a typical error. Data hardly tell this from less, and less would have all pass eps alike."""
 KNEE = 2.0
@@ -86,12 +84,8 @@ class Slabs:
         )
 
     @classmethod
-    def on_grid(
-        cls, learned: Sequence[Style], all_scales: Floats, chosen: Ints, typical_se: float
-    ) -> Self:
-        """The `learned` styles come last, so that few blocks of the kernel need several levels."""
-        styles = ALIKE, SKEWED, *learned
-        styled = [cls.of_style(style, all_scales, chosen, typical_se) for style in styles]
+    def standard(cls, all_scales: Floats, chosen: Ints, typical_se: float) -> Self:
+        styled = [cls.of_style(style, all_scales, chosen, typical_se) for style in STYLES]
         return cls.joined([cls.unrelated(all_scales, chosen), *styled])
 
     @classmethod
