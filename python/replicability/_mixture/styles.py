@@ -5,6 +5,7 @@ favour subsets that are too large. In many studies, a slight misfit is enough to
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,20 +43,26 @@ def fit(
 ) -> Sequence[Style]:
     """No style is learned unless the sample clearly fits better with them."""
     screened = sample.thinned(min(MOST_SCREENED, SCREENED_ESTIMATES // candidates.studies))
-    batch = screened.batch(unit.of(screened.median_se), correlation)
-    share = _share_in_subsets(candidates, candidates.likelihoods(batch, threads), screened.weight)
-    part = screened.select(np.flatnonzero(share > LEAST_SHARE))
-    if len(part) == 0:
+    batch, count = screened.batch(unit.of(screened.median_se), correlation), screened.weight
+    standard = candidates.likelihoods(batch, threads)
+    without = weights.solve(standard, count)
+    of_subsets = np.zeros(len(without.weights))
+    candidates.split(of_subsets).subsets[:] = candidates.split(without.weights).subsets
+    in_subsets = _share(standard, of_subsets, without.weights) > LEAST_SHARE
+    if not in_subsets.any():
         return []
 
+    part = screened.select(np.flatnonzero(in_subsets))
     part = part.thinned(FITTED_ESTIMATES // candidates.studies)
-    batch, count = part.batch(unit.of(part.median_se), correlation), part.weight
-    others = candidates.likelihoods(batch, threads)
-    learned, log_likelihood = _refine(candidates, others, batch, count, threads)
-    gain = part.sure_total(log_likelihood - weights.solve(others, count).log_likelihood)
+    own_batch = part.batch(unit.of(part.median_se), correlation)
+    learned = _refine(candidates, own_batch, part.weight, threads)
+    # The part was chosen for its z-scores, so the gain is measured on the whole.
+    likelihoods = _joined(standard, candidates.only(learned), batch, threads)
+    start = np.pad(without.weights, (0, len(likelihoods.relative) - len(standard.relative)))
+    gains = weights.solve(likelihoods, count, start).log_likelihood - without.log_likelihood
     # Akaike's price for the levels is added to a clear gain. Clear triplets count the least.
     price = (len(learned) * (LEVELS - 1) + CLEAR_GAIN) * count.min()
-    return learned if gain > price else []
+    return learned if screened.sure_total(gains) > price else []
 
 
 def of(components: Components) -> Sequence[Style]:
@@ -64,34 +71,29 @@ def of(components: Components) -> Sequence[Style]:
     return [Style(SPREAD, own) for own in levels if np.ptp(own) > 0]
 
 
-def _share_in_subsets(candidates: Candidates, likelihoods: Likelihoods, count: Floats) -> Floats:
-    best = weights.solve(likelihoods, count).weights
-    of_subsets = np.zeros(len(best))
-    candidates.split(of_subsets).subsets[:] = candidates.split(best).subsets
-    return _share(likelihoods, of_subsets, best)
-
-
-def _refine(
-    candidates: Candidates, others: Likelihoods, batch: Batch, count: Floats, threads: int
-) -> tuple[list[Style], Floats]:
-    """The results are the styles that get weight, and each triplet's log likelihood with them."""
+def _refine(candidates: Candidates, batch: Batch, count: Floats, threads: int) -> list[Style]:
+    """EM fits the levels, with new weights before each step. A style without weight is dropped."""
+    others = candidates.likelihoods(batch, threads)
     styles = [_centred(gap * np.arange(LEVELS)) for gap in FIRST_GAPS]
-    start, first_own = None, len(others.relative)
-    for step in range(STEPS + 1):
+    best, first_own = None, len(others.relative)
+    for _ in range(STEPS):
         own = candidates.only(styles)
-        likelihoods = others.joined(own.likelihoods(batch, threads))
-        # No effect is among the others already.
-        likelihoods.relative[first_own] = 0
-        best = weights.solve(likelihoods, count, start)
-        start = best.weights
-        components = own.components(best.weights[first_own:])
-        if step < STEPS:
-            of_styles = np.append(np.zeros(first_own), best.weights[first_own:])
-            own_count = count * _share(likelihoods, of_styles, best.weights)
-            found = _core.mixture_level_scores(batch, own_count, components, threads)
-            styles = [_improve(style, components, found) for style in styles]
-    used = [style for style in styles if _slabs_of(style, components).any()]
-    return used, best.log_likelihood
+        likelihoods = _joined(others, own, batch, threads)
+        best = weights.solve(likelihoods, count, best).weights
+        of_styles = np.append(np.zeros(first_own), best[first_own:])
+        own_count = count * _share(likelihoods, of_styles, best)
+        components = own.components(best[first_own:])
+        found = _core.mixture_level_scores(batch, own_count, components, threads)
+        has_weight = [_slabs_of(style, components).any() for style in styles]
+        styles = [_improve(style, components, found) for style in styles]
+    return list(compress(styles, has_weight))
+
+
+def _joined(others: Likelihoods, own: Candidates, batch: Batch, threads: int) -> Likelihoods:
+    """The `others` already have the candidate of no effect, so `own` gives it a likelihood of 0."""
+    likelihoods = own.likelihoods(batch, threads)
+    likelihoods.relative[0] = 0
+    return others.joined(likelihoods)
 
 
 def _improve(style: Style, components: Components, found: dict[str, Floats]) -> Style:
