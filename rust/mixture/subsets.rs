@@ -99,6 +99,9 @@ pub struct Fit<S: Simd> {
     members: Vec<Member>,
     /// Those of the triplet's own studies.
     measurements: Vec<Measurement<S>>,
+    /// For each of them from the last to the first, its effect outside the subset and then at each
+    /// level inside. Only draws need these, so `select` finds them.
+    effects: Vec<Effect<[f32; LANES]>>,
     pub by_size: Vec<Wide>,
 }
 
@@ -199,10 +202,31 @@ impl<S: Simd> Fit<S> {
         }
     }
 
+    #[inline(always)]
+    fn find_effects(&mut self, slabs: &Slabs) {
+        for &measurement in self.measurements.iter().rev() {
+            for levels in [&slabs.outside, &slabs.inside[..]] {
+                let mut left = splat(measurement.value.simd, 1.0);
+                slabs.parts(
+                    levels,
+                    measurement,
+                    #[inline(always)]
+                    |_, part| {
+                        self.effects.push(Effect { mean: *part.mean, sd: *part.sd, left: *left });
+                        left -= part.chance;
+                    },
+                );
+            }
+        }
+    }
+
     /// Copies out the posterior under the slab in `lane`.
     #[inline(always)]
-    pub fn select(&self, subsets: &Subsets, lane: usize, chosen: &mut Chosen) {
+    pub fn select(&mut self, subsets: &Subsets, lane: usize, chosen: &mut Chosen) {
         let (slabs, weight) = (&subsets.blocks[self.block].slabs, subsets.weight(self));
+        if self.effects.is_empty() {
+            self.find_effects(slabs);
+        }
         let masses =
             || self.by_size.iter().zip(weight).map(|(sum, weight)| sum.0[lane] * weight.0[lane]);
         let (mut total, scale) = (0.0, 1.0 / masses().sum::<f64>());
@@ -213,24 +237,14 @@ impl<S: Simd> Fit<S> {
         }
         every_step(&mut chosen.rows, 1.0, &self.members, |side| f64::from(side[lane]));
         chosen.effects.clear();
-        chosen.chances.clear();
+        chosen.effects.extend(self.effects.iter().map(|effect| Effect {
+            mean: effect.mean[lane],
+            sd: effect.sd[lane],
+            left: effect.left[lane],
+        }));
         chosen.levels = slabs.inside.len();
-        for ((index, member), &measurement) in
-            self.members.iter().enumerate().rev().zip(self.measurements.iter().rev())
-        {
-            for levels in [&slabs.outside, &slabs.inside[..]] {
-                let mut left = 1.0;
-                slabs.parts(
-                    levels,
-                    measurement,
-                    #[inline(always)]
-                    |_, part| {
-                        let (mean, sd) = (part.mean[lane], part.sd[lane]);
-                        chosen.effects.push(Effect { mean, sd, left });
-                        left -= part.chance[lane];
-                    },
-                );
-            }
+        chosen.chances.clear();
+        for (index, member) in self.members.iter().enumerate().rev().take(self.measurements.len()) {
             let inside = f64::from(member.inside[lane]);
             let (before, with) = chosen.rows[row_start(index)..].split_at(index + 1);
             chosen.chances.extend(
@@ -267,6 +281,7 @@ impl<S: Simd> Fits<S> {
             exponent: Wide::ZERO,
             members: vec![],
             measurements: vec![],
+            effects: vec![],
             by_size: vec![],
         };
         self.fits.resize(subsets.blocks.len() * shifts.len(), empty);
@@ -277,6 +292,7 @@ impl<S: Simd> Fits<S> {
             for (fit, shift) in fits.iter_mut().zip(shifts) {
                 fit.block = index;
                 fit.measurements.clear();
+                fit.effects.clear();
                 fit.members.clear();
                 fit.members.resize(members - triplet.entries.len(), UNMEASURED);
                 let mut exponent = splat(simd, shift.log_weight);
@@ -303,17 +319,18 @@ pub struct Chosen {
     /// For each member and each size from 1, the chance that it is in a subset of that size of
     /// itself and those before it.
     chances: Vec<f32>,
-    /// For each member, its effect outside the subset and then at each of the `levels` inside.
-    effects: Vec<Effect>,
+    /// As in `Fit`, with so many `levels` inside.
+    effects: Vec<Effect<f32>>,
     levels: usize,
     rows: Vec<f64>,
 }
 
-struct Effect {
-    mean: f32,
-    sd: f32,
+#[derive(Clone)]
+struct Effect<T> {
+    mean: T,
+    sd: T,
     /// The chance of this level or a later one, within its side.
-    left: f32,
+    left: T,
 }
 
 impl Chosen {

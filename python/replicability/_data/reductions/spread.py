@@ -15,6 +15,7 @@ widened by a ratio of t quantiles, much as Imbens and Kolesár (2016) do.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -80,10 +81,15 @@ def larger_errors(
 
 def _critical_t(df: Floats) -> Floats:
     """Quantiles are slow, so they are interpolated. Their logs are nearly linear in 1 / df."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.exp(np.interp(1 / df, *_log_quantiles())))
+
+
+@cache
+def _log_quantiles() -> tuple[Floats, Floats]:
     inverse_df = np.linspace(0, 1, QUANTILE_NODES)
     with np.errstate(divide="ignore"):
-        log_quantile = np.log(special.stdtrit(1 / inverse_df, (1 + COVERAGE) / 2))
-        return np.asarray(np.exp(np.interp(1 / df, inverse_df, log_quantile)))
+        return inverse_df, np.log(special.stdtrit(1 / inverse_df, (1 + COVERAGE) / 2))
 
 
 def concentration(rows: Regression) -> Floats:
