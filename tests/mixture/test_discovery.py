@@ -4,6 +4,7 @@ import pytest
 from replicability import (
     BatchReplicabilityEstimator,
 )
+from replicability._mixture import styles
 from replicability._mixture.discovery import discovery_columns
 from replicability.datasets import simulate_eqtl
 from scenarios import HARD, MAIN, VARIATIONS, estimator, outcome, simulate
@@ -45,6 +46,27 @@ def one_short(seed, studies, varied, triplets):
 def test_uneven_effects_add_no_member_to_their_subset():
     _, stated_over_true = one_short(0, 30, "with a few large", 4000)
     assert stated_over_true == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.thorough
+def test_learned_levels_are_the_true_ones_and_survive_saving(tmp_path):
+    table, truth = simulate(0, 12, 1500, shared=0.1, minority=0.5, varied="on two levels")
+    table["gene"] = table.triplet // 3
+    batch = estimator().fit(table)
+    components = batch._mixture().components
+    heaviest = max(styles.of(components), key=lambda style: weight_of(style, components))
+    low, high = np.median(np.sort(heaviest.levels).reshape(2, -1), axis=1)
+    assert high / low == pytest.approx(1.45 / 0.55, rel=0.2)
+
+    batch.save(tmp_path / "batch.nc")
+    loaded = BatchReplicabilityEstimator.load(tmp_path / "batch.nc")
+    genes = batch.discoveries(table, by="gene")
+    pd.testing.assert_frame_equal(loaded.discoveries(table, by="gene"), genes)
+    assert truth.reshape(-1, 3).any(axis=1)[genes.index[genes.discovery]].mean() > 0.88
+
+
+def weight_of(style, components):
+    return components.subset_weight[:, (components.slab_levels == style.levels).all(axis=1)].sum()
 
 
 @pytest.mark.slow
