@@ -74,7 +74,7 @@ def of(components: Components) -> Sequence[Style]:
 def _refine(candidates: Candidates, batch: Batch, count: Floats, threads: int) -> list[Style]:
     """EM fits the levels, with new weights before each step. A style without weight is dropped."""
     others = candidates.likelihoods(batch, threads)
-    styles = [_centred(gap * np.arange(LEVELS)) for gap in FIRST_GAPS]
+    styles = [_centred(gap * np.arange(LEVELS, dtype=np.float64)) for gap in FIRST_GAPS]
     best, first_own = None, len(others.relative)
     for _ in range(STEPS):
         own = candidates.only(styles)
