@@ -72,7 +72,8 @@ impl<S: Simd> Hierarchical<S> {
         let errors = triplet.correlation().map(|correlation| Errors::new(&correlation, &slopes));
         let rough = matches!(purpose, Purpose::Counting { mcse } if mcse >= LEAST_MCSE_FOR_TABLES);
         random.tables = rough.then(|| Variates::new(triplet.seed, 0));
-        let mixes_fast = !slow_to_settle && studies.len() <= MOST_STUDIES_FOR_SPARES;
+        let has_few_studies = studies.len() <= MOST_STUDIES_FOR_SPARES;
+        let mixes_fast = !slow_to_settle && has_few_studies && slopes.loner.is_none();
         let spares = rough && mixes_fast && errors.is_none();
         let mut chains =
             Self { simd, random, iteration: 0, slopes, nuisance, errors, columns, spares };
@@ -104,12 +105,15 @@ impl<S: Simd> Hierarchical<S> {
             }
         }
         // In a loop of its own no draw of `beta_new` waits for another, which is faster.
-        for row in rows.chunks_exact_mut(width) {
-            // Equation 19. `record` has left `beta` in the place of `beta_new`.
-            if let [beta, beta_new, tau, ..] = &mut row[self.slopes.members.len()..] {
-                let (beta, tau) =
-                    (Lanes::load_array_ref(simd, beta), Lanes::load_array_ref(simd, tau));
-                *beta_new = *tau.mul_add(random.student_t_3(), beta);
+        for pair in rows.chunks_mut(2 * width) {
+            let (first, second) = random.student_t_3_to_average();
+            for (row, t) in pair.chunks_exact_mut(width).zip([first, second]) {
+                // Equation 19. `record` has left `beta` in the place of `beta_new`.
+                if let [beta, beta_new, tau, ..] = &mut row[self.slopes.members.len()..] {
+                    let (beta, tau) =
+                        (Lanes::load_array_ref(simd, beta), Lanes::load_array_ref(simd, tau));
+                    *beta_new = *tau.mul_add(t, beta);
+                }
             }
         }
         self.random = random;

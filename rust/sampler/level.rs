@@ -37,6 +37,12 @@ const PRIOR_EXPLAINS: Spot = Spot { centre: 0.5, width: 0.25 };
 /// A study so many standard errors from the others has two modes: it is shrunk to them, or its
 /// mixing variable sets it free. Nearer or farther, one of them has next to no mass.
 const OUTLYING: Range<f64> = 3.0..7.0;
+/// A loner lies this many of its own SDs from the median study, with the prior's tau among them...
+const LONER_SDS: f64 = 4.0;
+/// ...and this many times as far as all the others together.
+const LONER_LEAD: f64 = 3.0;
+/// The largest values of tau that a loner supports, in units of its distance.
+const TAU_BESIDE_LONER: Spot = Spot { centre: 0.2, width: 0.2 };
 /// Half of the chains start here, in units of the prior's median tau...
 const START: Spot = Spot { centre: 1.0, width: 0.3 };
 /// ...or of this multiple of the data's, if a vague prior would put them out of reach.
@@ -83,6 +89,29 @@ pub struct Outlier {
     pub sd: Mixture<2>,
 }
 
+/// The one member that lies far from the rest. Its mixing variable can explain that as well as tau
+/// can, so tau's posterior reaches from its prior to the member's distance.
+#[derive(Clone, Copy)]
+pub struct Loner {
+    pub member: usize,
+    pub tau: Mixture<2>,
+}
+
+impl Loner {
+    fn among(estimates: &[f64], variances: &[f64], tau_prior: Bump) -> Option<Self> {
+        let mut sorted = estimates.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let median = sorted[sorted.len() / 2].midpoint(sorted[(sorted.len() - 1) / 2]);
+        let gaps = estimates.iter().map(|estimate| (estimate - median).abs()).enumerate();
+        let (member, gap) = gaps.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let others: f64 =
+            gaps.filter(|&(other, _)| other != member).map(|(_, gap)| gap * gap).sum();
+        let own_sd = variances[member].sqrt().hypot(tau_prior.median());
+        let is_alone = gap > LONER_SDS * own_sd && gap > LONER_LEAD * others.sqrt();
+        is_alone.then(|| Self { member, tau: Mixture([tau_prior, TAU_BESIDE_LONER.times(gap)]) })
+    }
+}
+
 /// One study in one level.
 #[derive(Clone, Copy)]
 pub struct Member<S: Simd> {
@@ -108,6 +137,7 @@ pub struct Level<S: Simd> {
     pub tau_moves: Scale,
     pub jumps: Option<Jumps>,
     pub outliers: Vec<Outlier>,
+    pub loner: Option<Loner>,
     pub spreads: Spreads<S>,
     /// `beta` or `alpha`.
     pub mean: Lanes<S>,
@@ -215,6 +245,7 @@ impl<S: Simd> Level<S> {
             tau_moves,
             jumps,
             outliers,
+            loner: Loner::among(&estimates, &variances, Bump::like(tau)),
             spreads: Spreads {
                 tau: start.max(LEAST_SIZE),
                 prior_variance: splat(simd, size(scale.hypot(distance)).powi(2)),
@@ -279,7 +310,7 @@ impl<S: Simd> Level<S> {
             random,
             #[inline(always)]
             |random, member, index| {
-                let ((z, spare_z), mut spare) = (random.normals(), *member);
+                let ((z, spare_z), mut spare) = (random.normals_to_average(), *member);
                 spare.deviation = spare.draw(member.estimate - spare_mean, between, spare_z);
                 row[index] = *spare.recorded(spare_mean);
                 z

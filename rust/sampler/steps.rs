@@ -116,6 +116,32 @@ fn move_outliers<S: Simd>(random: &mut Random<S>, level: &mut Level<S>) {
     }
 }
 
+/// Guesses tau, while the loner keeps its variance around the mean. That variance's prior, from
+/// equation 3, then enters the odds and the gain of equation 24.
+#[inline(always)]
+fn move_tau_beside_loner<S: Simd>(
+    random: &mut Random<S>,
+    level: &mut Level<S>,
+    current: &mut Evidence<S>,
+) {
+    let Some(loner) = level.loner else { return };
+    let old_tau = level.spreads.tau;
+    let tau = level.tau_moves.with_prior(loner.tau.propose(random, old_tau), old_tau);
+    let ratio = tau.value / old_tau;
+    let old_mixing = level.members[loner.member].mixing;
+    let mixing = old_mixing / (ratio * ratio);
+
+    level.members[loner.member].mixing = mixing;
+    let proposed = evidence::alone(level, Spreads { tau: tau.value, ..level.spreads });
+    let odds = tau.odds * ratio * ratio * ratio;
+    let gain = proposed.log_ratio(current) + (1.0 / old_mixing - 1.0 / mixing) * (DF / 2.0);
+    let accepted = accept(random, odds, gain) & tau.value.simd_ge(LEAST_TAU);
+
+    current.replace(accepted, proposed);
+    level.spreads.tau = accepted.select(tau.value, old_tau);
+    level.members[loner.member].mixing = accepted.select(mixing, old_mixing);
+}
+
 /// Steps 2 to 5 of the sweep, for a level that no other level informs. A `spare_row` gets a
 /// further draw of the locations.
 #[inline(always)]
@@ -136,7 +162,9 @@ pub fn step_alone<S: Simd>(
         #[inline(always)]
         |spreads| evidence::alone(level, spreads),
     );
-    let (z, spare_z) = random.normals();
+    move_tau_beside_loner(random, level, &mut current);
+    let (z, spare_z) =
+        if spare_row.is_some() { random.normals_to_average() } else { random.normals() };
     level.mean = current.draw_mean(z);
     match spare_row {
         Some(row) => level.draw_members_twice(random, current.draw_mean(spare_z), row),

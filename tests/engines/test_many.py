@@ -210,6 +210,34 @@ def test_a_pattern_can_be_the_metric(metric, analysis):
     assert model.score(table) == pytest.approx(by_triplet.mean().item())
 
 
+def chance_that_a_new_study_passes(estimates, se, tau_scale):
+    """This is a quadrature over beta, tau and each study's mixing variable."""
+    beta, tau, mixing = np.ix_(
+        np.linspace(-4, 4, 801), np.geomspace(1e-5, 100, 100), np.geomspace(0.01, 1e12, 100)
+    )
+    mass = np.ravel(mixing * stats.invgamma.pdf(mixing, 1.5, scale=1.5))
+    sd, beta, tau = np.sqrt(tau**2 * mixing + se**2), beta[..., 0], tau[..., 0]
+    weights = stats.t.pdf(beta, 3, scale=0.5) * tau * stats.t.pdf(tau, 3, scale=tau_scale)
+    for estimate in estimates:
+        weights = weights * (np.exp(-(((estimate - beta[..., None]) / sd) ** 2) / 2) / sd @ mass)
+    return np.average(stats.t.sf(EPS, 3, beta, tau), weights=weights)
+
+
+@pytest.mark.parametrize("loner", [0.6, 2.0])
+def test_tau_mixes_beside_one_study_that_lies_far_from_the_rest(loner):
+    estimates = [loner, 0.05, 0.0]
+    table = pd.DataFrame({"triplet": 0, "study": range(3), "estimate": estimates, "se": 0.1})
+    priors = replace(PRIORS, tau_beta_scale=0.03)
+    batch = BatchReplicabilityEstimator(
+        EPS, **SUMMARY, priors=priors, analysis="hierarchical", random_state=0, mcse=0.002
+    )
+    result = batch.fit(table).probabilities(table).isel(triplet=0)
+    exact = chance_that_a_new_study_passes(estimates, 0.1, tau_scale=0.03)
+    assert result.new_pos == pytest.approx(exact, abs=4 * 0.002)
+    # Independent draws would need 62,500.
+    assert result.draws < 250_000
+
+
 def chance_that_an_outlier_passes(estimate, se, others, their_se, tau_scale):
     """This is a quadrature over beta, tau and the mixing variables. The others estimate 0."""
     beta, tau, mixing = np.ix_(
