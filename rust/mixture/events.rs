@@ -18,6 +18,8 @@ use crate::triangle::row_start;
 const GREATEST_VARIANCE: f64 = 0.25;
 /// The first round shows how many draws a triplet needs; most with a clear answer need no more.
 const FIRST_ROUND: usize = 192;
+/// Even a triplet that is all but surely null draws from a few of the other components.
+const LEAST_DRAWS: usize = 4;
 /// Single precision counts the draws of a round exactly.
 const LONGEST_ROUND: usize = 1 << 16;
 
@@ -95,10 +97,9 @@ pub fn score<S: Simd>(
         // The null needs no draws, so the rest need only as many as their mass squared asks for.
         let mass = (1.0 - posterior.null_mass).max(0.0);
         let for_unit_variance = (mass / request.mcse).powi(2);
-        let mut needed = (GREATEST_VARIANCE * for_unit_variance).clamp(1.0, FIRST_ROUND as f64);
-        let mut done = 0;
-        while (done as f64) < needed {
-            let draws = (needed.ceil() as usize - done).next_multiple_of(LANES).min(LONGEST_ROUND);
+        let at_worst = (GREATEST_VARIANCE * for_unit_variance).ceil() as usize;
+        let (mut done, mut draws) = (0, at_worst.clamp(LEAST_DRAWS, FIRST_ROUND));
+        while draws > 0 {
             let round = Round { seed: request.seeds[index], first: done, draws };
             sampler.draw(simd, prior, &triplet, &mut posterior, query, round);
             sampler.tally.flush(&mut drawn);
@@ -106,7 +107,8 @@ pub fn score<S: Simd>(
             // Every event is the same in all draws of one unanimous class, which bounds its variance.
             // So the draws do not depend on which events were asked for.
             let unanimous = drawn.unanimous.into_iter().fold(0.5 * done as f64, f64::max);
-            needed = for_unit_variance * variance(unanimous, done);
+            let needed = (for_unit_variance * variance(unanimous, done)).ceil() as usize;
+            draws = needed.saturating_sub(done).next_multiple_of(LANES).min(LONGEST_ROUND);
         }
 
         if (triplet.entries.len(), query.ks) != null_counted_for {
@@ -140,7 +142,7 @@ fn variance(hits: f64, draws: usize) -> f64 {
     share * (1.0 - share)
 }
 
-/// The draws numbered from `first`. Their number is a multiple of `LANES`.
+/// The draws numbered from `first`. Their number is a multiple of `LANES`, but in a last round.
 #[derive(Clone, Copy)]
 struct Round {
     seed: u64,
@@ -233,7 +235,12 @@ impl<S: Simd> Sampler<S> {
                     }
                     Source::Singles { .. } => {}
                     Source::Subsets { fit } => {
-                        posterior.subsets.fits[fit].select(&prior.subsets, lane, &mut self.subset);
+                        posterior.subsets.fits[fit].select(
+                            simd,
+                            &prior.subsets,
+                            lane,
+                            &mut self.subset,
+                        );
                     }
                 }
                 while done < end {

@@ -24,14 +24,14 @@ pub struct Given<'a> {
 pub struct Slabs {
     mean: [f32; LANES],
     sd: [f32; LANES],
-    pub inside: Vec<Level>,
+    inside: Vec<Level>,
     chance_of_level: f32,
-    pub outside: [Level; 1],
+    outside: [Level; 1],
     has_effects_outside: bool,
 }
 
 /// Each slab's factor.
-pub type Level = [f32; LANES];
+type Level = [f32; LANES];
 
 /// A study's effect, on the scale of its z-score, was measured as `value` with the variance `noise`.
 #[derive(Clone, Copy)]
@@ -51,10 +51,20 @@ pub struct Side<S: Simd> {
     pub mean: Lanes<S>,
 }
 
+/// A measurement, with its likelihood summed over the levels inside the subset.
+#[derive(Clone, Copy)]
+pub struct Weighed<S: Simd> {
+    measured: Measurement<S>,
+    /// The sum is `factor * exp(exponent)`.
+    exponent: Lanes<S>,
+    factor: Lanes<S>,
+}
+
 pub struct Sides<S: Simd> {
     pub inside: Side<S>,
     pub outside: Side<S>,
     pub log_greater: Lanes<S>,
+    pub weighed: Weighed<S>,
 }
 
 /// A study at one level: the level's chance within its side, and the posterior of the effect.
@@ -111,6 +121,12 @@ impl Slabs {
         }
     }
 
+    /// The number of levels inside the subset.
+    #[inline(always)]
+    pub fn levels(&self) -> usize {
+        self.inside.len()
+    }
+
     /// Updates the normal effect at one level, as if that were the only one.
     #[inline(always)]
     fn update<S: Simd>(&self, level: &Level, measured: Measurement<S>) -> (Evidence<S>, Part<S>) {
@@ -165,22 +181,24 @@ impl Slabs {
             inside: Side { likelihood: likelier.select(one, lesser), mean: inside.mean },
             outside: Side { likelihood: likelier.select(lesser, one), mean: mean_outside },
             log_greater: log_inside.max(log_outside),
+            weighed: Weighed { measured, exponent: inside.exponent, factor: inside.factor },
         }
     }
 
-    /// Gives `each` of one side's `levels` its position and its part of the study's posterior.
+    /// Gives `each` of one side's levels its position and its part of the study's posterior.
     #[inline(always)]
     pub fn parts<S: Simd>(
         &self,
-        levels: &[Level],
-        measured: Measurement<S>,
+        is_inside: bool,
+        weighed: Weighed<S>,
         mut each: impl FnMut(usize, Part<S>),
     ) {
-        let total = if levels.len() > 1 { Some(self.evidence(levels, measured)) } else { None };
+        let levels = if is_inside { &self.inside[..] } else { &self.outside };
+        let inverse_factor = 1.0 / weighed.factor;
         for (position, level) in levels.iter().enumerate() {
-            let (own, mut part) = self.update(level, measured);
-            if let Some(total) = total {
-                part.chance = decay(total.exponent - own.exponent) * own.factor / total.factor;
+            let (own, mut part) = self.update(level, weighed.measured);
+            if levels.len() > 1 {
+                part.chance = decay(weighed.exponent - own.exponent) * own.factor * inverse_factor;
             }
             each(position, part);
         }

@@ -10,7 +10,7 @@ use fearless_simd::prelude::*;
 use ndarray::ArrayView2;
 
 use super::mean_field::MeanField;
-use super::slabs::{Given, Measurement, Part, Sides, Slabs};
+use super::slabs::{Given, Part, Sides, Slabs, Weighed};
 use super::triplet::Triplet;
 use super::wide::{Wide, dot};
 use crate::simd::math::splat;
@@ -98,7 +98,7 @@ pub struct Fit<S: Simd> {
     /// The unmeasured studies come first.
     members: Vec<Member>,
     /// Those of the triplet's own studies.
-    measurements: Vec<Measurement<S>>,
+    measurements: Vec<Weighed<S>>,
     /// For each of them from the last to the first, its effect outside the subset and then at each
     /// level inside. Only draws need these, so `select` finds them.
     effects: Vec<Effect<[f32; LANES]>>,
@@ -190,7 +190,7 @@ impl<S: Simd> Fit<S> {
             }
             for (is_inside, side) in [(true, inside), (false, outside)] {
                 slabs.parts(
-                    if is_inside { &slabs.inside } else { &slabs.outside },
+                    is_inside,
                     measurement,
                     #[inline(always)]
                     |level, part| {
@@ -203,12 +203,12 @@ impl<S: Simd> Fit<S> {
     }
 
     #[inline(always)]
-    fn find_effects(&mut self, slabs: &Slabs) {
+    fn find_effects(&mut self, simd: S, slabs: &Slabs) {
         for &measurement in self.measurements.iter().rev() {
-            for levels in [&slabs.outside, &slabs.inside[..]] {
-                let mut left = splat(measurement.value.simd, 1.0);
+            for is_inside in [false, true] {
+                let mut left = splat(simd, 1.0);
                 slabs.parts(
-                    levels,
+                    is_inside,
                     measurement,
                     #[inline(always)]
                     |_, part| {
@@ -222,10 +222,10 @@ impl<S: Simd> Fit<S> {
 
     /// Copies out the posterior under the slab in `lane`.
     #[inline(always)]
-    pub fn select(&mut self, subsets: &Subsets, lane: usize, chosen: &mut Chosen) {
+    pub fn select(&mut self, simd: S, subsets: &Subsets, lane: usize, chosen: &mut Chosen) {
         let (slabs, weight) = (&subsets.blocks[self.block].slabs, subsets.weight(self));
         if self.effects.is_empty() {
-            self.find_effects(slabs);
+            self.find_effects(simd, slabs);
         }
         let masses =
             || self.by_size.iter().zip(weight).map(|(sum, weight)| sum.0[lane] * weight.0[lane]);
@@ -242,7 +242,7 @@ impl<S: Simd> Fit<S> {
             sd: effect.sd[lane],
             left: effect.left[lane],
         }));
-        chosen.levels = slabs.inside.len();
+        chosen.levels = slabs.levels();
         chosen.chances.clear();
         for (index, member) in self.members.iter().enumerate().rev().take(self.measurements.len()) {
             let inside = f64::from(member.inside[lane]);
@@ -298,9 +298,10 @@ impl<S: Simd> Fits<S> {
                 let mut exponent = splat(simd, shift.log_weight);
                 for study in 0..triplet.entries.len() {
                     let alone = self.mean_field.separate(simd, study, shift.value, triplet);
-                    let Sides { inside, outside, log_greater } = block.slabs.sides(alone.measured);
+                    let Sides { inside, outside, log_greater, weighed } =
+                        block.slabs.sides(alone.measured);
                     exponent += log_greater + alone.log_constant;
-                    fit.measurements.push(alone.measured);
+                    fit.measurements.push(weighed);
                     fit.members
                         .push(Member { inside: *inside.likelihood, outside: *outside.likelihood });
                 }

@@ -66,7 +66,7 @@ def test_learned_levels_are_the_true_ones_and_survive_saving(tmp_path):
 
 
 def weight_of(style, components):
-    return components.subset_weight[:, (components.slab_levels == style.levels).all(axis=1)].sum()
+    return components.subset_weight[:, styles.has_style(style, components)].sum()
 
 
 @pytest.mark.slow

@@ -50,14 +50,17 @@ class Likelihoods:
     log_unit: Floats
     """Each triplet's likelihoods have been divided by the exponential of this."""
 
-    def joined(self, other: Likelihoods) -> Likelihoods:
-        """The `other` candidates come after these."""
+    def followed_by(self, other: Likelihoods) -> Likelihoods:
+        """The `other` candidates come after these, and all share one unit."""
         log_unit = np.maximum(self.log_unit, other.log_unit)
         parts = [
             part.relative * np.exp(part.log_unit - log_unit).astype(np.float32)
             for part in (self, other)
         ]
         return Likelihoods(np.vstack(parts), log_unit)
+
+    def from_row(self, first: int) -> Likelihoods:
+        return replace(self, relative=self.relative[first:])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,12 +112,12 @@ class Candidates:
     def with_styles(self, learned: Sequence[Style]) -> Self:
         """A kind's least level must be visible, or the data could not count its members (M17)."""
         least_scales = [VISIBLE * self.typical_se / style.levels.min() for style in learned]
-        added = map(self._slabs_of, learned, least_scales, strict=True)
+        added = map(self._slabs_in, learned, least_scales, strict=True)
         return replace(self, slabs=Slabs.joined([self.slabs, *added]))
 
     def only(self, styles: Sequence[Style]) -> Self:
         """The result has no effect and the subsets of these styles, and nothing else."""
-        slabs = Slabs.joined([Slabs.none(), *map(self._slabs_of, styles)])
+        slabs = Slabs.joined([Slabs.none(), *map(self._slabs_in, styles)])
         return replace(self, scales=self.scales[:0], shapes=self.shapes[:0], slabs=slabs)
 
     def without_subsets(self) -> Self:
@@ -164,16 +167,13 @@ class Candidates:
     def updated(self, earlier: Likelihoods, batch: Batch, threads: int) -> Likelihoods:
         """Only the shapes have changed since `earlier`, so the costly subsets are kept from it."""
         fresh = self.without_subsets().likelihoods(batch, threads)
-        log_unit = np.maximum(fresh.log_unit, earlier.log_unit)
-        relative = earlier.relative * np.exp(earlier.log_unit - log_unit).astype(np.float32)
-        relative[: len(fresh.relative)] = fresh.relative * np.exp(fresh.log_unit - log_unit)
-        return Likelihoods(relative, log_unit)
+        return fresh.followed_by(earlier.from_row(len(fresh.relative)))
 
     def components(self, weights: Floats) -> Components:
         """Those without weight are left out."""
         return self._components(self.split(weights))
 
-    def _slabs_of(self, style: Style, least_scale: float = 0.0) -> Slabs:
+    def _slabs_in(self, style: Style, least_scale: float = 0.0) -> Slabs:
         """The style takes its scales from the other slabs."""
         chosen = np.unique(self.slabs.scale_of_kind)
         chosen = chosen[self.scales[chosen] > least_scale]

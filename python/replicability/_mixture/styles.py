@@ -56,6 +56,8 @@ def fit(
     part = part.thinned(FITTED_ESTIMATES // candidates.studies)
     own_batch = part.batch(unit.of(part.median_se), correlation)
     learned = _refine(candidates, own_batch, part.weight, threads)
+    if not learned:
+        return []
     # The part was chosen for its z-scores, so the gain is measured on the whole.
     likelihoods = _joined(standard, candidates.only(learned), batch, threads)
     start = np.pad(without.weights, (0, len(likelihoods.relative) - len(standard.relative)))
@@ -82,23 +84,21 @@ def _refine(candidates: Candidates, batch: Batch, count: Floats, threads: int) -
         best = weights.solve(likelihoods, count, best).weights
         of_styles = np.append(np.zeros(first_own), best[first_own:])
         own_count = count * _share(likelihoods, of_styles, best)
-        components = own.components(best[first_own:])
+        components = own.components(np.append(0.0, best[first_own:]))
         found = _core.mixture_level_scores(batch, own_count, components, threads)
-        has_weight = [_slabs_of(style, components).any() for style in styles]
+        has_weight = [has_style(style, components).any() for style in styles]
         styles = [_improve(style, components, found) for style in styles]
     return list(compress(styles, has_weight))
 
 
 def _joined(others: Likelihoods, own: Candidates, batch: Batch, threads: int) -> Likelihoods:
-    """The `others` already have the candidate of no effect, so `own` gives it a likelihood of 0."""
-    likelihoods = own.likelihoods(batch, threads)
-    likelihoods.relative[0] = 0
-    return others.joined(likelihoods)
+    """The first of `own` is the candidate of no effect, which the `others` already have."""
+    return others.followed_by(own.likelihoods(batch, threads).from_row(1))
 
 
 def _improve(style: Style, components: Components, found: dict[str, Floats]) -> Style:
     """One step of (M29) is taken."""
-    own = _slabs_of(style, components)
+    own = has_style(style, components)
     score, information = (found[name][own].sum(axis=0) for name in ("score", "information"))
     step = STRETCH * score / np.maximum(information, np.finfo(np.float64).tiny)
     return _centred(np.log(style.levels) + np.clip(step, -LONGEST_STEP, LONGEST_STEP))
@@ -109,7 +109,8 @@ def _centred(log_levels: Floats) -> Style:
     return Style(SPREAD, np.exp(log_levels - log_levels.mean()))
 
 
-def _slabs_of(style: Style, components: Components) -> NDArray[np.bool_]:
+def has_style(style: Style, components: Components) -> NDArray[np.bool_]:
+    """The result has a value for each slab."""
     return np.asarray((components.slab_levels == style.levels).all(axis=1))
 
 
