@@ -296,7 +296,7 @@ def _in_memory(
     if genes is not None:
         rows.write(options.by_out, [genes.table], context)
     counts = reduced.counts | reduced.omissions() | scoring.counts | list_counts(listed)
-    found = {"counts": counts, "clear_effects": scoring.clear_effects().to_plain()}
+    found = {"counts": counts, "clear_effects": scoring.clear_effects.to_plain()}
     summary = context | found | {"genes": None if genes is None else gene_list.counts(genes.table)}
     if _reports_all(options):
         digest = scoring.digest(with_ladder=genes is None)

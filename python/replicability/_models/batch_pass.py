@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -58,6 +59,7 @@ class Pass:
             self.counts.update(tally(frame))
             yield frame
 
+    @cached_property
     def clear_effects(self) -> ClearEffects:
         """Of several eps, the least counts."""
         studies, eps = self.job.studies, self.job.request.eps
@@ -71,7 +73,7 @@ class Pass:
         assert self._digester is not None
         if not self.counts:
             deque(self.frames({}), maxlen=0)
-        return self._digester.finish(self._listed_by, with_ladder=with_ladder)
+        return self._digester.finish(self._listed_by, self.clear_effects, with_ladder=with_ladder)
 
     def digest_by(self, by: Sequence[Hashable], fdr: float) -> Digest:
         """The digest has the list by gene, unless `by` is empty."""

@@ -47,7 +47,7 @@ class Digester:
             self.both += scored.sharing.both
             self.row += scored.sharing.row
 
-    def finish(self, listed_by: Floats | None, *, with_ladder: bool) -> Digest:
+    def finish(self, listed_by: Floats | None, clear: ClearEffects, *, with_ladder: bool) -> Digest:
         """`listed_by` is the mixture's probability, if there is a discovery list."""
         studies, eps = self.job.studies, self.job.request.eps
         both, row = (
@@ -71,7 +71,7 @@ class Digester:
             both=both,
             row=row,
             ladder=ladder,
-            clear=ClearEffects.of(studies, eps),
+            clear=clear,
         )
 
     def _patterns(self) -> pd.DataFrame:
@@ -118,6 +118,9 @@ class Digester:
         own = self._by_study(chosen[best], "effect_mean", "study_pos", "study_neg")
         agrees = np.where(direction[best, None] > 0, own["study_pos"], own["study_neg"])
         top = top.iloc[best].assign(n_agreeing=(agrees >= PROBABLE).sum(axis=1))
+        if isinstance(top.index, pd.MultiIndex):
+            # Otherwise every pass over these few ids goes through all of the batch's.
+            top.index = top.index.remove_unused_levels()
         return top, pd.DataFrame(own["effect_mean"], top.index, job.studies.labels)
 
     def _by_study(self, positions: Ints, *names: str) -> dict[str, Floats]:

@@ -123,7 +123,7 @@ def score_part(run: Run, fit: dict[str, Any], reduced: Reduced | None, index: in
         triplets=len(reduced.studies.triplets),
         account=reduced.account().to_json(),
         counts=dict(counts),
-        clear_effects=scoring.clear_effects().to_plain(),
+        clear_effects=scoring.clear_effects.to_plain(),
         has_digest=run.digested,
     )
     if run.digested:
