@@ -22,14 +22,14 @@ use crate::simd::LANES;
 /// For sixteen short chains; it asks for about ten effective draws in each.
 const RHAT_LIMIT: f64 = 1.05;
 /// A triplet gets at most this many times the draws of its first look.
-const PATIENCE: usize = 96;
+const PATIENCE: usize = 64;
 /// The variance of a draw of an event is largest when its probability is one half.
 const LARGEST_VARIANCE: f64 = 0.25;
 /// Two blocks from each of the sixteen chains are the 32 that estimate an error well enough.
 const FIRST_BLOCKS: usize = 2;
-/// The first look comes at this share of what independent draws need for a probability of one half.
-/// A triplet with clear answers has no probability near that.
-const FIRST_LOOK: f64 = 0.8;
+/// The first look comes at this multiple of what independent draws would need, where most
+/// triplets are done.
+const FIRST_LOOK: f64 = 1.2;
 /// The words in the shortest block, which must still outlast the autocorrelation.
 const LEAST_BLOCK: usize = 2;
 /// A further round aims this much past the goal, since the error is itself an estimate.

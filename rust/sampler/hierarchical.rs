@@ -105,15 +105,12 @@ impl<S: Simd> Hierarchical<S> {
             }
         }
         // In a loop of its own no draw of `beta_new` waits for another, which is faster.
-        for pair in rows.chunks_mut(2 * width) {
-            let (first, second) = random.student_t_3_to_average();
-            for (row, t) in pair.chunks_exact_mut(width).zip([first, second]) {
-                // Equation 19. `record` has left `beta` in the place of `beta_new`.
-                if let [beta, beta_new, tau, ..] = &mut row[self.slopes.members.len()..] {
-                    let (beta, tau) =
-                        (Lanes::load_array_ref(simd, beta), Lanes::load_array_ref(simd, tau));
-                    *beta_new = *tau.mul_add(t, beta);
-                }
+        for row in rows.chunks_exact_mut(width) {
+            // Equation 19. `record` has left `beta` in the place of `beta_new`.
+            if let [beta, beta_new, tau, ..] = &mut row[self.slopes.members.len()..] {
+                let (beta, tau) =
+                    (Lanes::load_array_ref(simd, beta), Lanes::load_array_ref(simd, tau));
+                *beta_new = *tau.mul_add(random.student_t_3(), beta);
             }
         }
         self.random = random;

@@ -310,7 +310,7 @@ impl<S: Simd> Level<S> {
             random,
             #[inline(always)]
             |random, member, index| {
-                let ((z, spare_z), mut spare) = (random.normals_to_average(), *member);
+                let ((z, spare_z), mut spare) = (random.normals(), *member);
                 spare.deviation = spare.draw(member.estimate - spare_mean, between, spare_z);
                 row[index] = *spare.recorded(spare_mean);
                 z

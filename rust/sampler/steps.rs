@@ -163,8 +163,7 @@ pub fn step_alone<S: Simd>(
         |spreads| evidence::alone(level, spreads),
     );
     move_tau_beside_loner(random, level, &mut current);
-    let (z, spare_z) =
-        if spare_row.is_some() { random.normals_to_average() } else { random.normals() };
+    let (z, spare_z) = random.normals();
     level.mean = current.draw_mean(z);
     match spare_row {
         Some(row) => level.draw_members_twice(random, current.draw_mean(spare_z), row),

@@ -57,16 +57,6 @@ impl<S: Simd> Random<S> {
         (radius * sin, radius * cos)
     }
 
-    /// Two standard normals for draws that are only averaged. From the tables they are counterparts,
-    /// which makes the average more precise.
-    #[inline(always)]
-    pub fn normals_to_average(&mut self) -> (Lanes<S>, Lanes<S>) {
-        match &mut self.tables {
-            Some(tables) => tables.normal_counterparts(self.state[0].simd),
-            None => self.normals(),
-        }
-    }
-
     #[inline(always)]
     pub fn normal(&mut self) -> Lanes<S> {
         match &mut self.tables {
@@ -82,12 +72,11 @@ impl<S: Simd> Random<S> {
         (square * exprel(square * df.recip())).sqrt() * sin_cos_pi(self.signed()).0
     }
 
-    /// As `normals_to_average`, on three degrees of freedom.
     #[inline(always)]
-    pub fn student_t_3_to_average(&mut self) -> (Lanes<S>, Lanes<S>) {
+    pub fn student_t_3(&mut self) -> Lanes<S> {
         match &mut self.tables {
-            Some(tables) => tables.student_t_3_counterparts(self.state[0].simd),
-            None => (self.student_t(3.0), self.student_t(3.0)),
+            Some(tables) => tables.student_t_3(self.state[0].simd),
+            None => self.student_t(3.0),
         }
     }
 
@@ -121,14 +110,12 @@ mod tests {
     #[test]
     fn variates_have_their_known_tails() {
         type Draw = fn(&mut Random<Fallback>) -> Lanes<Fallback>;
-        let upper_5_percent: [(Draw, f32); 9] = [
+        let upper_5_percent: [(Draw, f32); 7] = [
             (|random| random.uniform(), 0.95),
             (|random| random.normals().0, 1.644854),
             (|random| random.normals().1, 1.644854),
             (|random| random.student_t(1.0), 6.313752),
-            (|random| random.normals_to_average().1, 1.644854),
-            (|random| random.student_t_3_to_average().0, 2.353363),
-            (|random| random.student_t_3_to_average().1, 2.353363),
+            (|random| random.student_t_3(), 2.353363),
             (|random| random.student_t(f32::INFINITY), 1.644854),
             (
                 |random| random.over_chi_squared_4(Lanes::splat(Fallback::new(), 1.0)),

@@ -2,7 +2,6 @@
 //!
 //! Each table holds evenly spaced quantiles in a random order, and a call reads sixteen of them from
 //! a random place. So every lane has the table's distribution, independently from call to call.
-//! Half a table further on stands each quantile's counterpart, whose share differs by one half.
 
 use std::f64::consts::PI;
 use std::sync::LazyLock;
@@ -15,7 +14,6 @@ use super::{LANES, Lanes};
 
 /// A table's distribution function is within 6e-5 of the true one, which is below the least MCSE.
 const QUANTILES: usize = 8192;
-const HALF: usize = QUANTILES / 2;
 
 /// A step from the next quantile is off by a tenth at most, and each doubles the correct digits.
 const NEWTON_STEPS: usize = 5;
@@ -32,10 +30,8 @@ struct Tables {
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let mut random = SplitMix64::seed_from_u64(0);
-    let mut ranks: Vec<_> =
-        (0..HALF).map(|low| low + random.next_u64() as usize % 2 * HALF).collect();
+    let mut ranks: Vec<_> = (0..QUANTILES).collect();
     ranks.sort_by_cached_key(|_| random.next_u64());
-    ranks.extend(ranks.clone().into_iter().map(|rank| (rank + HALF) % QUANTILES));
     let shuffled = |sorted: Vec<f64>| std::array::from_fn(|i| sorted[ranks[i % QUANTILES]] as f32);
     let chi_squared = quantiles(CHI_SQUARED_4_MEDIAN, chi_squared_4);
     Tables {
@@ -54,8 +50,8 @@ fn share(rank: usize) -> f64 {
 /// By Newton's method, outwards from the median. `at` is the distribution function and the density.
 fn quantiles(median: f64, at: fn(f64) -> (f64, f64)) -> Vec<f64> {
     let mut found = vec![median; QUANTILES];
-    for rank in (HALF..QUANTILES).chain((0..HALF).rev()) {
-        let mut x = found[if rank < HALF { rank + 1 } else { rank - 1 }];
+    for rank in (QUANTILES / 2..QUANTILES).chain((0..QUANTILES / 2).rev()) {
+        let mut x = found[if rank < QUANTILES / 2 { rank + 1 } else { rank - 1 }];
         for _ in 0..NEWTON_STEPS {
             let (below, density) = at(x);
             x -= (below - share(rank)) / density;
@@ -104,37 +100,30 @@ impl Variates {
         Self { tables: &TABLES, places: SplitMix64::seed_from_u64(seed ^ mixed) }
     }
 
-    /// Sixteen variates, and their counterparts.
     #[inline(always)]
-    fn read<S: Simd>(&mut self, simd: S, table: &Table) -> (Lanes<S>, Lanes<S>) {
+    fn read<S: Simd>(&mut self, simd: S, table: &Table) -> Lanes<S> {
         let place = self.places.next_u64() as usize % QUANTILES;
-        let (first, second) = (&table[place..], &table[(place + HALF) % QUANTILES..]);
-        (Lanes::from_slice(simd, &first[..LANES]), Lanes::from_slice(simd, &second[..LANES]))
-    }
-
-    #[inline(always)]
-    pub fn normal_counterparts<S: Simd>(&mut self, simd: S) -> (Lanes<S>, Lanes<S>) {
-        self.read(simd, &self.tables.normal)
-    }
-
-    #[inline(always)]
-    pub fn student_t_3_counterparts<S: Simd>(&mut self, simd: S) -> (Lanes<S>, Lanes<S>) {
-        self.read(simd, &self.tables.student_t_3)
+        Lanes::from_slice(simd, &table[place..place + LANES])
     }
 
     #[inline(always)]
     pub fn uniform<S: Simd>(&mut self, simd: S) -> Lanes<S> {
-        self.read(simd, &self.tables.uniform).0
+        self.read(simd, &self.tables.uniform)
     }
 
     #[inline(always)]
     pub fn normal<S: Simd>(&mut self, simd: S) -> Lanes<S> {
-        self.read(simd, &self.tables.normal).0
+        self.read(simd, &self.tables.normal)
+    }
+
+    #[inline(always)]
+    pub fn student_t_3<S: Simd>(&mut self, simd: S) -> Lanes<S> {
+        self.read(simd, &self.tables.student_t_3)
     }
 
     #[inline(always)]
     pub fn inverse_chi_squared_4<S: Simd>(&mut self, simd: S) -> Lanes<S> {
-        self.read(simd, &self.tables.inverse_chi_squared_4).0
+        self.read(simd, &self.tables.inverse_chi_squared_4)
     }
 }
 
@@ -155,18 +144,6 @@ mod tests {
             table[..QUANTILES].sort_by(f32::total_cmp);
             for (rank, expected) in [0, 7987, QUANTILES - 1].into_iter().zip(expected) {
                 assert!((table[rank] / expected - 1.0).abs() < 1e-5, "{}", table[rank]);
-            }
-        }
-    }
-
-    #[test]
-    fn counterparts_are_half_of_the_distribution_apart() {
-        let mut variates = Variates::new(1, 0);
-        for _ in 0..1000 {
-            let (first, second) = variates.normal_counterparts(fearless_simd::Fallback::new());
-            for (&first, &second) in first.iter().zip(second.iter()) {
-                let apart = normal(first.into()).0 - normal(second.into()).0;
-                assert!((apart.abs() - 0.5).abs() < 1e-6, "{first} and {second}");
             }
         }
     }
