@@ -30,11 +30,11 @@ def write_table(path, triplets):
     return world.eps
 
 
-def run(folder, eps, *options):
+def run(folder, eps, *options, repeats=2):
     """Returns the command's seconds, once any report has the count of the result's discoveries."""
     out = folder / ("parts" if "--stream" in options else "out.parquet")
     words = f"--triplet gene variant --se se --eps {eps} --fdr 0.05 --overwrite --out".split()
-    seconds, _ = command("batch", folder / "long.csv", *words, out, *options)
+    seconds, _ = command("batch", folder / "long.csv", *words, out, *options, repeats=repeats)
     if "--report" in options:
         listed = pd.read_parquet(out, columns=["discovery"]).discovery
         claim = re.search('id="verdict"[^>]*>(.*?) triplets', options[-1].read_text("utf-8"))[1]
@@ -57,6 +57,6 @@ if __name__ == "__main__":
 
         (folder / "long.csv").unlink()
         write_table(folder / "long.csv", 10 * triplets)
-        run(folder, eps, "--stream", "--report", page)
+        run(folder, eps, "--stream", "--report", page, repeats=1)
         inputs, megabytes = f"{10 * triplets:,} triplets × 4 studies", page.stat().st_size / 1e6
         row("its file", inputs, (), "(MB)", ratio=megabytes, most=5)

@@ -128,7 +128,9 @@ def _check_copies(sample: Studies, allow: Collection[str]) -> None:
 
 def _often_neighbours(sample: Studies, z: Floats) -> Iterator[tuple[int, int]]:
     """Copies lie side by side once a triplet is sorted by z, so not every pair need be tried."""
-    order = np.lexsort((z, sample.triplet))
+    order = np.empty(len(z), dtype=np.intp)
+    for _, entries in sample.blocks():
+        order[entries] = entries[:, :1] + z[entries].argsort(axis=1, kind="stable")
     study, labels = sample.study[order], len(sample.labels)
     close = (np.diff(sample.triplet[order]) == 0) & (np.diff(z[order]) < SAME_Z)
     left, right = study[:-1][close], study[1:][close]

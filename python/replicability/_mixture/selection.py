@@ -86,11 +86,12 @@ def find_edges(studies: Studies) -> list[Edge]:
     sample = studies.select(positions)
     _, distinct = np.unique(_sum(sample, _z(sample) * np.sqrt(sample.study + 1)), return_index=True)
     sample, positions = sample.select(distinct), positions[distinct]
-    edges = [_edge(sample, positions, statistic) for statistic in _statistics(sample)]
+    z = _z(sample)
+    edges = [_edge(sample, z, positions, statistic) for statistic in _statistics(sample, z)]
     return sorted(filter(None, edges), key=lambda edge: -edge.deviance)
 
 
-def _statistics(sample: Studies) -> Iterator[Statistic]:
+def _statistics(sample: Studies, z: Floats) -> Iterator[Statistic]:
     triplets = np.bincount(sample.study)
     for study in np.flatnonzero(triplets >= max(LEAST_TRIPLETS, len(sample.triplets) / 2) / 2):
         label, own = sample.labels[int(study)], (sample.study == study).astype(np.float64)
@@ -98,14 +99,15 @@ def _statistics(sample: Studies) -> Iterator[Statistic]:
     yield Statistic(name="pooled z-score", loading=_pooling(sample, 1 / sample.se))
     yield Statistic(name="mean z-score", loading=_pooling(sample, np.ones(len(sample.se))))
     greatest = np.zeros(len(sample.se))
-    greatest[np.lexsort((-abs(_z(sample)), sample.triplet))[sample.starts[:-1]]] = 1
+    for _, entries in sample.blocks():
+        greatest[entries[:, 0] + abs(z[entries]).argmax(axis=1)] = 1
     width = 1 / np.sqrt(sample.counts.max())
     yield Statistic(name="greatest z-score", loading=greatest, width=width, least=LEAST_GREATEST_Z)
 
 
-def _edge(sample: Studies, positions: Ints, statistic: Statistic) -> Edge | None:
+def _edge(sample: Studies, z: Floats, positions: Ints, statistic: Statistic) -> Edge | None:
     has_value = _sum(sample, statistic.loading) > 0
-    values = abs(_sum(sample, statistic.loading * _z(sample)))[has_value]
+    values = abs(_sum(sample, statistic.loading * z))[has_value]
     borders = np.arange(0, FARTHEST_Z, statistic.width / STEPS)
     below = np.searchsorted(np.sort(values), borders).astype(np.float64)
     # Three windows lie side by side, and `first` is the border at which the middle one starts.
