@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ def find_scored(run: Run, ids: pd.Index) -> list[Reduced]:
     """Each id has its data. The parts say which buckets hold them, so only those are read."""
     found: dict[int, Reduced] = {}
     batch = run.fitted()
-    holders = (index for index in _filled(run) if _may_hold(run, index, ids))
+    needed = takewhile(lambda _: len(found) < len(ids), _filled(run))
+    holders = (index for index in needed if _may_hold(run, index, ids))
     jobs = (partial(run.reduce, batch, run.bucket(index)) for index in holders)
     for reduced in ahead(jobs, thread_count(run.n_jobs), BUCKETS_AHEAD):
         positions = positions_of(ids, reduced.studies.keys)
